@@ -1,0 +1,29 @@
+ACLOCAL_AMFLAGS = -I m4
+
+PLUGINS =
+if BUILD_CPU
+PLUGINS += plugins/cpu
+endif
+if BUILD_CUDA
+PLUGINS += plugins/cuda
+endif
+
+PROGRAM_DIRS = sdk/support sdk/conformance sdk/devctl
+SUBDIRS = sdk/ops sdk sdk/gpu $(PROGRAM_DIRS) $(PLUGINS)
+if BUILD_LLM
+SUBDIRS += samples/llm
+endif
+SUBDIRS += .
+if BUILD_TESTS
+SUBDIRS += tests
+endif
+DIST_SUBDIRS = sdk/ops sdk sdk/gpu $(PROGRAM_DIRS) $(PLUGINS) samples/llm tests
+
+EXTRA_DIST = README.md docs scripts
+
+# The uninstalled library finds the uninstalled plugins beside itself, as the installed one does.
+all-local:
+	$(AM_V_at)$(MKDIR_P) sdk/.libs/devplug && rm -f sdk/.libs/devplug/*.json
+	$(AM_V_at)for plugin in $(PLUGINS); do \
+	    $(LN_S) "../../../$$plugin/.libs/$${plugin#*/}.json" sdk/.libs/devplug/ || exit; \
+	done

@@ -1,0 +1,67 @@
+AC_PREREQ([2.69])
+AC_INIT([devplug], [1.0.0])
+AC_CONFIG_SRCDIR([sdk/include/devplug/devplug.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+m4_include([plugins/cuda/m4/cuda.m4])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_PROG_LN_S
+AM_PROG_AR
+LT_INIT([disable-static])
+PKG_PROG_PKG_CONFIG
+PKG_INSTALLDIR
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make compiler warnings errors])])
+DP_CFLAGS="-std=c11 -D_GNU_SOURCE -pthread -Wall -Wextra -Wshadow -Wmissing-prototypes"
+AS_IF([test "x$enable_werror" = xyes], [DP_CFLAGS="$DP_CFLAGS -Werror"])
+AC_SUBST([DP_CFLAGS])
+AC_SUBST([DP_CPPFLAGS], ['-I$(top_srcdir)/sdk/include'])
+AC_SUBST([DP_LIBRARY], ['$(top_builddir)/sdk/libdevplug.la'])
+AC_SUBST([plugindir], ['${libdir}/devplug'])
+
+# Programs find the library relative to themselves, so an installed tree can be moved.
+AC_SUBST([DP_PROGRAM_LDFLAGS],
+    ["-Wl,-rpath,'\$\$ORIGIN'/\`realpath -m -s --relative-to='\$(bindir)' '\$(libdir)'\`"])
+
+AC_SEARCH_LIBS([dlopen], [dl])
+PKG_CHECK_MODULES([JANSSON], [jansson >= 2.11], [],
+    [AC_MSG_ERROR([Jansson is missing; install libjansson-dev or jansson-devel])])
+
+PKG_CHECK_MODULES([PCRE2], [libpcre2-8], [llm_missing=],
+    [llm_missing="PCRE2 is missing; install libpcre2-dev or pcre2-devel"])
+DP_COMPONENT([llm], [the devplug-llm sample], [$llm_missing])
+
+PKG_CHECK_MODULES([CRITERION], [criterion], [tests_missing=],
+    [tests_missing="Criterion is missing; install libcriterion-dev"])
+DP_COMPONENT([tests], [the tests], [$tests_missing])
+
+DP_COMPONENT([cpu], [the cpu plugin], [], [AC_CONFIG_SUBDIRS([plugins/cpu])])
+
+DP_FIND_CUDA
+DP_COMPONENT([cuda], [the cuda plugin], [$cuda_missing], [AC_CONFIG_SUBDIRS([plugins/cuda])])
+
+# Each plugin is a package of its own, and finds this tree as it would an installed SDK.
+PKG_CONFIG_PATH="$(pwd)/sdk${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}"
+export PKG_CONFIG_PATH
+
+AC_CONFIG_FILES([
+    Makefile
+    sdk/Makefile
+    sdk/devplug.pc
+    sdk/devplug-uninstalled.pc
+    sdk/conformance/Makefile
+    sdk/devctl/Makefile
+    sdk/gpu/Makefile
+    sdk/ops/Makefile
+    sdk/support/Makefile
+    samples/llm/Makefile
+    tests/Makefile
+])
+AC_OUTPUT
+
+AS_ECHO(["
+devplug $PACKAGE_VERSION, to be installed in $prefix$dp_summary
+"])
