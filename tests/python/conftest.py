@@ -1,0 +1,104 @@
+"""Fixtures for tests of the installed tree at $DEVPLUG_TEST_PREFIX."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+import torch
+
+import binding
+
+# Settings that would change what is found or printed. The cpu plugin's are the caller's to choose.
+for variable in ("DEVPLUG_DISABLE", "DEVPLUG_FALLBACK", "DEVPLUG_LOG", "NO_COLOR"):
+    os.environ.pop(variable, None)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", default="cpu", help="the device to test (default: cpu)")
+
+
+@pytest.fixture(scope="session")
+def missing():
+    """missing(reason) skips the test for want of a dependency, or fails it if CI=true."""
+    return pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+
+
+@pytest.fixture(scope="session")
+def prefix():
+    value = os.environ.get(binding.PREFIX_VARIABLE)
+    if not value or not Path(value).is_dir():
+        pytest.exit(f"set {binding.PREFIX_VARIABLE} to the prefix of an installed devplug", 2)
+    return Path(value).resolve()
+
+
+@pytest.fixture(scope="session")
+def program(prefix, missing):
+    """program(name) gives a function that runs the installed program and returns the process.
+
+    It takes the arguments, `env` with variables to add, and options of subprocess.run. Output is
+    captured as strict UTF-8. Its attribute `path` is the program's file.
+    """
+
+    def find(name):
+        path = prefix / "bin" / name
+        if not path.exists():
+            missing(f"{path} is not installed")
+
+        def run(*arguments, env=None, **options):
+            pipe = subprocess.PIPE
+            defaults = {"stdout": pipe, "stderr": pipe, "encoding": "utf-8", "timeout": 600}
+            added = {key: str(value) for key, value in (env or {}).items()}
+            command = [path, *map(str, arguments)]
+            return subprocess.run(command, env=os.environ | added, **(defaults | options))
+
+        run.path = path
+        return run
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def devctl(program):
+    return program("devctl")
+
+
+@pytest.fixture(scope="session")
+def devplug_llm(program):
+    return program("devplug-llm")
+
+
+@pytest.fixture(scope="session")
+def library(prefix):
+    return binding.Library(prefix)
+
+
+@pytest.fixture(scope="session")
+def device_name(request):
+    return request.config.getoption("--device")
+
+
+@pytest.fixture(scope="session")
+def device(library, device_name):
+    with library.open(device_name) as opened:
+        yield opened
+
+
+@pytest.fixture
+def stream(device):
+    with device.stream() as created:
+        yield created
+
+
+@pytest.fixture(scope="session")
+def cuda_device(device):
+    """The device under test, if it is a GPU that PyTorch sees too."""
+    if not device.id.startswith("cuda:"):
+        pytest.skip("needs an NVIDIA GPU and --device cuda")
+    assert torch.cuda.is_available(), "this PyTorch cannot use the GPU"
+    return device
+
+
+@pytest.fixture(autouse=True)
+def seed():
+    torch.manual_seed(0)
