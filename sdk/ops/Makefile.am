@@ -1,0 +1,32 @@
+AM_CPPFLAGS = $(DP_CPPFLAGS)
+AM_CFLAGS = $(DP_CFLAGS) -fvisibility=hidden
+
+noinst_LTLIBRARIES = libops.la
+libops_la_LIBADD = -lm
+libops_la_SOURCES = \
+    builtins.c list.h define.h \
+    activation.c activation.h compose.c compose.h elements.c elements.h shape.c shape.h \
+    binary.c index.c kv_cache.c kv_cache.h layer_norm.c matmul.c move.c paged_attention.c \
+    reduce.c rms_norm.c rope.c softmax.c speculate.c swiglu.c swiglu.h swiglu_bwd.c unary.c
+
+# What it prints is committed, so an ordinary build, or a cross build, never runs it.
+check_PROGRAMS = dp-generate
+dp_generate_LDADD = libops.la
+dp_generate_SOURCES = \
+    generator/calls.c generator/generator.h generator/ids.c generator/main.c generator/page.c
+
+GENERATED = sdk/include/devplug/op_ids.h sdk/include/devplug/ops.h docs/operators.md
+CLEANFILES = generated.tmp
+
+.PHONY: generate
+generate: dp-generate$(EXEEXT)
+	$(AM_V_GEN)for file in $(GENERATED); do \
+	    ./dp-generate "$${file##*/}" >generated.tmp || exit; \
+	    cmp -s generated.tmp "$(top_srcdir)/$$file" || cp generated.tmp "$(top_srcdir)/$$file" || exit; \
+	done
+
+check-local: dp-generate$(EXEEXT)
+	$(AM_V_at)for file in $(GENERATED); do \
+	    ./dp-generate "$${file##*/}" | diff -u "$(top_srcdir)/$$file" - || \
+	        { echo "$$file is stale; run make -C sdk/ops generate" >&2; exit 1; }; \
+	done

@@ -28,6 +28,7 @@ typedef struct dp_arg_def {
     const char *doc;
     dp_value default_value;     /* what an optional attribute becomes when left out; may be none */
     const char *const *choices; /* of an int: the names of 0, 1 and so on, ended by NULL */
+    const char *choice_set;     /* what their constants are called: "rope" gives DP_ROPE_HALF */
 } dp_arg_def;
 
 /* A call to test or time, written as text so that tools can build it on any device. */

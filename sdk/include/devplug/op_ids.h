@@ -1,0 +1,257 @@
+/* The permanent numbers of the operators, of their arguments and of their choices.
+ *
+ * Made from sdk/ops by `make -C sdk/ops generate`: change the definitions there. */
+/* clang-format off */
+#ifndef DEVPLUG_OP_IDS_H
+#define DEVPLUG_OP_IDS_H
+
+enum {
+    DP_OP_COPY = 1,
+    DP_OP_CAST = 2,
+    DP_OP_ADD = 3,
+    DP_OP_GELU = 4,
+    DP_OP_SWIGLU = 5,
+    DP_OP_FUSED_SWIGLU_BWD = 6,
+    DP_OP_FUSED_SWIGLU_SCALE = 7,
+    DP_OP_FUSED_SWIGLU_SCALE_BWD = 8,
+    DP_OP_LAYER_NORM = 9,
+    DP_OP_RMS_NORM = 10,
+    DP_OP_ADD_RMS_NORM = 11,
+    DP_OP_SOFTMAX = 12,
+    DP_OP_ROPE = 13,
+    DP_OP_MATMUL = 14,
+    DP_OP_EMBEDDING = 15,
+    DP_OP_ARGMAX = 16,
+    DP_OP_KV_CACHE_WRITE = 17,
+    DP_OP_PAGED_ATTENTION = 18,
+    DP_OP_SPECULATE_PRE_PROCESS = 19
+};
+
+/* copy(x) -> out */
+#define DP_COPY_NAME "copy"
+enum {
+    DP_COPY_X = 0,
+    DP_COPY_OUT = 1,
+    DP_COPY_ARG_COUNT = 2
+};
+
+/* cast(x; dtype) -> out */
+#define DP_CAST_NAME "cast"
+enum {
+    DP_CAST_X = 0,
+    DP_CAST_DTYPE = 1,
+    DP_CAST_OUT = 2,
+    DP_CAST_ARG_COUNT = 3
+};
+
+/* add(x, y) -> out */
+#define DP_ADD_NAME "add"
+enum {
+    DP_ADD_X = 0,
+    DP_ADD_Y = 1,
+    DP_ADD_OUT = 2,
+    DP_ADD_ARG_COUNT = 3
+};
+
+/* gelu(x; approximate=none) -> out */
+#define DP_GELU_NAME "gelu"
+enum {
+    DP_GELU_X = 0,
+    DP_GELU_APPROXIMATE = 1,
+    DP_GELU_OUT = 2,
+    DP_GELU_ARG_COUNT = 3
+};
+/* The choices of `approximate`. */
+enum {
+    DP_GELU_NONE = 0,
+    DP_GELU_TANH = 1
+};
+
+/* swiglu(x, y?, bias?) -> out */
+#define DP_SWIGLU_NAME "swiglu"
+enum {
+    DP_SWIGLU_X = 0,
+    DP_SWIGLU_Y = 1,
+    DP_SWIGLU_BIAS = 2,
+    DP_SWIGLU_OUT = 3,
+    DP_SWIGLU_ARG_COUNT = 4
+};
+
+/* fused_swiglu_bwd(dout, x) -> dx */
+#define DP_FUSED_SWIGLU_BWD_NAME "fused_swiglu_bwd"
+enum {
+    DP_FUSED_SWIGLU_BWD_DOUT = 0,
+    DP_FUSED_SWIGLU_BWD_X = 1,
+    DP_FUSED_SWIGLU_BWD_DX = 2,
+    DP_FUSED_SWIGLU_BWD_ARG_COUNT = 3
+};
+
+/* fused_swiglu_scale(x, scale) -> out */
+#define DP_FUSED_SWIGLU_SCALE_NAME "fused_swiglu_scale"
+enum {
+    DP_FUSED_SWIGLU_SCALE_X = 0,
+    DP_FUSED_SWIGLU_SCALE_SCALE = 1,
+    DP_FUSED_SWIGLU_SCALE_OUT = 2,
+    DP_FUSED_SWIGLU_SCALE_ARG_COUNT = 3
+};
+
+/* fused_swiglu_scale_bwd(x, scale, dout) -> dx, dscale */
+#define DP_FUSED_SWIGLU_SCALE_BWD_NAME "fused_swiglu_scale_bwd"
+enum {
+    DP_FUSED_SWIGLU_SCALE_BWD_X = 0,
+    DP_FUSED_SWIGLU_SCALE_BWD_SCALE = 1,
+    DP_FUSED_SWIGLU_SCALE_BWD_DOUT = 2,
+    DP_FUSED_SWIGLU_SCALE_BWD_DX = 3,
+    DP_FUSED_SWIGLU_SCALE_BWD_DSCALE = 4,
+    DP_FUSED_SWIGLU_SCALE_BWD_ARG_COUNT = 5
+};
+
+/* layer_norm(x, weight?, bias?; eps=1e-05, axis=-1) -> out, mean?, variance? */
+#define DP_LAYER_NORM_NAME "layer_norm"
+enum {
+    DP_LAYER_NORM_X = 0,
+    DP_LAYER_NORM_WEIGHT = 1,
+    DP_LAYER_NORM_BIAS = 2,
+    DP_LAYER_NORM_EPS = 3,
+    DP_LAYER_NORM_AXIS = 4,
+    DP_LAYER_NORM_OUT = 5,
+    DP_LAYER_NORM_MEAN = 6,
+    DP_LAYER_NORM_VARIANCE = 7,
+    DP_LAYER_NORM_ARG_COUNT = 8
+};
+
+/* rms_norm(x, weight?; eps=1e-06) -> out */
+#define DP_RMS_NORM_NAME "rms_norm"
+enum {
+    DP_RMS_NORM_X = 0,
+    DP_RMS_NORM_WEIGHT = 1,
+    DP_RMS_NORM_EPS = 2,
+    DP_RMS_NORM_OUT = 3,
+    DP_RMS_NORM_ARG_COUNT = 4
+};
+
+/* add_rms_norm(x, residual, weight?; eps=1e-06) -> out, sum */
+#define DP_ADD_RMS_NORM_NAME "add_rms_norm"
+enum {
+    DP_ADD_RMS_NORM_X = 0,
+    DP_ADD_RMS_NORM_RESIDUAL = 1,
+    DP_ADD_RMS_NORM_WEIGHT = 2,
+    DP_ADD_RMS_NORM_EPS = 3,
+    DP_ADD_RMS_NORM_OUT = 4,
+    DP_ADD_RMS_NORM_SUM = 5,
+    DP_ADD_RMS_NORM_ARG_COUNT = 6
+};
+
+/* softmax(x; axis=-1) -> out */
+#define DP_SOFTMAX_NAME "softmax"
+enum {
+    DP_SOFTMAX_X = 0,
+    DP_SOFTMAX_AXIS = 1,
+    DP_SOFTMAX_OUT = 2,
+    DP_SOFTMAX_ARG_COUNT = 3
+};
+
+/* rope(x, positions, cos, sin; style=half) -> out */
+#define DP_ROPE_NAME "rope"
+enum {
+    DP_ROPE_X = 0,
+    DP_ROPE_POSITIONS = 1,
+    DP_ROPE_COS = 2,
+    DP_ROPE_SIN = 3,
+    DP_ROPE_STYLE = 4,
+    DP_ROPE_OUT = 5,
+    DP_ROPE_ARG_COUNT = 6
+};
+/* The choices of `style`. */
+enum {
+    DP_ROPE_HALF = 0,
+    DP_ROPE_INTERLEAVED = 1
+};
+
+/* matmul(a, b, bias?; transpose_a=false, transpose_b=false, activation=identity) -> out */
+#define DP_MATMUL_NAME "matmul"
+enum {
+    DP_MATMUL_A = 0,
+    DP_MATMUL_B = 1,
+    DP_MATMUL_BIAS = 2,
+    DP_MATMUL_TRANSPOSE_A = 3,
+    DP_MATMUL_TRANSPOSE_B = 4,
+    DP_MATMUL_ACTIVATION = 5,
+    DP_MATMUL_OUT = 6,
+    DP_MATMUL_ARG_COUNT = 7
+};
+/* The choices of `activation`. */
+enum {
+    DP_ACTIVATION_IDENTITY = 0,
+    DP_ACTIVATION_RELU = 1,
+    DP_ACTIVATION_RELU6 = 2,
+    DP_ACTIVATION_SIGMOID = 3,
+    DP_ACTIVATION_TANH = 4,
+    DP_ACTIVATION_SILU = 5,
+    DP_ACTIVATION_GELU = 6,
+    DP_ACTIVATION_GELU_TANH = 7
+};
+
+/* embedding(x, weight) -> out */
+#define DP_EMBEDDING_NAME "embedding"
+enum {
+    DP_EMBEDDING_X = 0,
+    DP_EMBEDDING_WEIGHT = 1,
+    DP_EMBEDDING_OUT = 2,
+    DP_EMBEDDING_ARG_COUNT = 3
+};
+
+/* argmax(x; axis?, keepdims=false) -> out */
+#define DP_ARGMAX_NAME "argmax"
+enum {
+    DP_ARGMAX_X = 0,
+    DP_ARGMAX_AXIS = 1,
+    DP_ARGMAX_KEEPDIMS = 2,
+    DP_ARGMAX_OUT = 3,
+    DP_ARGMAX_ARG_COUNT = 4
+};
+
+/* kv_cache_write(k, v, slots, k_cache, v_cache) */
+#define DP_KV_CACHE_WRITE_NAME "kv_cache_write"
+enum {
+    DP_KV_CACHE_WRITE_K = 0,
+    DP_KV_CACHE_WRITE_V = 1,
+    DP_KV_CACHE_WRITE_SLOTS = 2,
+    DP_KV_CACHE_WRITE_K_CACHE = 3,
+    DP_KV_CACHE_WRITE_V_CACHE = 4,
+    DP_KV_CACHE_WRITE_ARG_COUNT = 5
+};
+
+/* paged_attention(q, k_cache, v_cache, block_tables, cu_seqlens_q, kv_lens; scale?) -> out */
+#define DP_PAGED_ATTENTION_NAME "paged_attention"
+enum {
+    DP_PAGED_ATTENTION_Q = 0,
+    DP_PAGED_ATTENTION_K_CACHE = 1,
+    DP_PAGED_ATTENTION_V_CACHE = 2,
+    DP_PAGED_ATTENTION_BLOCK_TABLES = 3,
+    DP_PAGED_ATTENTION_CU_SEQLENS_Q = 4,
+    DP_PAGED_ATTENTION_KV_LENS = 5,
+    DP_PAGED_ATTENTION_SCALE = 6,
+    DP_PAGED_ATTENTION_OUT = 7,
+    DP_PAGED_ATTENTION_ARG_COUNT = 8
+};
+
+/* speculate_pre_process(input_ids, seq_lens, draft_tokens, seq_lens_encoder; token_num) -> ids_remove_padding, batch_id_per_token, cu_seqlens_q, cu_seqlens_k, cu_seq_lens_q_output, batch_id_per_token_output, real_output_token_num */
+#define DP_SPECULATE_PRE_PROCESS_NAME "speculate_pre_process"
+enum {
+    DP_SPECULATE_PRE_PROCESS_INPUT_IDS = 0,
+    DP_SPECULATE_PRE_PROCESS_SEQ_LENS = 1,
+    DP_SPECULATE_PRE_PROCESS_DRAFT_TOKENS = 2,
+    DP_SPECULATE_PRE_PROCESS_SEQ_LENS_ENCODER = 3,
+    DP_SPECULATE_PRE_PROCESS_TOKEN_NUM = 4,
+    DP_SPECULATE_PRE_PROCESS_IDS_REMOVE_PADDING = 5,
+    DP_SPECULATE_PRE_PROCESS_BATCH_ID_PER_TOKEN = 6,
+    DP_SPECULATE_PRE_PROCESS_CU_SEQLENS_Q = 7,
+    DP_SPECULATE_PRE_PROCESS_CU_SEQLENS_K = 8,
+    DP_SPECULATE_PRE_PROCESS_CU_SEQ_LENS_Q_OUTPUT = 9,
+    DP_SPECULATE_PRE_PROCESS_BATCH_ID_PER_TOKEN_OUTPUT = 10,
+    DP_SPECULATE_PRE_PROCESS_REAL_OUTPUT_TOKEN_NUM = 11,
+    DP_SPECULATE_PRE_PROCESS_ARG_COUNT = 12
+};
+
+#endif

@@ -1,0 +1,499 @@
+/* A typed function for each operator. dp_op_NAME takes the required arguments, and
+ * dp_op_NAME_with also a struct of the optional ones, in which zero always means the default.
+ * docs/operators.md says what each computes.
+ *
+ * Made from sdk/ops by `make -C sdk/ops generate`: change the definitions there. */
+/* clang-format off */
+#ifndef DEVPLUG_OPS_H
+#define DEVPLUG_OPS_H
+
+#include <devplug/devplug.h>
+#include <devplug/op_ids.h>
+
+/* copy(x) -> out */
+static inline dp_status dp_op_copy(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_COPY, args, 2);
+}
+
+/* cast(x; dtype) -> out */
+static inline dp_status dp_op_cast(
+    dp_stream *stream,
+    const dp_tensor *x,
+    dp_dtype dtype,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_dtype_value(dtype),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_CAST, args, 3);
+}
+
+/* add(x, y) -> out */
+static inline dp_status dp_op_add(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(y),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ADD, args, 3);
+}
+
+/* gelu(x; approximate=none) -> out */
+typedef struct dp_gelu_options {
+    int approximate; /* DP_GELU_* */
+} dp_gelu_options;
+
+static inline dp_status dp_op_gelu_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_gelu_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? dp_int(options->approximate) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_GELU, args, 3);
+}
+
+static inline dp_status dp_op_gelu(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_gelu_with(stream, x, out, NULL);
+}
+
+/* swiglu(x, y?, bias?) -> out */
+typedef struct dp_swiglu_options {
+    const dp_tensor *y;
+    const dp_tensor *bias;
+} dp_swiglu_options;
+
+static inline dp_status dp_op_swiglu_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_swiglu_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? dp_tensor_value(options->y) : dp_none(),
+        options ? dp_tensor_value(options->bias) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_SWIGLU, args, 4);
+}
+
+static inline dp_status dp_op_swiglu(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_swiglu_with(stream, x, out, NULL);
+}
+
+/* fused_swiglu_bwd(dout, x) -> dx */
+static inline dp_status dp_op_fused_swiglu_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *x,
+    const dp_tensor *dx)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(x),
+        dp_tensor_value(dx),
+    };
+    return dp_op_call(stream, DP_OP_FUSED_SWIGLU_BWD, args, 3);
+}
+
+/* fused_swiglu_scale(x, scale) -> out */
+static inline dp_status dp_op_fused_swiglu_scale(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *scale,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(scale),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_FUSED_SWIGLU_SCALE, args, 3);
+}
+
+/* fused_swiglu_scale_bwd(x, scale, dout) -> dx, dscale */
+static inline dp_status dp_op_fused_swiglu_scale_bwd(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *scale,
+    const dp_tensor *dout,
+    const dp_tensor *dx,
+    const dp_tensor *dscale)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(scale),
+        dp_tensor_value(dout),
+        dp_tensor_value(dx),
+        dp_tensor_value(dscale),
+    };
+    return dp_op_call(stream, DP_OP_FUSED_SWIGLU_SCALE_BWD, args, 5);
+}
+
+/* layer_norm(x, weight?, bias?; eps=1e-05, axis=-1) -> out, mean?, variance? */
+typedef struct dp_layer_norm_options {
+    const dp_tensor *weight;
+    const dp_tensor *bias;
+    dp_value eps; /* dp_float(...) */
+    dp_value axis; /* dp_int(...) */
+    const dp_tensor *mean;
+    const dp_tensor *variance;
+} dp_layer_norm_options;
+
+static inline dp_status dp_op_layer_norm_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_layer_norm_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? dp_tensor_value(options->weight) : dp_none(),
+        options ? dp_tensor_value(options->bias) : dp_none(),
+        options ? options->eps : dp_none(),
+        options ? options->axis : dp_none(),
+        dp_tensor_value(out),
+        options ? dp_tensor_value(options->mean) : dp_none(),
+        options ? dp_tensor_value(options->variance) : dp_none(),
+    };
+    return dp_op_call(stream, DP_OP_LAYER_NORM, args, 8);
+}
+
+static inline dp_status dp_op_layer_norm(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_layer_norm_with(stream, x, out, NULL);
+}
+
+/* rms_norm(x, weight?; eps=1e-06) -> out */
+typedef struct dp_rms_norm_options {
+    const dp_tensor *weight;
+    dp_value eps; /* dp_float(...) */
+} dp_rms_norm_options;
+
+static inline dp_status dp_op_rms_norm_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_rms_norm_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? dp_tensor_value(options->weight) : dp_none(),
+        options ? options->eps : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_RMS_NORM, args, 4);
+}
+
+static inline dp_status dp_op_rms_norm(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_rms_norm_with(stream, x, out, NULL);
+}
+
+/* add_rms_norm(x, residual, weight?; eps=1e-06) -> out, sum */
+typedef struct dp_add_rms_norm_options {
+    const dp_tensor *weight;
+    dp_value eps; /* dp_float(...) */
+} dp_add_rms_norm_options;
+
+static inline dp_status dp_op_add_rms_norm_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *residual,
+    const dp_tensor *out,
+    const dp_tensor *sum,
+    const dp_add_rms_norm_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(residual),
+        options ? dp_tensor_value(options->weight) : dp_none(),
+        options ? options->eps : dp_none(),
+        dp_tensor_value(out),
+        dp_tensor_value(sum),
+    };
+    return dp_op_call(stream, DP_OP_ADD_RMS_NORM, args, 6);
+}
+
+static inline dp_status dp_op_add_rms_norm(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *residual,
+    const dp_tensor *out,
+    const dp_tensor *sum)
+{
+    return dp_op_add_rms_norm_with(stream, x, residual, out, sum, NULL);
+}
+
+/* softmax(x; axis=-1) -> out */
+typedef struct dp_softmax_options {
+    dp_value axis; /* dp_int(...) */
+} dp_softmax_options;
+
+static inline dp_status dp_op_softmax_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_softmax_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? options->axis : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_SOFTMAX, args, 3);
+}
+
+static inline dp_status dp_op_softmax(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_softmax_with(stream, x, out, NULL);
+}
+
+/* rope(x, positions, cos, sin; style=half) -> out */
+typedef struct dp_rope_options {
+    int style; /* DP_ROPE_* */
+} dp_rope_options;
+
+static inline dp_status dp_op_rope_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *positions,
+    const dp_tensor *cos,
+    const dp_tensor *sin,
+    const dp_tensor *out,
+    const dp_rope_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(positions),
+        dp_tensor_value(cos),
+        dp_tensor_value(sin),
+        options ? dp_int(options->style) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ROPE, args, 6);
+}
+
+static inline dp_status dp_op_rope(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *positions,
+    const dp_tensor *cos,
+    const dp_tensor *sin,
+    const dp_tensor *out)
+{
+    return dp_op_rope_with(stream, x, positions, cos, sin, out, NULL);
+}
+
+/* matmul(a, b, bias?; transpose_a=false, transpose_b=false, activation=identity) -> out */
+typedef struct dp_matmul_options {
+    const dp_tensor *bias;
+    int transpose_a;
+    int transpose_b;
+    int activation; /* DP_ACTIVATION_* */
+} dp_matmul_options;
+
+static inline dp_status dp_op_matmul_with(
+    dp_stream *stream,
+    const dp_tensor *a,
+    const dp_tensor *b,
+    const dp_tensor *out,
+    const dp_matmul_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(a),
+        dp_tensor_value(b),
+        options ? dp_tensor_value(options->bias) : dp_none(),
+        options ? dp_bool(options->transpose_a) : dp_none(),
+        options ? dp_bool(options->transpose_b) : dp_none(),
+        options ? dp_int(options->activation) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_MATMUL, args, 7);
+}
+
+static inline dp_status dp_op_matmul(
+    dp_stream *stream,
+    const dp_tensor *a,
+    const dp_tensor *b,
+    const dp_tensor *out)
+{
+    return dp_op_matmul_with(stream, a, b, out, NULL);
+}
+
+/* embedding(x, weight) -> out */
+static inline dp_status dp_op_embedding(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *weight,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(weight),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_EMBEDDING, args, 3);
+}
+
+/* argmax(x; axis?, keepdims=false) -> out */
+typedef struct dp_argmax_options {
+    dp_value axis; /* dp_int(...) */
+    int keepdims;
+} dp_argmax_options;
+
+static inline dp_status dp_op_argmax_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_argmax_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? options->axis : dp_none(),
+        options ? dp_bool(options->keepdims) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ARGMAX, args, 4);
+}
+
+static inline dp_status dp_op_argmax(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_argmax_with(stream, x, out, NULL);
+}
+
+/* kv_cache_write(k, v, slots, k_cache, v_cache) */
+static inline dp_status dp_op_kv_cache_write(
+    dp_stream *stream,
+    const dp_tensor *k,
+    const dp_tensor *v,
+    const dp_tensor *slots,
+    const dp_tensor *k_cache,
+    const dp_tensor *v_cache)
+{
+    const dp_value args[] = {
+        dp_tensor_value(k),
+        dp_tensor_value(v),
+        dp_tensor_value(slots),
+        dp_tensor_value(k_cache),
+        dp_tensor_value(v_cache),
+    };
+    return dp_op_call(stream, DP_OP_KV_CACHE_WRITE, args, 5);
+}
+
+/* paged_attention(q, k_cache, v_cache, block_tables, cu_seqlens_q, kv_lens; scale?) -> out */
+typedef struct dp_paged_attention_options {
+    dp_value scale; /* dp_float(...) */
+} dp_paged_attention_options;
+
+static inline dp_status dp_op_paged_attention_with(
+    dp_stream *stream,
+    const dp_tensor *q,
+    const dp_tensor *k_cache,
+    const dp_tensor *v_cache,
+    const dp_tensor *block_tables,
+    const dp_tensor *cu_seqlens_q,
+    const dp_tensor *kv_lens,
+    const dp_tensor *out,
+    const dp_paged_attention_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(q),
+        dp_tensor_value(k_cache),
+        dp_tensor_value(v_cache),
+        dp_tensor_value(block_tables),
+        dp_tensor_value(cu_seqlens_q),
+        dp_tensor_value(kv_lens),
+        options ? options->scale : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_PAGED_ATTENTION, args, 8);
+}
+
+static inline dp_status dp_op_paged_attention(
+    dp_stream *stream,
+    const dp_tensor *q,
+    const dp_tensor *k_cache,
+    const dp_tensor *v_cache,
+    const dp_tensor *block_tables,
+    const dp_tensor *cu_seqlens_q,
+    const dp_tensor *kv_lens,
+    const dp_tensor *out)
+{
+    return dp_op_paged_attention_with(stream, q, k_cache, v_cache, block_tables, cu_seqlens_q, kv_lens, out, NULL);
+}
+
+/* speculate_pre_process(input_ids, seq_lens, draft_tokens, seq_lens_encoder; token_num) -> ids_remove_padding, batch_id_per_token, cu_seqlens_q, cu_seqlens_k, cu_seq_lens_q_output, batch_id_per_token_output, real_output_token_num */
+static inline dp_status dp_op_speculate_pre_process(
+    dp_stream *stream,
+    const dp_tensor *input_ids,
+    const dp_tensor *seq_lens,
+    const dp_tensor *draft_tokens,
+    const dp_tensor *seq_lens_encoder,
+    int64_t token_num,
+    const dp_tensor *ids_remove_padding,
+    const dp_tensor *batch_id_per_token,
+    const dp_tensor *cu_seqlens_q,
+    const dp_tensor *cu_seqlens_k,
+    const dp_tensor *cu_seq_lens_q_output,
+    const dp_tensor *batch_id_per_token_output,
+    const dp_tensor *real_output_token_num)
+{
+    const dp_value args[] = {
+        dp_tensor_value(input_ids),
+        dp_tensor_value(seq_lens),
+        dp_tensor_value(draft_tokens),
+        dp_tensor_value(seq_lens_encoder),
+        dp_int(token_num),
+        dp_tensor_value(ids_remove_padding),
+        dp_tensor_value(batch_id_per_token),
+        dp_tensor_value(cu_seqlens_q),
+        dp_tensor_value(cu_seqlens_k),
+        dp_tensor_value(cu_seq_lens_q_output),
+        dp_tensor_value(batch_id_per_token_output),
+        dp_tensor_value(real_output_token_num),
+    };
+    return dp_op_call(stream, DP_OP_SPECULATE_PRE_PROCESS, args, 12);
+}
+
+#endif

@@ -1,0 +1,51 @@
+/* Shorthand for writing an operator's definition.
+ *
+ * A definition names its own arguments with a local enum, never with op_ids.h: that header is
+ * printed from the definitions, so a new operator has to compile without it. */
+#ifndef DP_OPS_DEFINE_H
+#define DP_OPS_DEFINE_H
+
+#include <devplug/numeric.h>
+#include <devplug/plugin.h>
+
+#include <math.h>
+#include <stdbool.h>
+
+#include "elements.h"
+#include "shape.h"
+
+#define BIT(index) (1U << (index))
+
+/* Each takes the name, the description, then any other fields of dp_arg_def. */
+#define ARG(value_kind, arg_flags, arg_name, ...)                                                  \
+    {                                                                                              \
+        .size = sizeof(dp_arg_def), .kind = (value_kind), .flags = (arg_flags),                    \
+        .name = (arg_name), .doc = __VA_ARGS__                                                     \
+    }
+#define INPUT(...) ARG(DP_VALUE_TENSOR, 0, __VA_ARGS__)
+#define OPTIONAL_INPUT(...) ARG(DP_VALUE_TENSOR, DP_ARG_OPTIONAL, __VA_ARGS__)
+#define IN_PLACE(...) ARG(DP_VALUE_TENSOR, DP_ARG_IN_PLACE, __VA_ARGS__)
+#define OUTPUT(...) ARG(DP_VALUE_TENSOR, DP_ARG_OUTPUT, __VA_ARGS__)
+#define OPTIONAL_OUTPUT(...) ARG(DP_VALUE_TENSOR, DP_ARG_OUTPUT | DP_ARG_OPTIONAL, __VA_ARGS__)
+
+/* Optional attributes take the name, the default and the description. */
+#define OPTION(value_kind, field, name, value, ...)                                                \
+    ARG(value_kind, DP_ARG_OPTIONAL, name, __VA_ARGS__,                                            \
+        .default_value = {.as.field = (value), .kind = (value_kind)})
+#define INT_OPTION(...) OPTION(DP_VALUE_INT, integer, __VA_ARGS__)
+#define BOOL_OPTION(...) OPTION(DP_VALUE_BOOL, integer, __VA_ARGS__)
+#define FLOAT_OPTION(...) OPTION(DP_VALUE_FLOAT, real, __VA_ARGS__)
+/* The default is the first of `names`. */
+#define CHOICE_OPTION(name, set, names, doc)                                                       \
+    INT_OPTION(name, 0, doc, .choices = (names), .choice_set = (set))
+
+/* The first fields of a dp_op_def. The number is the operator's line in list.h. */
+#define OPERATOR(op_number, op_name, op_args)                                                      \
+    .size = sizeof(dp_op_def), .number = (op_number), .name = (op_name), .args = (op_args),        \
+    .arg_count = DP_COUNT_OF(op_args)
+
+/* f32, f16 and bf16; and all twelve. Both end with 0. */
+extern const dp_dtype dp_float_dtypes[];
+extern const dp_dtype dp_all_dtypes[];
+
+#endif

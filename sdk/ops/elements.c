@@ -1,0 +1,63 @@
+#include "elements.h"
+
+int64_t dp_offset_of(const dp_tensor *tensor, int64_t index)
+{
+    int64_t offset = 0;
+    for (int32_t axis = tensor->rank - 1; axis > 0; axis--) {
+        offset += index % tensor->shape[axis] * tensor->strides[axis];
+        index /= tensor->shape[axis];
+    }
+    return tensor->rank > 0 ? offset + index * tensor->strides[0] : 0;
+}
+
+void dp_move(const dp_tensor *target, int64_t target_index, const dp_tensor *source,
+             int64_t source_index, int64_t count)
+{
+    const int64_t width = dp_dtype_bytes(source->dtype);
+    for (int64_t i = 0; i < count; i++)
+        memmove((char *)target->data + dp_offset_of(target, target_index + i) * width,
+                (const char *)source->data + dp_offset_of(source, source_index + i) * width,
+                (size_t)width);
+}
+
+int64_t dp_count_axes(const dp_tensor *tensor, int32_t begin, int32_t end)
+{
+    int64_t count = 1;
+    for (int32_t axis = begin; axis < end; axis++)
+        count *= tensor->shape[axis];
+    return count;
+}
+
+dp_tensor dp_view_broadcast(const dp_tensor *tensor, const dp_tensor *model, int32_t kept)
+{
+    dp_tensor view = *tensor;
+    view.rank = model->rank;
+    for (int32_t axis = 0; axis < view.rank; axis++) {
+        const int32_t own = axis - (view.rank - tensor->rank);
+        view.shape[axis] = axis < view.rank - kept ? model->shape[axis] : tensor->shape[own];
+        view.strides[axis] = own >= 0 && tensor->shape[own] != 1 ? tensor->strides[own] : 0;
+    }
+    return view;
+}
+
+dp_tensor dp_view_axis_last(const dp_tensor *tensor, int32_t axis)
+{
+    dp_tensor view = *tensor;
+    for (int32_t place = axis; place < view.rank; place++) {
+        const int32_t own = place + 1 < view.rank ? place + 1 : axis;
+        view.shape[place] = tensor->shape[own];
+        view.strides[place] = tensor->strides[own];
+    }
+    return view;
+}
+
+dp_tensor dp_view_row(const dp_tensor *tensor, int64_t row)
+{
+    const int32_t last = tensor->rank - 1;
+    dp_tensor view = dp_tensor_make(tensor->data, tensor->dtype, 1, &tensor->shape[last]);
+    view.strides[0] = tensor->strides[last];
+    if (view.shape[0] > 0)
+        view.data = (char *)view.data +
+                    dp_offset_of(tensor, row * view.shape[0]) * dp_dtype_bytes(view.dtype);
+    return view;
+}

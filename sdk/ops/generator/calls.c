@@ -1,0 +1,116 @@
+/* Prints ops.h. */
+#include "generator.h"
+
+/* How an argument is declared in C, and the function that makes a dp_value of it. */
+typedef struct binding {
+    const char *type;
+    const char *wrap;
+} binding;
+
+static binding bind(const dp_arg_def *arg)
+{
+    static const binding by_kind[] = {
+        [DP_VALUE_TENSOR] = {"const dp_tensor *", "dp_tensor_value"},
+        [DP_VALUE_INT] = {"int64_t ", "dp_int"},
+        [DP_VALUE_FLOAT] = {"double ", "dp_float"},
+        [DP_VALUE_BOOL] = {"int ", "dp_bool"},
+        [DP_VALUE_DTYPE] = {"dp_dtype ", "dp_dtype_value"},
+        [DP_VALUE_INTS] = {"dp_value ", ""},
+    };
+    const bool named = arg->kind == DP_VALUE_BOOL || arg->choices;
+    const bool zero_is_default =
+        named && arg->default_value.kind != DP_VALUE_NONE && arg->default_value.as.integer == 0;
+    if (is_optional(arg) && arg->kind != DP_VALUE_TENSOR && !zero_is_default)
+        return (binding){"dp_value ", ""};
+    return arg->choices ? (binding){"int ", "dp_int"} : by_kind[arg->kind];
+}
+
+static bool has_options(const dp_op_def *def)
+{
+    for (uint32_t i = 0; i < def->arg_count; i++)
+        if (is_optional(&def->args[i]))
+            return true;
+    return false;
+}
+
+static void print_options(const dp_op_def *def)
+{
+    static const char *const makers[] = {[DP_VALUE_INT] = "dp_int",
+                                         [DP_VALUE_FLOAT] = "dp_float",
+                                         [DP_VALUE_BOOL] = "dp_bool",
+                                         [DP_VALUE_DTYPE] = "dp_dtype_value",
+                                         [DP_VALUE_INTS] = "dp_ints"};
+    printf("typedef struct dp_%s_options {\n", def->name);
+    for (const dp_arg_def *arg = def->args; arg < def->args + def->arg_count; arg++) {
+        if (!is_optional(arg))
+            continue;
+        printf("    %s%s;", bind(arg).type, arg->name);
+        if (arg->choices)
+            printf(" /* DP_%s_* */", upper(arg->choice_set).text);
+        else if (!bind(arg).wrap[0])
+            printf(" /* %s(...) */", makers[arg->kind]);
+        printf("\n");
+    }
+    printf("} dp_%s_options;\n\n", def->name);
+}
+
+static void print_prototype(const dp_op_def *def, bool with_options)
+{
+    printf("static inline dp_status dp_op_%s%s(\n    dp_stream *stream", def->name,
+           with_options ? "_with" : "");
+    for (const dp_arg_def *arg = def->args; arg < def->args + def->arg_count; arg++)
+        if (!is_optional(arg))
+            printf(",\n    %s%s", bind(arg).type, arg->name);
+    if (with_options)
+        printf(",\n    const dp_%s_options *options", def->name);
+    printf(")\n");
+}
+
+static void print_value(const dp_arg_def *arg)
+{
+    const char *wrap = bind(arg).wrap;
+    const char *owner = is_optional(arg) ? "options->" : "";
+    printf("        %s", is_optional(arg) ? "options ? " : "");
+    printf(wrap[0] ? "%s(%s%s)" : "%s%s%s", wrap, owner, arg->name);
+    printf("%s,\n", is_optional(arg) ? " : dp_none()" : "");
+}
+
+static void print_operator(const dp_op_def *def)
+{
+    const bool with_options = has_options(def);
+    printf("\n/* ");
+    print_signature(def);
+    printf(" */\n");
+    if (with_options)
+        print_options(def);
+    print_prototype(def, with_options);
+    printf("{\n    const dp_value args[] = {\n");
+    for (uint32_t i = 0; i < def->arg_count; i++)
+        print_value(&def->args[i]);
+    printf("    };\n    return dp_op_call(stream, DP_OP_%s, args, %u);\n}\n", upper(def->name).text,
+           def->arg_count);
+    if (!with_options)
+        return;
+
+    printf("\n");
+    print_prototype(def, false);
+    printf("{\n    return dp_op_%s_with(stream", def->name);
+    for (uint32_t i = 0; i < def->arg_count; i++)
+        if (!is_optional(&def->args[i]))
+            printf(", %s", def->args[i].name);
+    printf(", NULL);\n}\n");
+}
+
+void print_calls(void)
+{
+    print_header_start(
+        "A typed function for each operator. dp_op_NAME takes the required arguments, and\n"
+        " * dp_op_NAME_with also a struct of the optional ones, in which zero always means the "
+        "default.\n"
+        " * docs/operators.md says what each computes.",
+        "OPS");
+    printf("\n#include <devplug/devplug.h>\n#include <devplug/op_ids.h>\n");
+    for (uint32_t i = 0; i < dp_builtins.count; i++)
+        print_operator(dp_builtins.defs[i]);
+    print_header_end();
+}

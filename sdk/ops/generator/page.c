@@ -1,0 +1,86 @@
+/* Prints docs/operators.md. */
+#include "generator.h"
+
+static const char rules[] =
+    "## Rules for all\n\n"
+    "- Arguments are ordered as inputs, attributes, outputs; `?` or a default marks an optional "
+    "one. "
+    "An operator's name, number and meaning never change, and its schema only gains optional "
+    "arguments at its end.\n"
+    "- Tensors have the dtype of the call unless their row says otherwise. Nothing is promoted.\n"
+    "- f16 and bf16 are computed in f32 and rounded once, to nearest even.\n"
+    "- A tensor has rank 0 to 8, any element-aligned address and any strides, negative ones too; "
+    "a stride of 0 repeats an input. It may be empty or have more than 2³¹ elements. A negative "
+    "`axis` counts from the end.\n"
+    "- The caller allocates the outputs, and `dp_op_infer` gives their shapes. A tensor that is "
+    "written shares no "
+    "element with another argument, unless its row says that it may be the very same view.\n"
+    "- A wrong shape, dtype or attribute fails the call, and nothing is queued. A bad index or "
+    "length inside a tensor is a "
+    "*fault*: the stream's next synchronisation returns `DP_ERROR_BAD_DATA`. The call's outputs "
+    "are then unspecified, but "
+    "nothing outside them is touched. A call whose outputs are all empty does not run.\n"
+    "- NaN propagates, through maxima and `relu` too. An empty sum is 0, an empty mean NaN and an "
+    "empty maximum an error.\n"
+    "- The same call on the same device gives the same bits.\n\n"
+    "## Calling one from C\n\n"
+    "```c\n#include <devplug/ops.h>\n\n"
+    "dp_op_add(stream, &x, &y, &sum);\n"
+    "dp_op_rms_norm_with(stream, &sum, &out,\n"
+    "                    &(dp_rms_norm_options){.weight = &weight, .eps = "
+    "dp_float(1e-5)});\n```\n\n"
+    "A field of an options struct that is left zero means the default.\n";
+
+static const char *role_of(const dp_arg_def *arg)
+{
+    static const char *const kinds[] = {
+        [DP_VALUE_TENSOR] = "input", [DP_VALUE_INT] = "int",     [DP_VALUE_FLOAT] = "float",
+        [DP_VALUE_BOOL] = "bool",    [DP_VALUE_DTYPE] = "dtype", [DP_VALUE_INTS] = "ints"};
+    if (arg->flags & DP_ARG_OUTPUT)
+        return "output";
+    if (arg->flags & DP_ARG_IN_PLACE)
+        return "in place";
+    return arg->choices ? "choice" : kinds[arg->kind];
+}
+
+static void print_argument(const dp_op_def *def, const dp_arg_def *arg)
+{
+    printf("| `%s` | %s | ", arg->name, role_of(arg));
+    for (int i = 0; arg->choices && arg->choices[i]; i++)
+        printf("`%s`%s", arg->choices[i], arg->choices[i + 1] ? ", " : ": ");
+    printf("%s", arg->doc);
+    const char *lead = "; may be the same view as";
+    for (uint32_t i = 0; i < def->arg_count; i++) {
+        if (arg->may_alias >> i & 1) {
+            printf("%s `%s`", lead, def->args[i].name);
+            lead = " or";
+        }
+    }
+    printf(" |\n");
+}
+
+static void print_section(const dp_op_def *def)
+{
+    printf("\n## %s\n\n`", def->name);
+    print_signature(def);
+    printf("`\n\n%s\n\nThe dtype of the call is that of `%s`:", def->doc,
+           def->args[def->dtype_arg].name);
+    for (const dp_dtype *dtype = def->dtypes; *dtype; dtype++)
+        printf(" %s%s", dp_dtype_name(*dtype), dtype[1] ? "," : ".");
+    printf("%s\n\n",
+           def->compose ? " A device without a kernel composes it of other operators." : "");
+    printf("| argument | kind | meaning |\n|---|---|---|\n");
+    for (uint32_t i = 0; i < def->arg_count; i++)
+        print_argument(def, &def->args[i]);
+}
+
+void print_page(void)
+{
+    printf("<!-- " GENERATED_NOTE " -->\n# Operators\n\n");
+    for (uint32_t i = 0; i < dp_builtins.count; i++)
+        printf("[%s](#%s)%s\n", dp_builtins.defs[i]->name, dp_builtins.defs[i]->name,
+               i + 1 < dp_builtins.count ? "," : "");
+    printf("\n%s", rules);
+    for (uint32_t i = 0; i < dp_builtins.count; i++)
+        print_section(dp_builtins.defs[i]);
+}

@@ -1,0 +1,79 @@
+/* kv_cache_write. */
+#include "kv_cache.h"
+
+bool dp_expect_caches(const char *name, const dp_tensor *tokens, const dp_tensor *k_cache,
+                      const dp_tensor *v_cache)
+{
+    const int64_t *shape = k_cache->shape;
+    return dp_expect_rank(name, tokens, 3, 3) && dp_expect_rank("k_cache", k_cache, 4, 4) &&
+           dp_expect_same_dtype("k_cache", k_cache, name, tokens) &&
+           ((shape[1] > 0 && shape[2] > 0) ||
+            dp_refuse("k_cache has shape %s, but needs at least one head and one place in a page",
+                      dp_shape_format(4, shape).text)) &&
+           dp_expect_shape(name, tokens, SHAPE(tokens->shape[0], tokens->shape[1], shape[3]),
+                           "with the head size of k_cache") &&
+           dp_expect_like("v_cache", v_cache, "k_cache", k_cache);
+}
+
+enum { K, V, SLOTS, K_CACHE, V_CACHE };
+
+static const dp_arg_def write_args[] = {
+    [K] = INPUT("k", "[T, Hkv, D]"),
+    [V] = INPUT("v", "as k"),
+    [SLOTS] = INPUT("slots", "i32 or i64 [T]: page·page size + the place in the page"),
+    [K_CACHE] = IN_PLACE("k_cache", KV_CACHE_DOC),
+    [V_CACHE] = IN_PLACE("v_cache", "as k_cache"),
+};
+
+static dp_status write_infer(const dp_value *args, dp_tensor *outputs)
+{
+    const dp_tensor *k = args[K].as.tensor;
+    const dp_tensor *slots = args[SLOTS].as.tensor;
+    const dp_tensor *k_cache = args[K_CACHE].as.tensor;
+    (void)outputs;
+    return dp_verdict(
+        dp_expect_caches("k", k, k_cache, args[V_CACHE].as.tensor) &&
+        dp_expect_shape("k", k, SHAPE(k->shape[0], k_cache->shape[1], k->shape[2]),
+                        "with the heads of k_cache") &&
+        dp_expect_like("v", args[V].as.tensor, "k", k) &&
+        dp_expect_dtype("slots", slots, DP_I32, DP_I64) &&
+        dp_expect_shape("slots", slots, SHAPE(k->shape[0]), "one for each token of k"));
+}
+
+static void write_token(const dp_tensor *cache, int64_t slot, const dp_tensor *tokens,
+                        int64_t token)
+{
+    const int64_t heads = cache->shape[1];
+    const int64_t page_size = cache->shape[2];
+    const int64_t width = cache->shape[3];
+    for (int64_t head = 0; head < heads; head++)
+        dp_move(cache, dp_cache_row(cache, slot / page_size, head, slot % page_size) * width,
+                tokens, (token * heads + head) * width, width);
+}
+
+static dp_status write_reference(const dp_call *call)
+{
+    const dp_tensor *slots = dp_call_tensor(call, SLOTS);
+    const dp_tensor *k_cache = dp_call_tensor(call, K_CACHE);
+    for (int64_t token = 0; token < slots->shape[0]; token++) {
+        const int64_t slot = dp_get_int(slots, token);
+        if (slot < -1 || slot >= k_cache->shape[0] * k_cache->shape[2]) {
+            dp_call_fault(call, DP_FAULT_INDEX);
+        } else if (slot >= 0) {
+            write_token(k_cache, slot, dp_call_tensor(call, K), token);
+            write_token(dp_call_tensor(call, V_CACHE), slot, dp_call_tensor(call, V), token);
+        }
+    }
+    return DP_OK;
+}
+
+const dp_op_def dp_def_kv_cache_write = {
+    OPERATOR(17, "kv_cache_write", write_args),
+    .doc = "Stores each token's keys and values at its slot. Slot −1 is skipped, and any other "
+           "outside the cache is an index fault. What a slot that is named twice holds is "
+           "unspecified.",
+    .flags = DP_OP_MAY_FAULT,
+    .dtypes = dp_float_dtypes,
+    .infer = write_infer,
+    .reference = write_reference,
+};

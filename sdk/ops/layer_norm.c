@@ -1,0 +1,87 @@
+/* layer_norm. */
+#include "define.h"
+
+enum { X, WEIGHT, BIAS, EPS, AXIS, OUT, MEAN, VARIANCE };
+
+static const dp_arg_def layer_norm_args[] = {
+    [X] = INPUT("x", "rank 1 or more"),
+    [WEIGHT] = OPTIONAL_INPUT("weight", "x.shape[axis:], in x's dtype or f32"),
+    [BIAS] = OPTIONAL_INPUT("bias", "x.shape[axis:], in x's dtype or f32, the same as weight"),
+    [EPS] = FLOAT_OPTION("eps", 1e-5, "not negative"),
+    [AXIS] = INT_OPTION("axis", -1, "the first axis that is normalised"),
+    [OUT] = OUTPUT("out", "as x", .may_alias = BIT(X)),
+    [MEAN] = OPTIONAL_OUTPUT("mean", "f32, x.shape[:axis]"),
+    [VARIANCE] = OPTIONAL_OUTPUT("variance", "f32, x.shape[:axis]; biased, and without eps"),
+};
+
+static bool expect_parameter(const char *name, const dp_tensor *tensor, const dp_tensor *x,
+                             int32_t axis)
+{
+    return dp_expect_dtype(name, tensor, x->dtype, DP_F32) &&
+           dp_expect_shape(name, tensor, x->rank - axis, x->shape + axis,
+                           "the axes of x that are normalised");
+}
+
+static dp_status layer_norm_infer(const dp_value *args, dp_tensor *outputs)
+{
+    const dp_tensor *x = args[X].as.tensor;
+    const dp_tensor *weight = args[WEIGHT].as.tensor;
+    const dp_tensor *bias = args[BIAS].as.tensor;
+    if (!dp_expect_axis(args[AXIS].as.integer, x))
+        return DP_ERROR_INVALID_ARGUMENT;
+    const int32_t axis = dp_axis_index(args[AXIS].as.integer, x);
+    outputs[OUT] = dp_shaped_like(x, x->dtype);
+    outputs[MEAN] = outputs[VARIANCE] = dp_tensor_make(NULL, DP_F32, axis, x->shape);
+    return dp_verdict(expect_parameter("weight", weight, x, axis) &&
+                      expect_parameter("bias", bias, x, axis) &&
+                      dp_expect_same_dtype("bias", bias, "weight", weight) &&
+                      dp_expect_epsilon(args[EPS].as.real));
+}
+
+typedef struct moments {
+    double mean;
+    double variance;
+} moments;
+
+static moments measure(const dp_tensor *x, int64_t first, int64_t length)
+{
+    double sum = 0;
+    double squares = 0;
+    for (int64_t i = 0; i < length; i++)
+        sum += dp_get(x, first + i);
+    const double mean = sum / (double)length;
+    for (int64_t i = 0; i < length; i++) {
+        const double deviation = dp_get(x, first + i) - mean;
+        squares += deviation * deviation;
+    }
+    return (moments){mean, squares / (double)length};
+}
+
+static dp_status layer_norm_reference(const dp_call *call)
+{
+    const dp_tensor *x = dp_call_tensor(call, X);
+    const int32_t axis = dp_axis_index(call->args[AXIS].as.integer, x);
+    const int64_t length = dp_count_axes(x, axis, x->rank);
+    for (int64_t row = 0; row < dp_count_axes(x, 0, axis); row++) {
+        const moments of_row = measure(x, row * length, length);
+        const double spread = sqrt(of_row.variance + call->args[EPS].as.real);
+        for (int64_t i = 0; i < length; i++) {
+            const double normal = (dp_get(x, row * length + i) - of_row.mean) / spread;
+            dp_set(dp_call_tensor(call, OUT), row * length + i,
+                   normal * dp_get_or(dp_call_tensor(call, WEIGHT), i, 1) +
+                       dp_get_or(dp_call_tensor(call, BIAS), i, 0));
+        }
+        dp_set(dp_call_tensor(call, MEAN), row, of_row.mean);
+        dp_set(dp_call_tensor(call, VARIANCE), row, of_row.variance);
+    }
+    return DP_OK;
+}
+
+const dp_op_def dp_def_layer_norm = {
+    OPERATOR(9, "layer_norm", layer_norm_args),
+    .doc = "(x − mean)/√(variance + eps)·weight + bias, over `axis` and all later axes. It stays "
+           "accurate where the mean is far larger than the spread.",
+    .dtypes = dp_float_dtypes,
+    .infer = layer_norm_infer,
+    .reference = layer_norm_reference,
+};
