@@ -14,9 +14,20 @@ import torch
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "python"))
 
-from binding import Library  # noqa: E402
+from binding import Device, Error, Library, Stream  # noqa: E402
 
-__all__ = ["Library", "Table", "Timer", "Work", "copy_bandwidth", "describe", "make_parser"]
+__all__ = [
+    "Device",
+    "Error",
+    "Library",
+    "Stream",
+    "Table",
+    "Timer",
+    "Work",
+    "copy_bandwidth",
+    "describe",
+    "make_parser",
+]
 
 Work = Callable[[], object]
 

@@ -13,7 +13,7 @@ from __future__ import annotations
 import ctypes
 import itertools
 import os
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from ctypes import byref, c_char_p, c_double, c_int32, c_int64, c_uint32, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
@@ -154,7 +154,7 @@ class Library:
         }
 
 
-class Handle(AbstractContextManager["Handle"]):
+class Handle:
     """Released by `close`, or at the end of a `with` block."""
 
     release: str
@@ -302,7 +302,7 @@ class Stream(Handle):
         return packed
 
     def run(self, op: str, /, **arguments: Any) -> dict[str, torch.Tensor]:
-        """Runs on copies of host tensors, with their strides, offsets and shared storage, and waits.
+        """Runs on copies of host tensors that keep strides, offsets and sharing, and waits.
 
         Returns the outputs and in-place arguments. Outputs that are not given are made, filled
         with 0xff bytes (NaN in every float); None leaves an optional one out.
@@ -324,7 +324,7 @@ class Stream(Handle):
                     copies[start] = self.alloc(size)
                     cleanup.callback(self.free, copies[start])
                     self.copy_to_device(copies[start], start, size)
-                offset = tensor.storage_offset() * tensor.itemsize
+                offset = int(tensor.storage_offset()) * tensor.itemsize
                 arguments[name] = view(tensor, copies[start] + offset)
             cleanup.callback(self.synchronize)
             self.call(op, **arguments)

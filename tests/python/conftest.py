@@ -1,6 +1,9 @@
 """Fixtures for tests of the installed tree at $DEVPLUG_TEST_PREFIX."""
 
+import functools
+import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -90,6 +93,19 @@ def stream(device):
         yield created
 
 
+@pytest.fixture(scope="session", params=["ref", "device"])
+def either_device(request, library, device_name):
+    """The operators' references, then the device under test."""
+    with library.open("ref" if request.param == "ref" else device_name) as opened:
+        yield opened
+
+
+@pytest.fixture
+def either_stream(either_device):
+    with either_device.stream() as created:
+        yield created
+
+
 @pytest.fixture(scope="session")
 def cuda_device(device):
     """The device under test, if it is a GPU that PyTorch sees too."""
@@ -97,6 +113,46 @@ def cuda_device(device):
         pytest.skip("needs an NVIDIA GPU and --device cuda")
     assert torch.cuda.is_available(), "this PyTorch cannot use the GPU"
     return device
+
+
+@pytest.fixture(scope="session")
+def broken_library(prefix, missing, tmp_path_factory):
+    """broken_library("CRASH") compiles tests/plugins/broken.c with that fault."""
+    if not shutil.which("cc"):
+        missing("cc is needed to compile the test plugins")
+    source = Path(__file__).parents[1] / "plugins" / "broken.c"
+    folder = tmp_path_factory.mktemp("libraries")
+
+    @functools.cache
+    def build(fault):
+        path = folder / f"lib{len(os.listdir(folder))}.so"
+        flags = ["-shared", "-fPIC", f"-I{prefix / 'include'}", f"-DFAULT=FAULT_{fault}"]
+        subprocess.run(["cc", *flags, source, "-o", path], check=True)
+        path.chmod(0o755)
+        return path
+
+    return build
+
+
+@pytest.fixture
+def add_plugin(broken_library, tmp_path, monkeypatch):
+    """add_plugin(name, fault, **keys) writes a manifest, by default on DEVPLUG_PATH.
+
+    A key that is None is left out. Returns the manifest's path.
+    """
+    searched = tmp_path / "plugins"
+    monkeypatch.setenv("DEVPLUG_PATH", str(searched))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+
+    def add(name, fault="NONE", /, folder=searched, **keys):
+        manifest = {"format": 1, "name": name, "abi": "1.0", "version": "2.3.4"}
+        manifest |= {"library": str(broken_library(fault))} | keys
+        folder.mkdir(parents=True, exist_ok=True)
+        path = folder / f"{name}.json"
+        path.write_text(json.dumps({k: v for k, v in manifest.items() if v is not None}, indent=2))
+        return path
+
+    return add
 
 
 @pytest.fixture(autouse=True)
