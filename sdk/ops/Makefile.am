@@ -5,7 +5,7 @@ noinst_LTLIBRARIES = libops.la
 libops_la_LIBADD = -lm
 libops_la_SOURCES = \
     builtins.c list.h define.h \
-    activation.c activation.h compose.c compose.h elements.c elements.h shape.c shape.h \
+    activation.c activation.h compose.c compose.h elements.c elements.h shape.c shape.h tolerance.h \
     binary.c index.c kv_cache.c kv_cache.h layer_norm.c matmul.c move.c paged_attention.c \
     reduce.c rms_norm.c rope.c softmax.c speculate.c swiglu.c swiglu.h swiglu_bwd.c unary.c
 

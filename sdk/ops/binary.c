@@ -42,8 +42,22 @@ static dp_status add_reference(const dp_call *call)
     return apply(call, add);
 }
 
+static const dp_op_case add_cases[] = {
+    CASE("small", "x=[5,67] y=[5,67]"),
+    CASE("scalars", "x=[] y=[]"),
+    CASE("scalar_y", "x=[4,33] y=[]"),
+    CASE("row", "x=[7,256] y=[256]"),
+    CASE("column", "x=[7,1] y=[7,129]"),
+    CASE("outer", "x=[3,1,5,1] y=[4,1,9]"),
+    CASE("rank_8", "x=[2,1,2,3,1,2,2,3] y=[3,2,1,2,2,1,3]"),
+    CASE("empty", "x=[0,5] y=[1,5]"),
+    CASE("long", "x=[3,40000] y=[3,40000]"),
+    CASE("edges", "x=[2,1024]:edges y=[2,1024]:edges"),
+    BENCHMARK("bandwidth", "x=[8192,8192] y=[8192,8192]"),
+};
+
 const dp_op_def dp_def_add = {
     OPERATOR(3, "add", binary_args), .doc = "x + y.",
     .dtypes = dp_float_dtypes,       .infer = binary_infer,
-    .reference = add_reference,
+    .reference = add_reference,      CASES(add_cases),
 };

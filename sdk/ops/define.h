@@ -13,6 +13,7 @@
 
 #include "elements.h"
 #include "shape.h"
+#include "tolerance.h"
 
 #define BIT(index) (1U << (index))
 
@@ -43,6 +44,16 @@
 #define OPERATOR(op_number, op_name, op_args)                                                      \
     .size = sizeof(dp_op_def), .number = (op_number), .name = (op_name), .args = (op_args),        \
     .arg_count = DP_COUNT_OF(op_args)
+
+/* dp_op_case explains the text. */
+#define FLAGGED_CASE(case_flags, case_name, case_text)                                             \
+    {                                                                                              \
+        .size = sizeof(dp_op_case), .flags = (case_flags), .name = (case_name),                    \
+        .text = (case_text)                                                                        \
+    }
+#define CASE(name, text) FLAGGED_CASE(0, name, text)
+#define BENCHMARK(name, text) FLAGGED_CASE(DP_CASE_BENCHMARK, name, text)
+#define CASES(table) .cases = (table), .case_count = DP_COUNT_OF(table)
 
 /* f32, f16 and bf16; and all twelve. Both end with 0. */
 extern const dp_dtype dp_float_dtypes[];

@@ -36,12 +36,27 @@ static dp_status embedding_reference(const dp_call *call)
     return DP_OK;
 }
 
+static const dp_op_case embedding_cases[] = {
+    CASE("small", "x=i32[7]:integers(0,10) weight=[11,67]"),
+    CASE("rank_2", "x=i64[3,5]:integers(0,49) weight=[50,768]"),
+    CASE("scalar", "x=i64[]:values(3) weight=[4,4096]"),
+    CASE("both_ends", "x=i32[2]:values(0,69999) weight=[70000,2]"),
+    CASE("many_tokens", "x=i32[70000]:integers(0,4) weight=[5,1]"),
+    CASE("no_tokens", "x=i32[0] weight=[4,8]"),
+    CASE("no_columns", "x=i32[3]:values(1) weight=[4,0]"),
+    CASE("index_too_large", "x=i32[3]:values(0,4,1) weight=[4,16] @fault(index)"),
+    CASE("index_negative", "x=i64[3]:values(0,1,-1) weight=[4,16] @fault(index)"),
+    CASE("index_past_2_32", "x=i64[1]:values(4294967297) weight=[4,16] @fault(index)"),
+    BENCHMARK("prefill_8b", "x=i32[8192]:integers(0,128255) weight=[128256,4096]"),
+};
+
 const dp_op_def dp_def_embedding = {
     OPERATOR(15, "embedding", embedding_args),
     .doc = "The rows of `weight` that x names. An index outside 0 to V − 1 is an index fault.",
-    .flags = DP_OP_MAY_FAULT,
+    .flags = DP_OP_MAY_FAULT | DP_OP_KEEPS_BITS,
     .dtype_arg = WEIGHT,
     .dtypes = dp_float_dtypes,
     .infer = embedding_infer,
     .reference = embedding_reference,
+    CASES(embedding_cases),
 };

@@ -67,13 +67,37 @@ static dp_status write_reference(const dp_call *call)
     return DP_OK;
 }
 
+static const dp_op_case write_cases[] = {
+    CASE("small",
+         "k=[5,2,16] v=[5,2,16] slots=i32[5]:distinct(0,11) k_cache=[3,2,4,16] v_cache=[3,2,4,16]"),
+    CASE("decode", "k=[1,8,128] v=[1,8,128] slots=i64[1]:values(31) k_cache=[2,8,16,128] "
+                   "v_cache=[2,8,16,128]"),
+    CASE("prefill",
+         "k=[70,3,64] v=[70,3,64] slots=i32[70]:ramp(9,1) k_cache=[6,3,16,64] v_cache=[6,3,16,64]"),
+    CASE("odd",
+         "k=[6,3,37] v=[6,3,37] slots=i64[6]:distinct(0,19) k_cache=[4,3,5,37] v_cache=[4,3,5,37]"),
+    CASE("skipped", "k=[4,2,80] v=[4,2,80] slots=i32[4]:values(-1,7,-1,0) k_cache=[2,2,4,80] "
+                    "v_cache=[2,2,4,80]"),
+    CASE("many_tokens", "k=[70000,1,1] v=[70000,1,1] slots=i32[70000]:distinct(0,70399) "
+                        "k_cache=[4400,1,16,1] v_cache=[4400,1,16,1]"),
+    CASE("no_tokens",
+         "k=[0,2,8] v=[0,2,8] slots=i32[0]:values(0) k_cache=[2,2,4,8] v_cache=[2,2,4,8]"),
+    CASE("slot_too_large", "k=[2,2,16] v=[2,2,16] slots=i32[2]:values(0,8) k_cache=[2,2,4,16] "
+                           "v_cache=[2,2,4,16] @fault(index)"),
+    CASE("slot_negative", "k=[2,2,16] v=[2,2,16] slots=i32[2]:values(-2,1) k_cache=[2,2,4,16] "
+                          "v_cache=[2,2,4,16] @fault(index)"),
+    CASE("slot_past_2_32", "k=[1,2,16] v=[1,2,16] slots=i64[1]:values(4294967297) "
+                           "k_cache=[2,2,4,16] v_cache=[2,2,4,16] @fault(index)"),
+};
+
 const dp_op_def dp_def_kv_cache_write = {
     OPERATOR(17, "kv_cache_write", write_args),
     .doc = "Stores each token's keys and values at its slot. Slot −1 is skipped, and any other "
            "outside the cache is an index fault. What a slot that is named twice holds is "
            "unspecified.",
-    .flags = DP_OP_MAY_FAULT,
+    .flags = DP_OP_MAY_FAULT | DP_OP_KEEPS_BITS,
     .dtypes = dp_float_dtypes,
     .infer = write_infer,
     .reference = write_reference,
+    CASES(write_cases),
 };

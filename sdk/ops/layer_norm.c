@@ -77,6 +77,57 @@ static dp_status layer_norm_reference(const dp_call *call)
     return DP_OK;
 }
 
+/* The variance may inherit the error of the mean, as it does in two passes or by Welford's
+ * method. The error of mean(x²) - mean(x)² grows with the square of the mean, and is too large. */
+static dp_status layer_norm_tolerance(const dp_value *args, dp_dtype dtype, const dp_tensor *bounds)
+{
+    (void)dtype;
+    const dp_tensor *x = args[X].as.tensor;
+    const int32_t axis = dp_axis_index(args[AXIS].as.integer, x);
+    const int64_t length = dp_count_axes(x, axis, x->rank);
+    for (int64_t row = 0; row < dp_count_axes(x, 0, axis); row++) {
+        const moments of_row = measure(x, row * length, length);
+        const double deviation = sqrt(of_row.variance);
+        const double spread = sqrt(of_row.variance + args[EPS].as.real);
+        const double mean_error = dp_sum_error(length) * (fabs(of_row.mean) + deviation);
+        const double variance_error =
+            2 * dp_sum_error(length) * of_row.variance + mean_error * (mean_error + deviation);
+        const double share = variance_error / (2 * spread * spread) + 8 * F32_ROUNDING;
+        for (int64_t i = 0; i < length; i++) {
+            const double centred = fabs(dp_get(x, row * length + i) - of_row.mean);
+            const double weight = fabs(dp_get_or(args[WEIGHT].as.tensor, i, 1));
+            const double bias = fabs(dp_get_or(args[BIAS].as.tensor, i, 0));
+            dp_set(&bounds[OUT], row * length + i,
+                   (mean_error + centred * share) / spread * weight + 4 * F32_ROUNDING * bias);
+        }
+        dp_set(args[MEAN].as.tensor ? &bounds[MEAN] : NULL, row, mean_error);
+        dp_set(args[VARIANCE].as.tensor ? &bounds[VARIANCE] : NULL, row, variance_error);
+    }
+    return DP_OK;
+}
+
+static const dp_op_case layer_norm_cases[] = {
+    CASE("small", "x=[5,67] weight=[67] bias=[67] mean variance"),
+    CASE("bare", "x=[3,768]"),
+    CASE("weight_only", "x=[4,1031] weight=f32[1031] variance"),
+    CASE("bias_only", "x=[2,3,64] bias=[64] eps=0.1 mean"),
+    CASE("f32_parameters", "x=[9,4096] weight=f32[4096] bias=f32[4096] mean variance"),
+    CASE("two_axes", "x=[3,5,24] weight=[5,24] bias=[5,24] axis=1 mean variance"),
+    CASE("all_axes", "x=[3,4,5] weight=[3,4,5] axis=-3 mean variance"),
+    CASE("length_1", "x=[7,1] weight=[1] bias=[1] mean variance"),
+    CASE("many_rows", "x=[70000,3]"),
+    CASE("long", "x=[2,20001] weight=[20001] bias=[20001]"),
+    CASE("longest", "x=[1,131072] mean variance"),
+    CASE("large_mean", "x=[4,1024]:normal(10000,1) mean variance @dtypes(f32)"),
+    CASE("large_mean_long", "x=[2,20000]:normal(3000,1) mean variance @dtypes(f32)"),
+    CASE("large_mean_narrow", "x=[4,1031]:normal(200,1) mean variance"),
+    CASE("large_values", "x=[3,256]:uniform(-6e4,6e4) variance"),
+    CASE("no_rows", "x=[0,8] weight=[8] mean"),
+    CASE("no_columns", "x=[3,0] mean:expect(nan) variance:expect(nan)"),
+    CASE("known", "x=[4]:ramp(40000,1) out:expect(-1.34164,-0.44721,0.44721,1.34164) @dtypes(f32)"),
+    BENCHMARK("bandwidth", "x=[16384,4096] weight=[4096] bias=[4096]"),
+};
+
 const dp_op_def dp_def_layer_norm = {
     OPERATOR(9, "layer_norm", layer_norm_args),
     .doc = "(x − mean)/√(variance + eps)·weight + bias, over `axis` and all later axes. It stays "
@@ -84,4 +135,6 @@ const dp_op_def dp_def_layer_norm = {
     .dtypes = dp_float_dtypes,
     .infer = layer_norm_infer,
     .reference = layer_norm_reference,
+    .tolerance = layer_norm_tolerance,
+    CASES(layer_norm_cases),
 };

@@ -133,6 +133,106 @@ static dp_status matmul_reference(const dp_call *call)
     return DP_OK;
 }
 
+static double length_of_row(const dp_tensor *operand, int64_t row)
+{
+    const dp_tensor line = dp_view_row(operand, row);
+    double squares = 0;
+    for (int64_t k = 0; k < line.shape[0]; k++)
+        squares += dp_get(&line, k) * dp_get(&line, k);
+    return sqrt(squares);
+}
+
+/* The lengths of a row and a column bound the magnitudes of their terms, without a second
+ * product. `bounds` holds the rows' lengths in between. */
+static dp_status matmul_tolerance(const dp_value *args, dp_dtype dtype, const dp_tensor *bounds)
+{
+    (void)dtype;
+    const product of = describe(args);
+    const dp_tensor *bound = &bounds[OUT];
+    const bool activated = args[ACTIVATION].as.integer != 0;
+    for (int64_t row = 0; row < of.batches * of.rows; row++) {
+        const double length = length_of_row(&of.a, row);
+        for (int64_t column = 0; column < of.columns; column++)
+            dp_set(bound, row * of.columns + column, length);
+    }
+    for (int64_t line = 0; line < of.batches * of.columns; line++) {
+        const int64_t column = line % of.columns;
+        const double length = length_of_row(&of.b, line);
+        const double bias = fabs(dp_get_or(args[BIAS].as.tensor, column, 0));
+        for (int64_t row = 0; row < of.rows; row++) {
+            const int64_t index = (line / of.columns * of.rows + row) * of.columns + column;
+            const double terms = dp_get(bound, index) * length + bias;
+            dp_set(bound, index,
+                   terms * dp_sum_error(of.depth) +
+                       (activated ? dp_activation_error(terms + 1) : 0));
+        }
+    }
+    return DP_OK;
+}
+
+static const dp_op_case matmul_cases[] = {
+    CASE("small", "a=[5,24] b=[24,17]:constant bias=[17]"),
+    CASE("decode", "a=[1,576] b=[192,576]:constant transpose_b=true"),
+    CASE("decode_plain", "a=[1,256] b=[256,320]:constant bias=[320]"),
+    CASE("decode_odd", "a=[1,1031] b=[67,1031]:constant bias=[67] transpose_b=true"),
+    CASE("decode_odd_plain", "a=[1,131] b=[131,259]:constant"),
+    CASE("decode_deep", "a=[1,14336] b=[9,14336]:constant transpose_b=true"),
+    CASE("rows_2", "a=[2,512] b=[100,512]:constant transpose_b=true"),
+    CASE("rows_3", "a=[3,96] b=[96,130]:constant bias=[130]"),
+    CASE("rows_4", "a=[4,264] b=[33,264]:constant bias=[33] transpose_b=true"),
+    CASE("rows_7", "a=[7,129] b=[65,129]:constant transpose_b=true"),
+    CASE("rows_8", "a=[8,4096] b=[24,4096]:constant transpose_b=true"),
+    CASE("rows_13", "a=[13,200] b=[200,72]:constant"),
+    CASE("rows_16", "a=[16,256] b=[128,256]:constant transpose_b=true"),
+    CASE("rows_17", "a=[17,128] b=[96,128]:constant bias=[96] transpose_b=true"),
+    CASE("odd", "a=[67,131] b=[131,35]:constant bias=[35]"),
+    CASE("transpose_a", "a=[45,33]:constant b=[45,50] transpose_a=true"),
+    CASE("transpose_both", "a=[64,40] b=[56,64]:constant transpose_a=true transpose_b=true"),
+    CASE("one_column", "a=[70,90] b=[90,1]:constant"),
+    CASE("depth_1", "a=[33,1] b=[1,34]:constant"),
+    CASE("depth_0", "a=[3,0] b=[0,5]:constant out:expect(0)"),
+    CASE("depth_0_bias", "a=[20,0] b=[0,5] bias=[5] activation=relu"),
+    CASE("no_rows", "a=[0,8] b=[8,5]:constant"),
+    CASE("no_columns", "a=[4,8] b=[8,0]:constant"),
+    CASE("no_batches", "a=[0,4,8] b=[8,5]"),
+    CASE("batches", "a=[3,20,32] b=[3,32,24]:constant bias=[24]"),
+    CASE("batches_of_one_row", "a=[5,1,64] b=[5,40,64] transpose_b=true"),
+    CASE("shared_b", "a=[2,3,7,48] b=[40,48]:constant transpose_b=true"),
+    CASE("shared_a", "a=[18,16] b=[4,16,9]"),
+    CASE("crossed_batches", "a=[2,1,21,6] b=[3,21,10] transpose_a=true"),
+    CASE("rank_8", "a=[2,1,2,1,2,1,3,4] b=[2,1,1,2,2,4,5]"),
+    CASE("many_rows", "a=[70000,2] b=[2,2]"),
+    CASE("tiles", "a=[288,320] b=[272,320]:constant bias=[272] transpose_b=true"),
+    CASE("tiles_gelu",
+         "a=[130,96] b=[96,256]:normal(0,0.2):constant bias=[256] activation=gelu_tanh"),
+    CASE("positive", "a=[20,2048]:uniform(0,1) b=[2048,16]:uniform(0,1):constant"),
+    CASE("relu", "a=[19,40] b=[40,48]:normal(0,0.5):constant bias=[48] activation=relu"),
+    CASE("relu_decode",
+         "a=[1,64] b=[72,64]:normal(0,0.5):constant bias=[72] transpose_b=true activation=relu"),
+    CASE("relu6", "a=[19,40] b=[40,48]:normal(0,0.5):constant bias=[48] activation=relu6"),
+    CASE("relu6_decode",
+         "a=[1,64] b=[72,64]:normal(0,0.5):constant bias=[72] transpose_b=true activation=relu6"),
+    CASE("sigmoid", "a=[19,40] b=[40,48]:normal(0,0.5):constant bias=[48] activation=sigmoid"),
+    CASE("sigmoid_decode",
+         "a=[1,64] b=[72,64]:normal(0,0.5):constant bias=[72] transpose_b=true activation=sigmoid"),
+    CASE("tanh", "a=[19,40] b=[40,48]:normal(0,0.5):constant bias=[48] activation=tanh"),
+    CASE("tanh_decode",
+         "a=[1,64] b=[72,64]:normal(0,0.5):constant bias=[72] transpose_b=true activation=tanh"),
+    CASE("silu", "a=[19,40] b=[40,48]:normal(0,0.5):constant bias=[48] activation=silu"),
+    CASE("silu_decode",
+         "a=[1,64] b=[72,64]:normal(0,0.5):constant bias=[72] transpose_b=true activation=silu"),
+    CASE("gelu", "a=[19,40] b=[40,48]:normal(0,0.5):constant bias=[48] activation=gelu"),
+    CASE("gelu_decode",
+         "a=[1,64] b=[72,64]:normal(0,0.5):constant bias=[72] transpose_b=true activation=gelu"),
+    CASE("gelu_tanh", "a=[19,40] b=[40,48]:normal(0,0.5):constant bias=[48] activation=gelu_tanh"),
+    CASE("gelu_tanh_decode", "a=[1,64] b=[72,64]:normal(0,0.5):constant bias=[72] transpose_b=true "
+                             "activation=gelu_tanh"),
+    FLAGGED_CASE(DP_CASE_EXACT, "small_integers",
+                 "a=[128,64]:integers(-8,8) b=[64,128]:integers(-8,8):constant"),
+    BENCHMARK("decode_8b", "a=[1,4096] b=[28672,4096]:constant transpose_b=true"),
+    BENCHMARK("square", "a=[4096,4096] b=[4096,4096]:constant transpose_b=true"),
+};
+
 const dp_op_def dp_def_matmul = {
     OPERATOR(14, "matmul", matmul_args),
     .doc = "activation(a·b + bias). Products are summed in f32, without TF32, and the result is "
@@ -140,4 +240,6 @@ const dp_op_def dp_def_matmul = {
     .dtypes = dp_float_dtypes,
     .infer = matmul_infer,
     .reference = matmul_reference,
+    .tolerance = matmul_tolerance,
+    CASES(matmul_cases),
 };

@@ -22,12 +22,26 @@ static dp_status copy_reference(const dp_call *call)
     return DP_OK;
 }
 
+static const dp_op_case copy_cases[] = {
+    CASE("small", "x=[5,67]:edges"),
+    CASE("scalar", "x=[]:edges"),
+    CASE("empty", "x=[3,0,2]"),
+    CASE("tiles", "x=[2,130,96]:edges"),
+    CASE("rank_8", "x=[2,3,1,2,3,2,2,3]:edges"),
+    CASE("permuted", "x=[3,33,4,16]:edges:strides(2112,16,528,1)"),
+    CASE("repeated_column", "x=[9,40]:edges:strides(1,0)"),
+    FLAGGED_CASE(DP_CASE_LARGE, "past_2_31", "x=[8,34816]:edges @rows(65536) @dtypes(u8)"),
+    BENCHMARK("bandwidth", "x=[8192,8192]"),
+};
+
 const dp_op_def dp_def_copy = {
     OPERATOR(1, "copy", copy_args),
     .doc = "The same elements, bit for bit, at the strides of `out`.",
+    .flags = DP_OP_KEEPS_BITS,
     .dtypes = dp_all_dtypes,
     .infer = copy_infer,
     .reference = copy_reference,
+    CASES(copy_cases),
 };
 
 enum { CAST_X, CAST_DTYPE, CAST_OUT };
@@ -72,6 +86,35 @@ static dp_status cast_reference(const dp_call *call)
     return DP_OK;
 }
 
+static const dp_op_case cast_cases[] = {
+    CASE("small", "x=[5,67]:normal(0,40) dtype=f32"),
+    CASE("to_bool", "x=[4,1031]:edges dtype=bool"),
+    CASE("to_u8", "x=[4,1031]:edges dtype=u8"),
+    CASE("to_i8", "x=[4,1031]:edges dtype=i8"),
+    CASE("to_i16", "x=[4,1031]:edges dtype=i16"),
+    CASE("to_i32", "x=[4,1031]:edges dtype=i32"),
+    CASE("to_i64", "x=[4,1031]:edges dtype=i64"),
+    CASE("to_f16", "x=[4,1031]:edges dtype=f16"),
+    CASE("to_bf16", "x=[4,1031]:edges dtype=bf16"),
+    CASE("to_f32", "x=[4,1031]:edges dtype=f32"),
+    CASE("to_f64", "x=[4,1031]:edges dtype=f64"),
+    CASE("to_f8e4m3", "x=[4,1031]:edges dtype=f8e4m3"),
+    CASE("to_f8e5m2", "x=[4,1031]:edges dtype=f8e5m2"),
+    CASE("scalar", "x=[] dtype=f16"),
+    CASE("empty", "x=[0,4] dtype=bf16"),
+    CASE("long_to_bf16", "x=[3,32768] dtype=bf16 @dtypes(f32,f16)"),
+    CASE("long_to_f32", "x=[3,32768] dtype=f32 @dtypes(f16,bf16)"),
+    CASE("e4m3_saturates", "x=[4]:values(464,465,1000,-1000) dtype=f8e4m3 "
+                           "out:expect(448,448,448,-448) @dtypes(f32,f16,bf16,f64,i32)"),
+    CASE("bf16_ties_to_even", "x=[2]:values(1.01171875,1.00390625) dtype=bf16 "
+                              "out:expect(1.015625,1) @dtypes(f32,f16,f64)"),
+    CASE("integers_saturate", "x=[6]:values(nan,inf,-inf,300,-2.75,2.75) dtype=i8 "
+                              "out:expect(0,127,-128,127,-2,2) @dtypes(f32,f16,bf16,f64)"),
+    CASE("rounds_once",
+         "x=[1]:values(16842753) dtype=bf16 out:expect(16908288) @dtypes(i32,i64,f64)"),
+    BENCHMARK("bandwidth", "x=[8192,8192] dtype=bf16"),
+};
+
 const dp_op_def dp_def_cast = {
     OPERATOR(2, "cast", cast_args),
     .doc = "The same values in another dtype. To a float they are rounded once, to nearest even; "
@@ -80,4 +123,5 @@ const dp_op_def dp_def_cast = {
     .dtypes = dp_all_dtypes,
     .infer = cast_infer,
     .reference = cast_reference,
+    CASES(cast_cases),
 };

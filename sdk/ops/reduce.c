@@ -59,10 +59,34 @@ static dp_status argmax_reference(const dp_call *call)
     return DP_OK;
 }
 
+static const dp_op_case argmax_cases[] = {
+    CASE("small", "x=[5,67] axis=-1"),
+    CASE("flat", "x=[3,5,41]"),
+    CASE("flat_keepdims", "x=[4,9] keepdims=true"),
+    CASE("first_axis", "x=[37,65] axis=0 keepdims=true"),
+    CASE("middle_axis", "x=[3,130,8] axis=1"),
+    CASE("scalar", "x=[] out:expect(0)"),
+    CASE("length_1", "x=[7,1] axis=1 out:expect(0)"),
+    CASE("many_rows", "x=[70000,2] axis=1"),
+    CASE("vocabulary", "x=[2,50257] axis=-1"),
+    CASE("longest_last", "x=[131072]:put(131071,131072,9) out:expect(131071)"),
+    CASE("ties", "x=[6,1031]:integers(-3,3) axis=1"),
+    CASE("far_ties", "x=[1,70001]:put(69000,69001,9):put(4100,4101,9):put(33000,33002,9) axis=1 "
+                     "out:expect(4100)"),
+    CASE("signed_zeros", "x=[3]:values(-1,-0.0,0) out:expect(1)"),
+    CASE("all_negative", "x=[3,300]:uniform(-9,-1) axis=1"),
+    CASE("all_minus_infinity", "x=[2,300]:values(-inf) axis=1 out:expect(0)"),
+    CASE("first_nan",
+         "x=[70001]:put(5,6,inf):put(4100,4102,nan):put(65000,65001,nan) out:expect(4100)"),
+    CASE("no_rows", "x=[0,8] axis=1"),
+    BENCHMARK("vocabulary_8b", "x=[1,128256] axis=-1"),
+};
+
 const dp_op_def dp_def_argmax = {
     OPERATOR(16, "argmax", argmax_args),
     .doc = "The index of the first NaN, or else of the first of the largest values.",
     .dtypes = dp_float_dtypes,
     .infer = argmax_infer,
     .reference = argmax_reference,
+    CASES(argmax_cases),
 };

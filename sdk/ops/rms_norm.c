@@ -42,6 +42,14 @@ static dp_status normalise(norm of)
     return DP_OK;
 }
 
+static dp_status bound_norm(const dp_tensor *out, const dp_tensor *bound)
+{
+    const double share = dp_sum_error(dp_last_length(out)) + 8 * F32_ROUNDING;
+    for (int64_t i = 0; i < dp_tensor_count(out); i++)
+        dp_allow_share(bound, out, i, share);
+    return DP_OK;
+}
+
 enum { PLAIN_X, PLAIN_WEIGHT, PLAIN_EPS, PLAIN_OUT };
 
 static const dp_arg_def plain_args[] = {
@@ -71,12 +79,40 @@ static dp_status plain_reference(const dp_call *call)
     return normalise(plain_norm(call->args));
 }
 
+static dp_status plain_tolerance(const dp_value *args, dp_dtype dtype, const dp_tensor *bounds)
+{
+    (void)dtype;
+    return bound_norm(args[PLAIN_OUT].as.tensor, &bounds[PLAIN_OUT]);
+}
+
+static const dp_op_case plain_cases[] = {
+    CASE("small", "x=[5,67] weight=[67]"),
+    CASE("bare", "x=[2,3,576]"),
+    CASE("decode", "x=[1,4096] weight=[4096] eps=1e-5"),
+    CASE("rows", "x=[9,8192] weight=[8192]"),
+    CASE("length_1", "x=[7,1] weight=[1]"),
+    CASE("many_rows", "x=[70000,2]"),
+    CASE("long", "x=[2,20001] weight=[20001]"),
+    CASE("longest", "x=[1,131072]"),
+    CASE("small_values", "x=[3,128]:normal(0,1e-3)"),
+    CASE("large_values", "x=[3,256]:uniform(-6e4,6e4)"),
+    CASE("zeros", "x=[2,16]:values(0) out:expect(0)"),
+    CASE("no_rows", "x=[0,8] weight=[8]"),
+    CASE("no_columns", "x=[3,0]"),
+    CASE("known_columns",
+         "x=[2,2]:values(3,4,6,8):strides(3,1) out:expect(0.8485,1.1314):within(5e-5)"),
+    CASE("known_odd_offset", "x=[3584]:values(1):offset(1) out:expect(1)"),
+    BENCHMARK("bandwidth", "x=[16384,4096] weight=[4096]"),
+};
+
 const dp_op_def dp_def_rms_norm = {
     OPERATOR(10, "rms_norm", plain_args),
     .doc = "x/√(mean(x²) + eps)·weight, over the last axis.",
     .dtypes = dp_float_dtypes,
     .infer = plain_infer,
     .reference = plain_reference,
+    .tolerance = plain_tolerance,
+    CASES(plain_cases),
 };
 
 enum { X, RESIDUAL, WEIGHT, EPS, OUT, SUM };
@@ -126,6 +162,25 @@ static dp_status added_compose(const dp_call *call)
     return steps.status;
 }
 
+static dp_status added_tolerance(const dp_value *args, dp_dtype dtype, const dp_tensor *bounds)
+{
+    (void)dtype;
+    return bound_norm(args[OUT].as.tensor, &bounds[OUT]);
+}
+
+static const dp_op_case added_cases[] = {
+    CASE("small", "x=[5,67] residual=[5,67] weight=[67]"),
+    CASE("bare", "x=[2,3,576] residual=[2,3,576] eps=0.1"),
+    CASE("decode", "x=[1,4096] residual=[1,4096]:normal(0,30) weight=[4096] eps=1e-5"),
+    CASE("rows", "x=[5,8192] residual=[5,8192] weight=[8192]"),
+    CASE("length_1", "x=[7,1] residual=[7,1]"),
+    CASE("many_rows", "x=[1031,24] residual=[1031,24]"),
+    CASE("long", "x=[2,20001] residual=[2,20001] weight=[20001]"),
+    CASE("longest", "x=[1,131072] residual=[1,131072]"),
+    CASE("no_rows", "x=[0,8] residual=[0,8] weight=[8]"),
+    BENCHMARK("bandwidth", "x=[16384,4096] residual=[16384,4096] weight=[4096]"),
+};
+
 const dp_op_def dp_def_add_rms_norm = {
     OPERATOR(11, "add_rms_norm", added_args),
     .doc = "sum = x + residual, and out is `rms_norm` of that sum before it is rounded.",
@@ -133,4 +188,6 @@ const dp_op_def dp_def_add_rms_norm = {
     .infer = added_infer,
     .reference = added_reference,
     .compose = added_compose,
+    .tolerance = added_tolerance,
+    CASES(added_cases),
 };

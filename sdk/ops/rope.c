@@ -79,6 +79,45 @@ static dp_status rope_reference(const dp_call *call)
     return DP_OK;
 }
 
+static dp_status rope_tolerance(const dp_value *args, dp_dtype dtype, const dp_tensor *bounds)
+{
+    (void)dtype;
+    rotation turn;
+    for (int64_t pair = 0;
+         pair < dp_tensor_count(&bounds[OUT]) / 2 && find_rotation(args, pair, &turn); pair++) {
+        dp_set(&bounds[OUT], turn.first,
+               4 * F32_ROUNDING * (fabs(turn.a * turn.cosine) + fabs(turn.b * turn.sine)));
+        dp_set(&bounds[OUT], turn.second,
+               4 * F32_ROUNDING * (fabs(turn.b * turn.cosine) + fabs(turn.a * turn.sine)));
+    }
+    return DP_OK;
+}
+
+static const dp_op_case rope_cases[] = {
+    CASE("small", "x=[5,3,16] positions=i32[5]:integers(0,8) cos=f32[9,8] sin=f32[9,8]"),
+    CASE("interleaved",
+         "x=[5,3,64] positions=i64[5]:integers(0,8) cos=f32[9,32] sin=f32[9,32] style=interleaved"),
+    CASE("decode", "x=[1,32,128] positions=i32[1]:integers(0,39) cos=f32[40,64] sin=f32[40,64]"),
+    CASE("prefill", "x=[130,9,64] positions=i64[130]:integers(0,199) cos=[200,32] sin=[200,32]"),
+    CASE("odd_pairs", "x=[4,2,70] positions=i32[4]:integers(0,5) cos=[6,35] sin=[6,35]"),
+    CASE("odd_pairs_interleaved",
+         "x=[4,2,70] positions=i32[4]:integers(0,5) cos=[6,35] sin=[6,35] style=interleaved"),
+    CASE("head_80", "x=[3,4,80] positions=i32[3]:integers(0,5) cos=f32[6,40] sin=f32[6,40]"),
+    CASE("many_tokens",
+         "x=[70000,1,2] positions=i32[70000]:integers(0,49) cos=f32[50,1] sin=f32[50,1]"),
+    CASE("no_tokens", "x=[0,2,8] positions=i32[0]:integers(0,3) cos=f32[4,4] sin=f32[4,4]"),
+    CASE("position_too_large",
+         "x=[3,2,16] positions=i32[3]:values(0,4,3) cos=f32[4,8] sin=f32[4,8] @fault(index)"),
+    CASE("position_negative",
+         "x=[3,2,16] positions=i32[3]:values(0,1,-1) cos=f32[4,8] sin=f32[4,8] @fault(index)"),
+    CASE(
+        "position_past_2_32",
+        "x=[2,2,16] positions=i64[2]:values(0,4294967297) cos=f32[4,8] sin=f32[4,8] @fault(index)"),
+    BENCHMARK(
+        "prefill_8b",
+        "x=[8192,32,128] positions=i32[8192]:integers(0,8191) cos=f32[8192,64] sin=f32[8192,64]"),
+};
+
 const dp_op_def dp_def_rope = {
     OPERATOR(13, "rope", rope_args),
     .doc = "Turns each pair (a, b) of every head into (a·cos − b·sin, b·cos + a·sin). A position "
@@ -87,4 +126,6 @@ const dp_op_def dp_def_rope = {
     .dtypes = dp_float_dtypes,
     .infer = rope_infer,
     .reference = rope_reference,
+    .tolerance = rope_tolerance,
+    CASES(rope_cases),
 };

@@ -128,6 +128,59 @@ static dp_status pack_reference(const dp_call *call)
 
 static const dp_dtype token_dtypes[] = {DP_I64, 0};
 
+static const dp_op_case pack_cases[] = {
+    CASE(
+        "small",
+        "input_ids=[4,9]:integers(0,1e12) seq_lens=i32[4]:values(2,7,0,3) "
+        "draft_tokens=[4,3]:integers(0,1e12) seq_lens_encoder=i32[4]:values(0,7,0,0) token_num=12"),
+    CASE("known",
+         "input_ids=[2,4]:values(100,101,102,103,200,201,202,203) seq_lens=i32[2]:values(3,2) "
+         "draft_tokens=[2,4]:values(10,11,12,13,20,21,22,23) seq_lens_encoder=i32[2]:values(0,5) "
+         "token_num=5 ids_remove_padding:expect(10,11,12,200,201) "
+         "batch_id_per_token:expect(0,0,0,1,1) cu_seqlens_q:expect(0,3,5) "
+         "cu_seqlens_k:expect(0,3,5) batch_id_per_token_output:expect(0,0,0,1,-1) "
+         "real_output_token_num:expect(4)"),
+    CASE("known_sums",
+         "input_ids=[6,16]:integers(0,1e12) seq_lens=i32[6]:values(0,1,5,4,1,8) "
+         "draft_tokens=[6,8]:integers(0,1e12) seq_lens_encoder=i32[6]:values(0,0,3,0,2,0) "
+         "token_num=19 cu_seq_lens_q_output:expect(0,0,1,2,6,7,15)"),
+    CASE("known_all_empty",
+         "input_ids=[6,16]:integers(0,1e12) seq_lens=i32[6]:values(0) "
+         "draft_tokens=[6,8]:integers(0,1e12) seq_lens_encoder=i32[6]:values(0,0,3,0,2,0) "
+         "token_num=0 cu_seqlens_q:expect(0) cu_seqlens_k:expect(0) cu_seq_lens_q_output:expect(0) "
+         "real_output_token_num:expect(0)"),
+    CASE("no_drafts",
+         "input_ids=[3,6]:integers(0,1e12) seq_lens=i32[3]:values(6,1,4) "
+         "draft_tokens=[3,0]:integers(0,1e12) seq_lens_encoder=i32[3]:values(0,0,4) token_num=11"),
+    CASE("negative_encoder_length",
+         "input_ids=[2,2]:integers(0,1e12) seq_lens=i32[2]:values(4,3) "
+         "draft_tokens=[2,4]:integers(0,1e12) seq_lens_encoder=i32[2]:values(-1,0) token_num=7"),
+    CASE("long_prompt", "input_ids=[2,5000]:integers(0,1e12) seq_lens=i32[2]:values(4999,2) "
+                        "draft_tokens=[2,2]:integers(0,1e12) "
+                        "seq_lens_encoder=i32[2]:values(4999,0) token_num=5001"),
+    CASE("many_rows", "input_ids=[2500,6]:integers(0,1e12) seq_lens=i32[2500]:values(3,0,6,1,4) "
+                      "draft_tokens=[2500,4]:integers(0,1e12) "
+                      "seq_lens_encoder=i32[2500]:values(0,0,6,0,0) token_num=7000"),
+    CASE("no_rows",
+         "input_ids=[0,4]:integers(0,1e12) seq_lens=i32[0]:values(0) "
+         "draft_tokens=[0,2]:integers(0,1e12) seq_lens_encoder=i32[0]:values(0) token_num=0"),
+    CASE("token_num_too_small", "input_ids=[2,400]:integers(0,1e12) seq_lens=i32[2]:values(3,400) "
+                                "draft_tokens=[2,4]:integers(0,1e12) "
+                                "seq_lens_encoder=i32[2]:values(0,400) token_num=4 @fault(length)"),
+    CASE("token_num_too_large", "input_ids=[2,4]:integers(0,1e12) seq_lens=i32[2]:values(3,2) "
+                                "draft_tokens=[2,4]:integers(0,1e12) "
+                                "seq_lens_encoder=i32[2]:values(0,5) token_num=6 @fault(length)"),
+    CASE("longer_than_drafts", "input_ids=[2,8]:integers(0,1e12) seq_lens=i32[2]:values(3,2) "
+                               "draft_tokens=[2,2]:integers(0,1e12) "
+                               "seq_lens_encoder=i32[2]:values(0,5) token_num=5 @fault(length)"),
+    CASE("longer_than_inputs", "input_ids=[2,4]:integers(0,1e12) seq_lens=i32[2]:values(3,5) "
+                               "draft_tokens=[2,8]:integers(0,1e12) "
+                               "seq_lens_encoder=i32[2]:values(0,5) token_num=8 @fault(length)"),
+    CASE("negative_length", "input_ids=[2,4]:integers(0,1e12) seq_lens=i32[2]:values(-1,4) "
+                            "draft_tokens=[2,4]:integers(0,1e12) "
+                            "seq_lens_encoder=i32[2]:values(0,5) token_num=3 @fault(length)"),
+};
+
 const dp_op_def dp_def_speculate_pre_process = {
     OPERATOR(19, "speculate_pre_process", pack_args),
     .doc =
@@ -140,4 +193,5 @@ const dp_op_def dp_def_speculate_pre_process = {
     .dtypes = token_dtypes,
     .infer = pack_infer,
     .reference = pack_reference,
+    CASES(pack_cases),
 };

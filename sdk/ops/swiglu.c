@@ -66,10 +66,38 @@ static dp_status swiglu_reference(const dp_call *call)
     return DP_OK;
 }
 
+static dp_status swiglu_tolerance(const dp_value *args, dp_dtype dtype, const dp_tensor *bounds)
+{
+    (void)dtype;
+    const dp_tensor *out = args[OUT].as.tensor;
+    for (int64_t i = 0; i < dp_tensor_count(out); i++)
+        dp_allow_share(&bounds[OUT], out, i, dp_exp_error(swiglu_gate(args, i)));
+    return DP_OK;
+}
+
+static const dp_op_case swiglu_cases[] = {
+    CASE("small", "x=[5,134]:normal(0,2)"),
+    CASE("bias", "x=[2,3,256] bias=[256]"),
+    CASE("odd_bias", "x=[3,70] bias=[70]"),
+    CASE("split", "x=[5,67] y=[5,67]"),
+    CASE("split_bias", "x=[4,512] y=[4,512] bias=[512]"),
+    CASE("one_pair", "x=[2]"),
+    CASE("decode", "x=[1,28672]"),
+    CASE("many_rows", "x=[1031,48]"),
+    CASE("far_gates", "x=[8]:values(-200,-60,100,200,1,2,3,-1)"),
+    CASE("no_rows", "x=[0,8]"),
+    CASE("no_columns", "x=[3,0]"),
+    BENCHMARK("bandwidth", "x=[4096,28672]"),
+};
+
 const dp_op_def dp_def_swiglu = {
-    OPERATOR(5, "swiglu", swiglu_args), .doc = "g·σ(g)·v, where σ is the sigmoid.",
-    .dtypes = dp_float_dtypes,          .infer = swiglu_infer,
+    OPERATOR(5, "swiglu", swiglu_args),
+    .doc = "g·σ(g)·v, where σ is the sigmoid.",
+    .dtypes = dp_float_dtypes,
+    .infer = swiglu_infer,
     .reference = swiglu_reference,
+    .tolerance = swiglu_tolerance,
+    CASES(swiglu_cases),
 };
 
 enum { SCALED_X, SCALED_SCALE, SCALED_OUT };
@@ -100,10 +128,38 @@ static dp_status scaled_reference(const dp_call *call)
     return DP_OK;
 }
 
+static dp_status scaled_tolerance(const dp_value *args, dp_dtype dtype, const dp_tensor *bounds)
+{
+    (void)dtype;
+    const dp_tensor *out = args[SCALED_OUT].as.tensor;
+    for (int64_t i = 0; i < dp_tensor_count(out); i++) {
+        const double gate =
+            dp_get(args[SCALED_X].as.tensor, dp_swiglu_gate_index(i, out->shape[1]));
+        dp_allow_share(&bounds[SCALED_OUT], out, i, dp_exp_error(gate));
+    }
+    return DP_OK;
+}
+
+static const dp_op_case scaled_cases[] = {
+    CASE("small", "x=[5,134]:normal(0,2) scale=f32[5]"),
+    CASE("own_dtype_column", "x=[6,512] scale=[6,1]"),
+    CASE("long", "x=[2,34816] scale=f32[2,1]"),
+    CASE("many_rows", "x=[70000,2] scale=[70000]"),
+    CASE("no_rows", "x=[0,8] scale=f32[0]"),
+    CASE("no_columns", "x=[3,0] scale=f32[3]"),
+    CASE("known", "x=[1,2]:values(1,2) scale=f32[1]:values(0.5) out:expect(0.731059):within(1e-6)"),
+    FLAGGED_CASE(DP_CASE_LARGE, "past_2_31",
+                 "x=[8,34816]:put(243712,261120,1):put(261120,278528,2) scale=f32[8]:put(7,8,1) "
+                 "out:expect(1.462117):from(121856) @rows(65536) @dtypes(bf16)"),
+    BENCHMARK("bandwidth", "x=[4096,28672] scale=f32[4096]"),
+};
+
 const dp_op_def dp_def_fused_swiglu_scale = {
     OPERATOR(7, "fused_swiglu_scale", scaled_args),
     .doc = "g·σ(g)·v, times the row's scale.",
     .dtypes = dp_float_dtypes,
     .infer = scaled_infer,
     .reference = scaled_reference,
+    .tolerance = scaled_tolerance,
+    CASES(scaled_cases),
 };

@@ -33,6 +33,27 @@ static dp_status gelu_reference(const dp_call *call)
                  call->args[GELU_APPROXIMATE].as.integer ? dp_gelu_tanh : dp_gelu);
 }
 
+static dp_status gelu_tolerance(const dp_value *args, dp_dtype dtype, const dp_tensor *bounds)
+{
+    (void)dtype;
+    const dp_tensor *x = args[GELU_X].as.tensor;
+    for (int64_t i = 0; i < dp_tensor_count(x); i++)
+        dp_set(&bounds[GELU_OUT], i, dp_activation_error(dp_get(x, i)));
+    return DP_OK;
+}
+
+static const dp_op_case gelu_cases[] = {
+    CASE("small", "x=[5,67]:normal(0,2)"),
+    CASE("tanh", "x=[5,67]:normal(0,2) approximate=tanh"),
+    CASE("long", "x=[3,32768]:uniform(-12,12)"),
+    CASE("long_tanh", "x=[3,32768]:uniform(-12,12) approximate=tanh"),
+    CASE("far", "x=[8]:values(0,1e-3,-1e-3,40,-40,6e4,-6e4,100)"),
+    CASE("far_tanh", "x=[8]:values(0,1e-3,-1e-3,40,-40,6e4,-6e4,100) approximate=tanh"),
+    CASE("scalar", "x=[]"),
+    CASE("empty", "x=[2,0]"),
+    BENCHMARK("bandwidth", "x=[8192,8192] approximate=tanh"),
+};
+
 const dp_op_def dp_def_gelu = {
     OPERATOR(4, "gelu", gelu_args),
     .doc = "x·Φ(x), where Φ is the normal distribution function. With `tanh`, Φ(x) is "
@@ -40,4 +61,6 @@ const dp_op_def dp_def_gelu = {
     .dtypes = dp_float_dtypes,
     .infer = gelu_infer,
     .reference = gelu_reference,
+    .tolerance = gelu_tolerance,
+    CASES(gelu_cases),
 };

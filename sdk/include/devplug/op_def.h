@@ -31,16 +31,47 @@ typedef struct dp_arg_def {
     const char *choice_set;     /* what their constants are called: "rope" gives DP_ROPE_HALF */
 } dp_arg_def;
 
-/* A call to test or time, written as text so that tools can build it on any device. */
+enum {
+    DP_CASE_LARGE = 1 << 0,     /* needs gigabytes: run only on request */
+    DP_CASE_BENCHMARK = 1 << 1, /* for timing, not for comparing */
+    DP_CASE_EXACT = 1 << 2      /* no step may round but the last: the tolerance is 0 */
+};
+
+/* A call to test or time, written as text so that tools can build it on any device. The text is a
+ * list of items, separated by spaces and with none inside:
+ *
+ *     x=[5,1031]:normal(100,1) weight=f32[1031] eps=1e-5 mean
+ *
+ * An attribute is a number, true or false, a choice, a dtype or a list such as 2,2. An input is a
+ * shape, after its dtype if that is not the call's. Outputs are inferred: name one to ask for it if
+ * it is optional, or to modify it. Indices count a tensor's elements in row-major order.
+ *
+ *   :normal(mean,spread)  :uniform(low,high)   the default is normal(0,1)
+ *   :integers(low,high)  :distinct(low,high)   both ends included
+ *   :values(a,b,...)  :ramp(first,step)        values repeat until the tensor is full
+ *   :edges                                     random bits, limits, and ties of narrower floats
+ *   :put(begin,end,value)                      then overwrites those elements; up to four times
+ *   :strides(a,b,...)  :offset(elements)       a layout that every variant of the case keeps
+ *   :constant                                  is also tried after dp_tensor_pack
+ *   :fixed                                     no variant puts in NaN or infinity, or broadcasts it
+ *   :no_infinity                               no variant puts in infinity
+ *   :expect(a,b,...)  :from(index)             an output's known values, repeating to its end
+ *   :within(error)                             how near to them before rounding; by default 1e-5
+ *
+ *   @dtypes(f32,bf16)   only these dtypes of the call
+ *   @fault(index)       or length: the call reports that fault
+ *   @rows(count)        stretches every tensor whose first axis is as long as the first argument's
+ *                       to that many rows: its last row stays last, and the others repeat */
 typedef struct dp_op_case {
     uint32_t size;
-    uint32_t flags;
+    uint32_t flags; /* DP_CASE_* */
     const char *name;
     const char *text;
 } dp_op_case;
 
 enum {
-    DP_OP_MAY_FAULT = 1 << 0 /* its kernels may report bad data through the stream's status word */
+    DP_OP_MAY_FAULT = 1 << 0, /* its kernels may report bad data through the stream's status word */
+    DP_OP_KEEPS_BITS = 1 << 1 /* it only moves elements, so even a NaN keeps its bits */
 };
 
 /* Arrays of `args` and `cases` are walked by the `size` of their first element. */
@@ -70,6 +101,13 @@ typedef struct dp_op_def {
     /* Optional. Computes the result with dp_call_op and dp_call_scratch alone. The core also runs
      * it dry, with made-up addresses, to learn its route. DP_ERROR_UNSUPPORTED declines. */
     dp_status (*compose)(const struct dp_call *call);
+
+    /* Optional; without it a kernel must give the reference's bits, except for which NaN. Says how
+     * far a kernel's result for a call in `dtype` may be from the reference's before its one
+     * rounding. `args` is a call that the reference has run without a fault, on host memory, with
+     * f16 and bf16 widened to f32. For each tensor i that it wrote, bounds[i] is an f32 tensor of
+     * that shape, holding 0, to fill in. A bound that is not finite counts as 0. */
+    dp_status (*tolerance)(const dp_value *args, dp_dtype dtype, const dp_tensor *bounds);
 } dp_op_def;
 
 #ifdef __cplusplus
