@@ -1,0 +1,189 @@
+#include "command.h"
+
+#include "output.h"
+#include "text.h"
+
+#include <getopt.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Codes for getopt_long, beyond those of letters. */
+enum { OPERAND = 1, FIRST_LONG_CODE = 256 };
+enum { COMMON_JSON, COMMON_HELP, COMMON_COUNT };
+enum { MAX_OPTIONS = COMMAND_MAX_OPTIONS + COMMON_COUNT };
+
+static const command_option common_options[COMMON_COUNT] = {
+    [COMMON_JSON] = {.name = "json", .help = "print JSON, for programs"},
+    [COMMON_HELP] = {.name = "help", .letter = 'h', .help = "print this help"},
+};
+
+/* The command's own options, then the common ones. An unused place has no name. */
+static const command_option *option_at(const command *self, int index)
+{
+    return index < COMMAND_MAX_OPTIONS ? &self->options[index]
+                                       : &common_options[index - COMMAND_MAX_OPTIONS];
+}
+
+const char *option_value(const invocation *call, int index)
+{
+    return call->options[index].count ? call->options[index].items[0] : NULL;
+}
+
+int usage_error(const command *self, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    report_list(format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "Try 'devctl%s%s --help'.\n", self ? " " : "", self ? self->name : "");
+    return EXIT_USAGE;
+}
+
+static void print_synopsis(const command *self)
+{
+    print("usage: devctl %s", self->name);
+    if (self->operand)
+        print(" %s", self->operand);
+    for (int index = 0; index < COMMAND_MAX_OPTIONS && self->options[index].name; index++) {
+        const command_option *option = &self->options[index];
+        print(" %s", option->required ? "" : "[");
+        if (option->letter)
+            print("-%c", option->letter);
+        else
+            print("--%s", option->name);
+        if (option->value)
+            print(" %s", option->value);
+        print("%s%s", option->required ? "" : "]", option->repeats ? "..." : "");
+    }
+    print(" [--json]\n");
+}
+
+void command_print_help(const command *self)
+{
+    print_synopsis(self);
+    print("\n%s\n\noptions:\n", self->description);
+    for (int index = 0; index < MAX_OPTIONS; index++) {
+        const command_option *option = option_at(self, index);
+        if (!option->name)
+            continue;
+        const char letter[] = {'-', option->letter, ',', '\0'};
+        char *name = text_format("--%s %s", option->name, option->value ? option->value : "");
+        print("  %3s %-22s %s\n", option->letter ? letter : "", name, option->help);
+        free(name);
+    }
+}
+
+typedef struct getopt_tables {
+    char letters[2 * MAX_OPTIONS + 3];
+    struct option names[MAX_OPTIONS + 1];
+} getopt_tables;
+
+static getopt_tables make_getopt_tables(const command *self)
+{
+    /* '-' hands over operands in place, and ':' tells a missing value from an unknown option. */
+    getopt_tables tables = {.letters = "-:"};
+    char *letter = tables.letters + 2;
+    struct option *name = tables.names;
+    for (int index = 0; index < MAX_OPTIONS; index++) {
+        const command_option *option = option_at(self, index);
+        if (!option->name)
+            continue;
+        *name++ = (struct option){option->name, option->value ? required_argument : no_argument,
+                                  NULL, FIRST_LONG_CODE + index};
+        if (option->letter)
+            *letter++ = option->letter;
+        if (option->letter && option->value)
+            *letter++ = ':';
+    }
+    return tables;
+}
+
+static int option_index(const command *self, int code)
+{
+    for (int index = 0; index < MAX_OPTIONS; index++)
+        if (option_at(self, index)->letter == code)
+            return index;
+    return code - FIRST_LONG_CODE;
+}
+
+static int take_operand(invocation *call, const char *operand)
+{
+    if (!call->command->operand || call->operand)
+        return usage_error(call->command, "unexpected argument '%s'", operand);
+    call->operand = operand;
+    return EXIT_DONE;
+}
+
+static int take_option(invocation *call, int index, const char *value)
+{
+    const command_option *option = &call->command->options[index];
+    option_values *values = &call->options[index];
+    if (values->count && option->value && !option->repeats)
+        return usage_error(call->command, "--%s is given twice", option->name);
+    values->items = checked(realloc(values->items, (values->count + 1) * sizeof *values->items));
+    values->items[values->count++] = option->value ? value : "";
+    return EXIT_DONE;
+}
+
+static int refuse_option(const command *self, int code, const char *word)
+{
+    if (code == ':')
+        return usage_error(self, "%s needs a value", word);
+    if (optopt >= FIRST_LONG_CODE)
+        return usage_error(self, "--%s takes no value",
+                           option_at(self, optopt - FIRST_LONG_CODE)->name);
+    if (optopt)
+        return usage_error(self, "unknown option '-%c'", optopt);
+    return usage_error(self, "unknown option '%s'", word);
+}
+
+static int parse(invocation *call, int argc, char **argv, bool *out_help)
+{
+    const command *self = call->command;
+    const getopt_tables tables = make_getopt_tables(self);
+    int status = EXIT_DONE;
+    int code;
+    while (!status && (code = getopt_long(argc, argv, tables.letters, tables.names, NULL)) != -1) {
+        const int index = option_index(self, code);
+        if (code == OPERAND)
+            status = take_operand(call, optarg);
+        else if (index < 0)
+            status = refuse_option(self, code, argv[optind - 1]);
+        else if (index == COMMAND_MAX_OPTIONS + COMMON_JSON)
+            call->json = true;
+        else if (index == COMMAND_MAX_OPTIONS + COMMON_HELP)
+            *out_help = true;
+        else
+            status = take_option(call, index, optarg);
+    }
+    while (!status && optind < argc)
+        status = take_operand(call, argv[optind++]);
+    return status;
+}
+
+static int check_complete(const invocation *call)
+{
+    const command *self = call->command;
+    if (self->operand && !call->operand)
+        return usage_error(self, "%s is missing", self->operand);
+    for (int index = 0; index < COMMAND_MAX_OPTIONS; index++) {
+        const command_option *option = &self->options[index];
+        if (option->required && !call->options[index].count)
+            return usage_error(self, "--%s %s is missing", option->name, option->value);
+    }
+    return EXIT_DONE;
+}
+
+int command_execute(const command *self, int argc, char **argv)
+{
+    invocation call = {.command = self};
+    bool help = false;
+    int status = parse(&call, argc, argv, &help);
+    if (!status && help)
+        command_print_help(self);
+    else if (!status && (status = check_complete(&call)) == EXIT_DONE)
+        status = self->run(&call);
+    for (int index = 0; index < COMMAND_MAX_OPTIONS; index++)
+        free(call.options[index].items);
+    return status;
+}

@@ -1,0 +1,60 @@
+/* A command of devctl. Its parser and its help both come from this description. */
+#ifndef DEVCTL_COMMAND_H
+#define DEVCTL_COMMAND_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
+enum { COMMAND_MAX_OPTIONS = 8 };
+
+typedef struct command_option {
+    const char *name;
+    char letter;       /* 0 if it has no short form */
+    const char *value; /* what the help calls its value; NULL for a switch */
+    const char *help;
+    bool required;
+    bool repeats;
+} command_option;
+
+/* The values that an option was given, in order. A switch has the value "". */
+typedef struct option_values {
+    const char **items;
+    size_t count;
+} option_values;
+
+typedef struct invocation {
+    const struct command *command;
+    const char *operand;
+    bool json;
+    option_values options[COMMAND_MAX_OPTIONS]; /* in the order of command.options */
+} invocation;
+
+typedef struct command {
+    const char *name;
+    const char *operand; /* what the help calls it; NULL if the command takes none */
+    const char *summary;
+    const char *description;
+    /* --json and --help are added to these. */
+    command_option options[COMMAND_MAX_OPTIONS];
+    /* Returns an EXIT_* status, having reported any failure. */
+    int (*run)(const invocation *call);
+} command;
+
+extern const command list_command;
+extern const command info_command;
+extern const command ops_command;
+extern const command run_command;
+
+/* Parses and runs. argv[0] is the command's name. */
+int command_execute(const command *self, int argc, char **argv);
+
+void command_print_help(const command *self);
+
+/* NULL if the option was not given. */
+const char *option_value(const invocation *call, int index);
+
+/* Reports the mistake and where to find help, and returns EXIT_USAGE. `self` may be NULL. */
+int usage_error(const command *self, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+#endif
