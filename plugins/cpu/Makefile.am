@@ -1,6 +1,44 @@
 ACLOCAL_AMFLAGS = -I m4
+AM_CPPFLAGS = -I$(srcdir) $(DEVPLUG_CFLAGS)
+AM_CFLAGS = $(DP_CFLAGS)
 
 plugin_DATA = cpu.json
+plugin_LTLIBRARIES = libdevplug-cpu.la
+
+libdevplug_cpu_la_LDFLAGS = -module -avoid-version -shared -Wl,-z,defs
+libdevplug_cpu_la_LIBADD = $(noinst_LTLIBRARIES)
+libdevplug_cpu_la_SOURCES = \
+	blocks.c blocks.h device.c device.h isa.c machine.h move.c move.h pool.c pool.h \
+	resources.c rows.c rows.h views.c views.h \
+	kernels/index.c kernels/kernels.h kernels/speculate.c \
+	matmul/plan.c matmul/plan.h
+
+# Compiled once for each instruction set.
+vector_sources = \
+	attention/attend.c attention/attend.h \
+	kernels/attention.c kernels/cast.c kernels/elementwise.c kernels/matmul.c kernels/norm.c \
+	kernels/reduce.c kernels/rope.c kernels/swiglu.c kernels/table.c \
+	matmul/block.c matmul/block.h matmul/panels.c matmul/panels.h \
+	matmul/product.c matmul/product.h matmul/thin.c matmul/thin.h \
+	vector/access.c vector/access.h vector/avx2.h vector/avx512.h vector/emulated.h \
+	vector/functions.h vector/generic.h vector/map.h vector/vector.h
+
+noinst_LTLIBRARIES = libgeneric.la
+libgeneric_la_SOURCES = $(vector_sources)
+
+if X86_64
+noinst_LTLIBRARIES += libavx2.la libavx512.la libbf16.la
+avx2_flags = -mavx2 -mfma -mf16c
+avx512_flags = $(avx2_flags) -mavx512f -mavx512bw -mavx512dq -mavx512vl -DCPU_BUILD_AVX512
+
+libavx2_la_SOURCES = $(vector_sources)
+libavx2_la_CFLAGS = $(AM_CFLAGS) $(avx2_flags) -DCPU_BUILD_AVX2
+libavx512_la_SOURCES = $(vector_sources)
+libavx512_la_CFLAGS = $(AM_CFLAGS) $(avx512_flags)
+libbf16_la_SOURCES = matmul/amx.c matmul/product.c
+libbf16_la_CFLAGS = $(AM_CFLAGS) $(avx512_flags) -mavx512bf16 -mamx-tile -mamx-bf16 \
+	-DCPU_BUILD_PAIRS
+endif
 
 # The manifest also goes beside the uninstalled library, so that it works from the build tree.
 all-local: .libs/cpu.json

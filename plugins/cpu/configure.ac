@@ -6,14 +6,20 @@ AC_CONFIG_MACRO_DIRS([m4])
 AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
+AC_CANONICAL_HOST
 AC_PROG_CC
 AM_PROG_AR
 LT_INIT([disable-static])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make compiler warnings errors])])
 DP_CFLAGS="-std=c11 -D_GNU_SOURCE -pthread -fvisibility=hidden -Wall -Wextra -Wshadow"
+DP_CFLAGS="$DP_CFLAGS -Wmissing-prototypes -fno-math-errno"
 AS_IF([test "x$enable_werror" = xyes], [DP_CFLAGS="$DP_CFLAGS -Werror"])
 AC_SUBST([DP_CFLAGS])
+
+AM_CONDITIONAL([X86_64], [test "x$host_cpu" = xx86_64])
+AC_SEARCH_LIBS([sqrt], [m])
+AC_SEARCH_LIBS([dlopen], [dl])
 
 PKG_CHECK_MODULES([DEVPLUG], [devplug >= 1.0])
 AC_SUBST([plugindir], ['${libdir}/devplug'])

@@ -1,0 +1,119 @@
+/* The plugin's entry point. Work is done when its call returns, so the core emulates streams and
+ * events. */
+#include "device.h"
+#include "blocks.h"
+#include "kernels/kernels.h"
+#include "pool.h"
+
+#include <stdlib.h>
+
+const dp_dtype cpu_float_dtypes[] = {DP_F32, DP_F16, DP_BF16, 0};
+const dp_dtype cpu_all_dtypes[] = {DP_BOOL, DP_U8,  DP_I8,  DP_I16,    DP_I32,    DP_I64, DP_F16,
+                                   DP_BF16, DP_F32, DP_F64, DP_F8E4M3, DP_F8E5M2, 0};
+
+static dp_status count_devices(int32_t *out_count)
+{
+    *out_count = 1;
+    return DP_OK;
+}
+
+/* Fills in the device's products, and returns its kernels. */
+static const dp_kernel *const *choose_code(cpu_device *device)
+{
+#ifdef __x86_64__
+    if (device->isa >= CPU_ISA_AMX)
+        device->multiply_tiles = cpu_multiply_tiles;
+    if (device->isa >= CPU_ISA_AVX512 && cpu_has_avx512_bf16())
+        device->multiply_pairs = cpu_multiply_pairs;
+    if (device->isa >= CPU_ISA_AVX512)
+        return cpu_families_avx512;
+    if (device->isa >= CPU_ISA_AVX2)
+        return cpu_families_avx2;
+#else
+    (void)device;
+#endif
+    return cpu_families_generic;
+}
+
+/* Only counts if `kernels` is NULL. */
+static uint32_t collect_kernels(const dp_kernel *const *families, dp_kernel *kernels)
+{
+    uint32_t count = 0;
+    for (; *families; families++)
+        for (const dp_kernel *kernel = *families; kernel->op; kernel++, count++)
+            if (kernels)
+                kernels[count] = *kernel;
+    return count;
+}
+
+static dp_status open_device(int32_t index, void **out_context)
+{
+    (void)index;
+    cpu_device chosen = {0};
+    int threads = 1;
+    dp_status status = cpu_choose_isa(&chosen.isa);
+    if (status == DP_OK)
+        status = cpu_choose_threads(&threads);
+    if (status != DP_OK)
+        return status;
+
+    const dp_kernel *const *families = choose_code(&chosen);
+    cpu_device *device =
+        malloc(sizeof *device + collect_kernels(families, NULL) * sizeof(dp_kernel));
+    if (!device)
+        return dp_fail(DP_ERROR_OUT_OF_MEMORY, "no memory for the table of kernels");
+    *device = chosen;
+    device->kernel_count = collect_kernels(families, device->kernels);
+    cpu_pool_open(threads);
+    *out_context = device;
+    return DP_OK;
+}
+
+static void close_device(void *context)
+{
+    cpu_pool_close();
+    free(context);
+}
+
+static dp_status describe(void *context, dp_properties *properties)
+{
+    const cpu_device *device = context;
+    char name[CPU_NAME_BYTES];
+    cpu_processor_name(name);
+    dp_set_property(properties, DP_PROPERTY_NAME, dp_string(name));
+    dp_set_property(properties, DP_PROPERTY_MEMORY_BYTES, dp_int((int64_t)cpu_memory_total()));
+    dp_set_property(properties, DP_PROPERTY_ALIGNMENT, dp_int(CPU_CACHE_LINE));
+    dp_set_property(properties, DP_PROPERTY_HOST_ADDRESSABLE, dp_bool(true));
+    dp_set_property(properties, "isa", dp_string(cpu_isa_name(device->isa)));
+    dp_set_property(properties, "threads", dp_int(cpu_pool_threads()));
+    return DP_OK;
+}
+
+static dp_status list_kernels(void *context, const dp_kernel **out_kernels, uint32_t *out_count)
+{
+    const cpu_device *device = context;
+    *out_kernels = device->kernels;
+    *out_count = device->kernel_count;
+    return DP_OK;
+}
+
+static dp_status memory_available(void *context, uint64_t *out_bytes)
+{
+    (void)context;
+    *out_bytes = cpu_memory_available();
+    return DP_OK;
+}
+
+static dp_status copy(void *context, void *stream, void *target, const void *source, uint64_t bytes,
+                      uint32_t direction)
+{
+    (void)context;
+    (void)stream;
+    (void)direction;
+    cpu_copy_bytes(target, source, bytes);
+    return DP_OK;
+}
+
+DP_PLUGIN(.device_count = count_devices, .device_open = open_device, .device_close = close_device,
+          .alloc = cpu_alloc, .free = cpu_free, .copy = copy, .device_describe = describe,
+          .device_kernels = list_kernels, .memory_available = memory_available)

@@ -1,0 +1,16 @@
+/* The open device, which kernels find in call->context. */
+#ifndef CPU_DEVICE_H
+#define CPU_DEVICE_H
+
+#include "machine.h"
+#include "matmul/product.h"
+
+typedef struct {
+    cpu_isa isa;
+    /* NULL where the instructions are absent or were not chosen. */
+    cpu_multiply *multiply_pairs, *multiply_tiles;
+    uint32_t kernel_count;
+    dp_kernel kernels[];
+} cpu_device;
+
+#endif

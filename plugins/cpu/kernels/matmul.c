@@ -1,0 +1,184 @@
+/* matmul: turns a call into the tasks of its plan, and packs constant weights. */
+#include "kernels/kernels.h"
+#include "matmul/block.h"
+#include "matmul/panels.h"
+#include "pool.h"
+
+#include <stdlib.h>
+
+static bool is_transposed(const dp_call *call, uint32_t index)
+{
+    const uint32_t flag = index == DP_MATMUL_A ? DP_MATMUL_TRANSPOSE_A : DP_MATMUL_TRANSPOSE_B;
+    return index != DP_MATMUL_OUT && call->args[flag].as.integer;
+}
+
+/* a[M, K], b[K, N] or out[M, N] of the first product of the batch. */
+static cpu_matrix first_matrix(const dp_call *call, uint32_t index)
+{
+    const dp_tensor *tensor = dp_call_tensor(call, index);
+    const int64_t *shape = tensor->shape + tensor->rank - 2;
+    const int64_t *strides = tensor->strides + tensor->rank - 2;
+    const cpu_matrix matrix = {tensor->data, tensor->dtype, shape[0],
+                               shape[1],     strides[0],    strides[1]};
+    return is_transposed(call, index) ? cpu_matrix_transposed(matrix) : matrix;
+}
+
+static cpu_matrix matrix_of(const dp_call *call, uint32_t index, int64_t batch)
+{
+    const dp_tensor *tensor = dp_call_tensor(call, index);
+    const dp_tensor *out = dp_call_tensor(call, DP_MATMUL_OUT);
+    cpu_matrix matrix = first_matrix(call, index);
+    for (int32_t axis = tensor->rank - 3; axis >= 0 && batch > 0; axis--) {
+        const int64_t length = out->shape[axis + out->rank - tensor->rank];
+        if (tensor->shape[axis] != 1)
+            matrix.data += batch % length * tensor->strides[axis] * dp_dtype_bytes(tensor->dtype);
+        batch /= length;
+    }
+    return matrix;
+}
+
+/* Whether the matrices of a batch follow each other as the rows of one taller matrix would. */
+static bool is_stacked(const dp_call *call, uint32_t index)
+{
+    const dp_tensor *tensor = dp_call_tensor(call, index);
+    const cpu_matrix matrix = first_matrix(call, index);
+    int64_t rows = matrix.rows;
+    for (int32_t axis = tensor->rank - 3; axis >= 0; rows *= tensor->shape[axis--])
+        if (tensor->shape[axis] != 1 && tensor->strides[axis] != rows * matrix.row_stride)
+            return false;
+    return true;
+}
+
+static cpu_matmul_shape shape_of(const dp_call *call)
+{
+    const dp_tensor *b = dp_call_tensor(call, DP_MATMUL_B);
+    const cpu_matrix out = first_matrix(call, DP_MATMUL_OUT);
+    cpu_matmul_shape shape = {.batches = dp_tensor_count(dp_call_tensor(call, DP_MATMUL_OUT)) /
+                                         (out.rows * out.columns),
+                              .rows = out.rows,
+                              .columns = out.columns,
+                              .depth = first_matrix(call, DP_MATMUL_A).columns,
+                              .dtype = out.dtype,
+                              .packed = b->layout != 0};
+    /* A batch that shares b reads it once. */
+    if (b->rank == 2 && is_stacked(call, DP_MATMUL_A) && is_stacked(call, DP_MATMUL_OUT)) {
+        shape.rows *= shape.batches;
+        shape.batches = 1;
+    }
+    return shape;
+}
+
+static uint64_t layout_for(const dp_call *call)
+{
+    return is_transposed(call, DP_MATMUL_B) ? LAYOUT_ROW_PANELS : LAYOUT_COLUMN_PANELS;
+}
+
+static const char *accepts(const dp_call *call)
+{
+    const dp_tensor *b = dp_call_tensor(call, DP_MATMUL_B);
+    return b->layout == 0 || (b->layout == layout_for(call) && b->rank == 2)
+               ? NULL
+               : "b was packed for another operator or another transpose_b";
+}
+
+static dp_status prepare(const dp_call *call, void **out_plan, uint64_t *out_scratch_bytes)
+{
+    if (dp_tensor_count(dp_call_tensor(call, DP_MATMUL_OUT)) == 0)
+        return DP_OK;
+    cpu_matmul_plan *plan = malloc(sizeof *plan);
+    if (!plan)
+        return dp_fail(DP_ERROR_OUT_OF_MEMORY, "no memory for a plan");
+    const cpu_matmul_shape shape = shape_of(call);
+    cpu_plan_matmul(call->context, &shape, plan);
+    *out_plan = plan;
+    *out_scratch_bytes =
+        (uint64_t)(plan->thread_bytes * (plan->tasks > 1 ? cpu_pool_threads() : 1));
+    return DP_OK;
+}
+
+static void release(void *context, void *plan)
+{
+    (void)context;
+    free(plan);
+}
+
+static void multiply_task(const void *job, int64_t task, int thread)
+{
+    const dp_call *call = job;
+    const cpu_matmul_plan *plan = call->plan;
+    const cpu_matmul_shape *shape = &plan->shape;
+    const int64_t row = task % plan->row_blocks * plan->block_rows;
+    const int64_t share = task / plan->row_blocks % plan->column_blocks;
+    const int64_t batch = task / plan->row_blocks / plan->column_blocks;
+    const int64_t column =
+        cpu_share(plan->column_units, plan->column_blocks, share) * plan->column_unit;
+    const int64_t columns =
+        cpu_share(plan->column_units, plan->column_blocks, share + 1) * plan->column_unit - column;
+
+    cpu_block block = {matrix_of(call, DP_MATMUL_A, batch), matrix_of(call, DP_MATMUL_B, batch),
+                       matrix_of(call, DP_MATMUL_OUT, batch),
+                       .activation = call->args[DP_MATMUL_ACTIVATION].as.integer};
+    block.a.rows = block.out.rows = shape->rows;
+    block.a = cpu_matrix_block(block.a, row, plan->block_rows, 0, shape->depth);
+    block.out = cpu_matrix_block(block.out, row, plan->block_rows, column, columns);
+    if (shape->packed)
+        block.b.data += column / PANEL * cpu_panel_bytes(shape->dtype, shape->depth);
+    else
+        block.b = cpu_matrix_block(block.b, 0, shape->depth, column, columns);
+    const dp_tensor *bias = dp_call_tensor(call, DP_MATMUL_BIAS);
+    if (bias)
+        block.bias = cpu_row_from(cpu_tensor_row(bias, 1, NULL), column);
+    PER_ISA(cpu_multiply_block)(plan, &block, (char *)call->scratch + thread * plan->thread_bytes);
+}
+
+static dp_status run(const dp_call *call)
+{
+    cpu_pool_run(multiply_task, call, ((const cpu_matmul_plan *)call->plan)->tasks);
+    return DP_OK;
+}
+
+/* A matrix so narrow that padding would swell it is left as it is. */
+static uint64_t pack_size(const dp_call *call, uint32_t index, dp_tensor *packed)
+{
+    enum { NEGLIGIBLE_BYTES = 64 << 10 };
+    const dp_tensor *tensor = dp_call_tensor(call, index);
+    if (index != DP_MATMUL_B || tensor->rank != 2 || tensor->layout != 0)
+        return 0;
+    const cpu_matrix b = first_matrix(call, index);
+    const uint64_t bytes =
+        (uint64_t)(cpu_divide_up(b.columns, PANEL) * cpu_panel_bytes(b.dtype, b.rows));
+    if (bytes > dp_tensor_bytes(tensor) / 8 * 9 + NEGLIGIBLE_BYTES)
+        return 0;
+    packed->layout = layout_for(call);
+    return bytes;
+}
+
+typedef struct {
+    cpu_matrix b;
+    char *panels;
+} pack_job;
+
+static void pack_task(const void *data, int64_t task, int thread)
+{
+    (void)thread;
+    const pack_job *job = data;
+    const int64_t first = task * PACKED_PANELS;
+    const cpu_matrix strip =
+        cpu_matrix_block(job->b, 0, job->b.rows, first * PANEL, PACKED_PANELS * PANEL);
+    char *panels = job->panels + first * cpu_panel_bytes(strip.dtype, strip.rows);
+    PER_ISA(cpu_pack_panels)(panels, &strip);
+}
+
+static dp_status pack(const dp_call *call, uint32_t index, const dp_tensor *packed)
+{
+    const pack_job job = {first_matrix(call, index), packed->data};
+    cpu_pool_run(pack_task, &job, cpu_divide_up(job.b.columns, PACKED_PANELS * PANEL));
+    return DP_OK;
+}
+
+const dp_kernel PER_ISA(cpu_matmul_kernels)[] = {
+    DP_KERNEL(MATMUL, .dtypes = cpu_float_dtypes, .accepts = accepts, .run = run,
+              .prepare = prepare, .release = release, .packed_args = 1 << DP_MATMUL_B,
+              .pack_size = pack_size, .pack = pack),
+    {0},
+};

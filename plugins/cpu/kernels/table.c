@@ -1,0 +1,27 @@
+#include "kernels/kernels.h"
+#include "vector/vector.h"
+
+extern const dp_kernel PER_ISA(cpu_attention_kernels)[];
+extern const dp_kernel PER_ISA(cpu_cast_kernels)[];
+extern const dp_kernel PER_ISA(cpu_elementwise_kernels)[];
+extern const dp_kernel PER_ISA(cpu_matmul_kernels)[];
+extern const dp_kernel PER_ISA(cpu_norm_kernels)[];
+extern const dp_kernel PER_ISA(cpu_reduce_kernels)[];
+extern const dp_kernel PER_ISA(cpu_rope_kernels)[];
+extern const dp_kernel PER_ISA(cpu_swiglu_kernels)[];
+extern const dp_kernel cpu_index_kernels[];
+extern const dp_kernel cpu_speculate_kernels[];
+
+const dp_kernel *const PER_ISA(cpu_families)[] = {
+    PER_ISA(cpu_attention_kernels),
+    PER_ISA(cpu_cast_kernels),
+    PER_ISA(cpu_elementwise_kernels),
+    PER_ISA(cpu_matmul_kernels),
+    PER_ISA(cpu_norm_kernels),
+    PER_ISA(cpu_reduce_kernels),
+    PER_ISA(cpu_rope_kernels),
+    PER_ISA(cpu_swiglu_kernels),
+    cpu_index_kernels,
+    cpu_speculate_kernels,
+    NULL,
+};

@@ -1,0 +1,195 @@
+#include "rows.h"
+#include "blocks.h"
+#include "pool.h"
+
+#include <stdlib.h>
+
+/* In elements: the least that is worth a task, what starting a row costs, and the unit in which
+ * rows are cut so that each piece keeps the row's alignment. */
+enum { GRAIN = 16384, ROW_COST = 32, PIECE = 1024 };
+
+typedef struct {
+    int64_t length;
+    int64_t strides[CPU_MAX_OPERANDS];
+} axis;
+
+typedef struct {
+    const cpu_walk *walk;
+    int operands, rank;
+    axis outer[DP_MAX_RANK]; /* the fastest first */
+    axis inner;
+    cpu_rows first;
+    uint32_t streamed;
+    int64_t pieces_per_row, pieces, tasks;
+} walk_job;
+
+/* The axis that is `depth` places from the end. */
+static axis axis_from_end(const walk_job *job, int depth)
+{
+    axis result = {.length = 1};
+    for (int operand = 0; operand < job->operands; operand++) {
+        const dp_tensor *tensor = job->walk->operands[operand];
+        const int index = tensor ? tensor->rank - 1 - depth : -1;
+        if (index < 0 || tensor->shape[index] == 1)
+            continue;
+        result.strides[operand] = tensor->strides[index];
+        if (operand == 0)
+            result.length = tensor->shape[index];
+    }
+    return result;
+}
+
+static void start_job(walk_job *job, const cpu_walk *walk, int first_depth)
+{
+    job->walk = walk;
+    job->operands = CPU_MAX_OPERANDS;
+    while (job->operands > 1 && !walk->operands[job->operands - 1])
+        job->operands--;
+    job->rank = 0;
+    for (int depth = first_depth; depth < walk->operands[0]->rank; depth++) {
+        job->outer[job->rank] = axis_from_end(job, depth);
+        job->rank += job->outer[job->rank].length != 1;
+    }
+}
+
+static void sort_by_first_operand(walk_job *job)
+{
+    for (int sorted = 1; sorted < job->rank; sorted++) {
+        const axis moved = job->outer[sorted];
+        int place = sorted;
+        for (; place > 0 && llabs(job->outer[place - 1].strides[0]) > llabs(moved.strides[0]);
+             place--)
+            job->outer[place] = job->outer[place - 1];
+        job->outer[place] = moved;
+    }
+}
+
+static bool continues(const axis *fast, const axis *slow)
+{
+    for (int operand = 0; operand < CPU_MAX_OPERANDS; operand++)
+        if (slow->strides[operand] != fast->strides[operand] * fast->length)
+            return false;
+    return true;
+}
+
+static void merge_axes(walk_job *job)
+{
+    int kept = 0;
+    for (int index = 0; index < job->rank; index++) {
+        if (kept > 0 && continues(&job->outer[kept - 1], &job->outer[index]))
+            job->outer[kept - 1].length *= job->outer[index].length;
+        else
+            job->outer[kept++] = job->outer[index];
+    }
+    job->rank = kept;
+}
+
+static void describe_first_rows(walk_job *job)
+{
+    const cpu_walk *walk = job->walk;
+    job->first = (cpu_rows){.call = walk->call,
+                            .user = walk->user,
+                            .length = job->inner.length,
+                            .dense = walk->operands[0]->dtype};
+    job->streamed = 0;
+    for (int operand = 0; operand < job->operands; operand++) {
+        const dp_tensor *tensor = walk->operands[operand];
+        if (!tensor)
+            continue;
+        const int64_t stride = job->inner.strides[operand];
+        job->first.row[operand] = (cpu_row){tensor->data, stride, tensor->dtype, false};
+        if (!(walk->scalars >> operand & 1) && (stride != 1 || tensor->dtype != job->first.dense))
+            job->first.dense = 0;
+        if ((walk->outputs >> operand & 1) && dp_tensor_bytes(tensor) >= CPU_STREAMING_BYTES)
+            job->streamed |= 1U << operand;
+    }
+}
+
+static void visit(const walk_job *job, cpu_rows *rows, const int64_t *position, int64_t column)
+{
+    for (int operand = 0; operand < job->operands; operand++) {
+        const cpu_row *first = &job->first.row[operand];
+        if (!first->data)
+            continue;
+        int64_t offset = column * first->stride;
+        for (int index = 0; index < job->rank; index++)
+            offset += position[index] * job->outer[index].strides[operand];
+        cpu_row *row = &rows->row[operand];
+        row->data = first->data + offset * dp_dtype_bytes(first->dtype);
+        row->streamed =
+            (job->streamed >> operand & 1) && (uintptr_t)row->data % CPU_CACHE_LINE == 0;
+    }
+    job->walk->function(rows);
+}
+
+static void walk_task(const void *data, int64_t task, int thread)
+{
+    (void)thread;
+    const walk_job *job = data;
+    const int64_t begin = cpu_share(job->pieces, job->tasks, task);
+    int64_t left = cpu_share(job->pieces, job->tasks, task + 1) - begin;
+    int64_t piece = begin % job->pieces_per_row, row = begin / job->pieces_per_row;
+    int64_t position[DP_MAX_RANK] = {0};
+    for (int index = 0; index < job->rank; index++) {
+        position[index] = row % job->outer[index].length;
+        row /= job->outer[index].length;
+    }
+    cpu_rows rows = job->first;
+    for (; left > 0; piece = 0) {
+        const int64_t end = cpu_min(piece + left, job->pieces_per_row);
+        rows.length = (end < job->pieces_per_row ? end * PIECE : job->inner.length) - piece * PIECE;
+        visit(job, &rows, position, piece * PIECE);
+        left -= end - piece;
+        for (int index = 0; index < job->rank && ++position[index] == job->outer[index].length;)
+            position[index++] = 0;
+    }
+    if (job->streamed)
+        cpu_finish_streaming();
+}
+
+static void run_job(walk_job *job, int64_t pieces_per_row)
+{
+    int64_t rows = 1;
+    for (int index = 0; index < job->rank; index++)
+        rows *= job->outer[index].length;
+    describe_first_rows(job);
+    job->pieces_per_row = pieces_per_row;
+    job->pieces = rows * pieces_per_row;
+    job->tasks = cpu_min(job->pieces, cpu_pool_split(rows * (job->inner.length + ROW_COST), GRAIN));
+    cpu_pool_run(walk_task, job, job->tasks);
+}
+
+void cpu_walk_rows(const cpu_walk *walk)
+{
+    walk_job job;
+    start_job(&job, walk, 1);
+    merge_axes(&job);
+    job.inner = axis_from_end(&job, 0);
+    run_job(&job, 1);
+}
+
+void cpu_walk_elements(const cpu_walk *walk)
+{
+    walk_job job;
+    start_job(&job, walk, 0);
+    sort_by_first_operand(&job);
+    merge_axes(&job);
+    job.inner = (axis){.length = 1};
+    if (job.rank > 0) {
+        job.inner = job.outer[0];
+        job.rank--;
+        memmove(job.outer, job.outer + 1, (size_t)job.rank * sizeof(axis));
+    }
+    run_job(&job, cpu_divide_up(job.inner.length, PIECE));
+}
+
+dp_status cpu_run_elementwise(const dp_call *call)
+{
+    const cpu_elementwise *kernel = call->kernel_data;
+    cpu_walk walk = {.call = call, .function = kernel->function, .outputs = 1};
+    walk.operands[0] = dp_call_tensor(call, kernel->out);
+    for (uint32_t index = 0; index < kernel->inputs; index++)
+        walk.operands[1 + index] = dp_call_tensor(call, index);
+    cpu_walk_elements(&walk);
+    return DP_OK;
+}
