@@ -1,0 +1,177 @@
+#include "model.h"
+
+#include "rope.h"
+
+#include <devplug/ops.h>
+
+#include <math.h>
+#include <stdlib.h>
+
+static bool create_buffer(const model *self, int64_t rows, int64_t width, dp_tensor *out_buffer)
+{
+    *out_buffer = matrix(NULL, self->weights->dtype, rows, width);
+    return tensor_alloc(self->stream, out_buffer);
+}
+
+static bool create_buffers(model *self, int64_t rows)
+{
+    const model_config *config = self->config;
+    const layer_weights *layer = &self->weights->layers[0];
+    activations *buffers = &self->buffers;
+    return create_buffer(self, rows, config->hidden, &buffers->residual) &&
+           create_buffer(self, rows, config->hidden, &buffers->update) &&
+           create_buffer(self, rows, config->hidden, &buffers->normed) &&
+           create_buffer(self, rows, layer->qkv.weight.shape[0], &buffers->qkv) &&
+           create_buffer(self, rows, config->heads * config->head_size, &buffers->attended) &&
+           create_buffer(self, rows, config->intermediate, &buffers->inner) &&
+           (config->family != FAMILY_LLAMA ||
+            create_buffer(self, rows, 2 * config->intermediate, &buffers->gate_up));
+}
+
+static bool create_caches(model *self, int64_t pages)
+{
+    const model_config *config = self->config;
+    const int64_t shape[] = {pages, config->kv_heads, PAGE_TOKENS, config->head_size};
+    self->caches = allocate(2 * config->layers, sizeof *self->caches);
+    for (int64_t i = 0; self->caches && i < 2 * config->layers; i++) {
+        self->caches[i] = dp_tensor_make(NULL, self->weights->dtype, 4, shape);
+        if (!tensor_alloc(self->stream, &self->caches[i]))
+            return FAIL("no room for the cache; lower --max-tokens: %s", failure_message());
+        self->cache_bytes += dp_tensor_bytes(&self->caches[i]);
+    }
+    return self->caches != NULL;
+}
+
+bool model_init(model *self, dp_stream *stream, const model_config *config,
+                const model_weights *weights, int64_t rows, int64_t pages)
+{
+    *self = (model){.stream = stream, .config = config, .weights = weights};
+    return create_buffers(self, rows) && create_caches(self, pages) &&
+           (config->family != FAMILY_LLAMA ||
+            rope_tables_create(stream, config, pages * PAGE_TOKENS, &self->cos, &self->sin));
+}
+
+void model_release(model *self)
+{
+    free(self->caches);
+}
+
+static activations rows_of(const activations *all, int64_t first, int64_t count)
+{
+    return (activations){.residual = slice(all->residual, 0, first, count),
+                         .update = slice(all->update, 0, first, count),
+                         .normed = slice(all->normed, 0, first, count),
+                         .qkv = slice(all->qkv, 0, first, count),
+                         .attended = slice(all->attended, 0, first, count),
+                         .gate_up = all->gate_up.data ? slice(all->gate_up, 0, first, count)
+                                                      : all->gate_up,
+                         .inner = slice(all->inner, 0, first, count)};
+}
+
+/* [rows, heads * size] seen as [rows, heads, size]. */
+static dp_tensor by_head(const dp_tensor *rows, int64_t size)
+{
+    const int64_t shape[] = {rows->shape[0], rows->shape[1] / size, size};
+    return dp_tensor_make(rows->data, rows->dtype, 3, shape);
+}
+
+static bool linear(const model *self, const affine *layer, int activation, const dp_tensor *x,
+                   const dp_tensor *out)
+{
+    const dp_matmul_options options = {
+        .bias = bias_of(layer), .transpose_b = true, .activation = activation};
+    return ok(dp_op_matmul_with(self->stream, x, &layer->weight, out, &options));
+}
+
+static bool project(const model *self, const affine *layer, const dp_tensor *x,
+                    const dp_tensor *out)
+{
+    return linear(self, layer, DP_ACTIVATION_IDENTITY, x, out);
+}
+
+/* residual += update, and normed = norm(residual). */
+static bool add_and_normalize(const model *self, const affine *norm, const activations *x)
+{
+    const dp_value eps = dp_float(self->config->norm_epsilon);
+    if (self->config->family == FAMILY_LLAMA)
+        return ok(dp_op_add_rms_norm_with(self->stream, &x->update, &x->residual, &x->normed,
+                                          &x->residual,
+                                          &(dp_add_rms_norm_options){&norm->weight, eps}));
+    const dp_layer_norm_options options = {
+        .weight = &norm->weight, .bias = &norm->bias, .eps = eps};
+    return ok(dp_op_add(self->stream, &x->residual, &x->update, &x->residual)) &&
+           ok(dp_op_layer_norm_with(self->stream, &x->residual, &x->normed, &options));
+}
+
+/* Looks the tokens up and normalises them for the first layer. */
+static bool embed(const model *self, const batch *step, const activations *x)
+{
+    const model_weights *weights = self->weights;
+    const affine *norm = &weights->layers[0].attention_norm;
+    if (!ok(dp_op_embedding(self->stream, &step->ids, &weights->token_table, &x->residual)))
+        return false;
+    if (self->config->family == FAMILY_GPT2)
+        return ok(dp_op_embedding(self->stream, &step->positions, &weights->position_table,
+                                  &x->update)) &&
+               add_and_normalize(self, norm, x);
+    const dp_rms_norm_options options = {&norm->weight, dp_float(self->config->norm_epsilon)};
+    return ok(dp_op_rms_norm_with(self->stream, &x->residual, &x->normed, &options));
+}
+
+static double attention_scale(const model_config *config, int64_t layer)
+{
+    return (config->scale_by_head_size ? 1 / sqrt((double)config->head_size) : 1) /
+           (config->scale_by_layer ? (double)layer + 1 : 1);
+}
+
+static bool attention(const model *self, int64_t index, const batch *step, const activations *x)
+{
+    const model_config *config = self->config;
+    const layer_weights *layer = &self->weights->layers[index];
+    const dp_tensor *keys = &self->caches[2 * index], *values = keys + 1;
+    const dp_tensor heads = by_head(&x->qkv, config->head_size);
+    const dp_tensor q = slice(heads, 1, 0, config->heads);
+    const dp_tensor k = slice(heads, 1, config->heads, config->kv_heads);
+    const dp_tensor v = slice(heads, 1, config->heads + config->kv_heads, config->kv_heads);
+    const dp_tensor qk = slice(heads, 1, 0, config->heads + config->kv_heads);
+    const dp_tensor out = by_head(&x->attended, config->head_size);
+    const dp_paged_attention_options options = {dp_float(attention_scale(config, index))};
+
+    return project(self, &layer->qkv, &x->normed, &x->qkv) &&
+           (config->family != FAMILY_LLAMA ||
+            ok(dp_op_rope(self->stream, &qk, &step->positions, &self->cos, &self->sin, &qk))) &&
+           ok(dp_op_kv_cache_write(self->stream, &k, &v, &step->slots, keys, values)) &&
+           ok(dp_op_paged_attention_with(self->stream, &q, keys, values, &step->block_tables,
+                                         &step->cu_seqlens, &step->kv_lens, &out, &options)) &&
+           project(self, &layer->attention_out, &x->attended, &x->update);
+}
+
+static bool mlp(const model *self, const layer_weights *layer, const activations *x)
+{
+    const int gelu = self->config->tanh_gelu ? DP_ACTIVATION_GELU_TANH : DP_ACTIVATION_GELU;
+    const bool widened = self->config->family == FAMILY_GPT2
+                             ? linear(self, &layer->mlp_in, gelu, &x->normed, &x->inner)
+                             : project(self, &layer->mlp_in, &x->normed, &x->gate_up) &&
+                                   ok(dp_op_swiglu(self->stream, &x->gate_up, &x->inner));
+    return widened && project(self, &layer->mlp_out, &x->inner, &x->update);
+}
+
+bool model_forward(const model *self, const batch *step)
+{
+    const activations x = rows_of(&self->buffers, 0, step->ids.shape[0]);
+    bool good = embed(self, step, &x);
+    for (int64_t index = 0; good && index < self->config->layers; index++) {
+        const layer_weights *layer = &self->weights->layers[index];
+        good = (index == 0 || add_and_normalize(self, &layer->attention_norm, &x)) &&
+               attention(self, index, step, &x) && add_and_normalize(self, &layer->mlp_norm, &x) &&
+               mlp(self, layer, &x);
+    }
+    return good;
+}
+
+bool model_logits(const model *self, int64_t first, const dp_tensor *logits)
+{
+    const activations x = rows_of(&self->buffers, first, logits->shape[0]);
+    return add_and_normalize(self, &self->weights->final_norm, &x) &&
+           project(self, &self->weights->head, &x.normed, logits);
+}

@@ -1,0 +1,21 @@
+/* The command line. */
+#ifndef LLM_OPTIONS_H
+#define LLM_OPTIONS_H
+
+#include "list.h"
+
+typedef struct options {
+    const char *model, *device, *logits;
+    const char *prompt, *prompt_file;
+    token_list prompt_ids; /* used if neither of those is set; the caller frees it */
+    int64_t max_tokens;
+    dp_dtype dtype; /* 0 for the checkpoint's */
+    bool json, tokenize, random_weights, ignore_eos, warm_up, help, version;
+} options;
+
+extern const char options_help[];
+
+/* Fails for wrong usage. */
+bool options_parse(int argc, char **argv, options *out_options);
+
+#endif

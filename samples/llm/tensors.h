@@ -1,0 +1,48 @@
+/* Small helpers over devplug. Device memory that lasts the whole run is never freed by hand:
+ * closing the device does that. */
+#ifndef LLM_TENSORS_H
+#define LLM_TENSORS_H
+
+#include "failure.h"
+
+#include <devplug/devplug.h>
+
+/* Turns devplug's error into this program's. */
+static inline bool ok(dp_status status)
+{
+    return status == DP_OK || FAIL("%s", dp_last_error());
+}
+
+static inline dp_tensor vector(void *data, dp_dtype dtype, int64_t length)
+{
+    return dp_tensor_make(data, dtype, 1, &length);
+}
+
+static inline dp_tensor matrix(void *data, dp_dtype dtype, int64_t rows, int64_t columns)
+{
+    return dp_tensor_make(data, dtype, 2, (int64_t[]){rows, columns});
+}
+
+/* Gives memory to a tensor that has its shape. */
+static inline bool tensor_alloc(dp_stream *stream, dp_tensor *tensor)
+{
+    return ok(dp_memory_alloc(stream, dp_tensor_bytes(tensor), &tensor->data));
+}
+
+/* The same, and fills it from the host before returning. */
+static inline bool tensor_create(dp_stream *stream, const void *values, dp_tensor *tensor)
+{
+    return tensor_alloc(stream, tensor) &&
+           ok(dp_copy_to_device(stream, tensor->data, values, dp_tensor_bytes(tensor))) &&
+           ok(dp_stream_synchronize(stream));
+}
+
+/* A view of `count` indices of one axis. */
+static inline dp_tensor slice(dp_tensor tensor, int axis, int64_t first, int64_t count)
+{
+    tensor.data = (char *)tensor.data + first * tensor.strides[axis] * dp_dtype_bytes(tensor.dtype);
+    tensor.shape[axis] = count;
+    return tensor;
+}
+
+#endif
