@@ -1,0 +1,103 @@
+/* Running one trial, from its text to its verdict. */
+#include "execute.h"
+#include "random.h"
+#include "stretch.h"
+
+#include <stdlib.h>
+
+struct dp_runner {
+    dp_stream *stream;
+    dp_stream *ref;
+    uint64_t seed;
+    dp_trial loaded; /* what the two below belong to; no `def` if they are not valid */
+    dp_case test;
+    dp_expected expected;
+};
+
+bool dp_runner_create(dp_device *device, uint64_t seed, dp_runner **out_runner, dp_report *report)
+{
+    dp_runner *runner = calloc(1, sizeof *runner);
+    dp_device *ref = NULL;
+    *out_runner = NULL;
+    if (!runner)
+        return dp_report_fail(report, "no memory for the runner");
+    runner->seed = seed;
+    const bool good = dp_report_status(report, dp_device_open("ref", &ref)) &&
+                      dp_report_status(report, dp_stream_create(ref, &runner->ref)) &&
+                      dp_report_status(report, dp_stream_create(device, &runner->stream));
+    dp_device_close(ref);
+    if (good)
+        *out_runner = runner;
+    else
+        dp_runner_destroy(runner);
+    return good;
+}
+
+dp_status dp_runner_destroy(dp_runner *runner)
+{
+    if (!runner)
+        return DP_OK;
+    const dp_status of_ref = dp_stream_destroy(runner->ref);
+    const dp_status of_device = dp_stream_destroy(runner->stream);
+    dp_expected_free(&runner->expected);
+    free(runner);
+    return of_device != DP_OK ? of_device : of_ref;
+}
+
+static uint64_t seed_of(const dp_runner *runner)
+{
+    return dp_random_branch(dp_random_branch(runner->seed, runner->test.def->name),
+                            runner->test.source->name);
+}
+
+static bool load(dp_runner *runner, const dp_trial *trial, dp_report *report)
+{
+    const dp_trial wanted = {trial->def, trial->case_index, trial->dtype,
+                             dp_variant_values(trial->variant)};
+    const dp_trial *have = &runner->loaded;
+    if (have->def == wanted.def && have->case_index == wanted.case_index &&
+        have->dtype == wanted.dtype && have->variant == wanted.variant)
+        return true;
+    runner->loaded.def = NULL;
+    dp_expected_free(&runner->expected);
+    if (!dp_case_read(wanted.def, wanted.case_index, wanted.dtype, &runner->test, report))
+        return false;
+    if (runner->test.excluded)
+        return dp_report_fail(report, "the case is not for %s", dp_dtype_name(wanted.dtype));
+    if (!dp_expected_create(runner->ref, &runner->test, wanted.variant, seed_of(runner),
+                            &runner->expected, report))
+        return false;
+    runner->loaded = wanted;
+    return true;
+}
+
+static bool run_twice(const dp_runner *runner, dp_variant variant, dp_outcome *outcome)
+{
+    const dp_case *test = &runner->test;
+    dp_execution how = {runner->stream,  test,           &runner->expected.inputs, variant,
+                        seed_of(runner), DP_POISON_FIRST};
+    dp_operands first = {0};
+    dp_operands second = {0};
+    bool good = dp_execute(&how, &first, outcome);
+    if (good && !test->fault) {
+        how.poison = DP_POISON_SECOND;
+        good = dp_judge_results(test, &runner->expected, &first, &outcome->report) &&
+               dp_judge_known(test, &first, &outcome->report) &&
+               dp_execute(&how, &second, outcome) &&
+               dp_judge_repeat(test, &first, &second, &outcome->report);
+    }
+    dp_data_free(&first);
+    dp_data_free(&second);
+    return good;
+}
+
+dp_outcome dp_runner_run(dp_runner *runner, const dp_trial *trial)
+{
+    dp_outcome outcome = {.verdict = DP_FAILED, .route = DP_ROUTE_UNKNOWN};
+    if (load(runner, trial, &outcome.report) &&
+        (runner->test.rows
+             ? dp_stretch_run(runner->stream, &runner->test, &runner->expected, &outcome)
+             : run_twice(runner, trial->variant, &outcome)))
+        outcome.verdict = DP_PASSED;
+    return outcome;
+}

@@ -1,0 +1,56 @@
+/* The operator suite: every case of every operator, in each dtype and variant, run on a device and
+ * compared with `ref`. A trial's data depend on the seed and on its name alone, so any trial can be
+ * run by itself, in any process. */
+#ifndef DP_CONFORMANCE_SUITE_H
+#define DP_CONFORMANCE_SUITE_H
+
+#include "variant.h"
+
+typedef struct dp_trial {
+    const dp_op_def *def;
+    uint32_t case_index;
+    dp_dtype dtype;
+    dp_variant variant;
+} dp_trial;
+
+/* "matmul/decode/bf16/padded" */
+dp_report dp_trial_name(const dp_trial *trial);
+
+typedef struct dp_selection {
+    const char
+        *pattern; /* a glob for the operator's name, or with a slash for the trial's; NULL is all */
+    bool large;   /* adds the cases with DP_CASE_LARGE */
+    bool quick;   /* the first case in full, and one trial of each other that is not big */
+} dp_selection;
+
+typedef struct dp_suite {
+    dp_trial *trials;
+    size_t count;
+    size_t capacity;
+} dp_suite;
+
+/* Lists the trials in a fixed order, in which neighbours share the reference's result. A case that
+ * cannot be read is listed, and fails when it is run. Free the suite even if this fails. */
+bool dp_suite_list(const dp_selection *selection, dp_suite *out_suite, dp_report *report);
+void dp_suite_free(dp_suite *suite);
+
+typedef enum dp_verdict { DP_FAILED, DP_PASSED, DP_SKIPPED } dp_verdict;
+
+enum { DP_ROUTE_UNKNOWN = -1 };
+
+typedef struct dp_outcome {
+    dp_verdict verdict;
+    dp_route route;   /* DP_ROUTE_UNKNOWN if the trial did not get that far */
+    dp_report report; /* why it failed or was skipped; after a pass, why it took its route */
+} dp_outcome;
+
+/* Runs trials on one device, for one thread at a time. */
+typedef struct dp_runner dp_runner;
+
+bool dp_runner_create(dp_device *device, uint64_t seed, dp_runner **out_runner, dp_report *report);
+/* Returns the first error of closing its streams. NULL is ignored. */
+dp_status dp_runner_destroy(dp_runner *runner);
+
+dp_outcome dp_runner_run(dp_runner *runner, const dp_trial *trial);
+
+#endif
