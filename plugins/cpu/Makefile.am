@@ -11,7 +11,7 @@ libdevplug_cpu_la_SOURCES = \
 	blocks.c blocks.h device.c device.h isa.c machine.h move.c move.h pool.c pool.h \
 	resources.c rows.c rows.h views.c views.h \
 	kernels/index.c kernels/kernels.h kernels/speculate.c \
-	matmul/plan.c matmul/plan.h
+	matmul/onednn.c matmul/onednn.h matmul/plan.c matmul/plan.h
 
 # Compiled once for each instruction set.
 vector_sources = \

@@ -50,10 +50,14 @@ static dp_status open_device(int32_t index, void **out_context)
 {
     (void)index;
     cpu_device chosen = {0};
+    bool forced = false;
     int threads = 1;
-    dp_status status = cpu_choose_isa(&chosen.isa);
+    dp_status status = cpu_choose_isa(&chosen.isa, &forced);
     if (status == DP_OK)
         status = cpu_choose_threads(&threads);
+    /* oneDNN would use the processor's best instructions, whichever set was forced. */
+    if (status == DP_OK)
+        status = cpu_onednn_find(chosen.isa != CPU_ISA_GENERIC && !forced, &chosen.onednn);
     if (status != DP_OK)
         return status;
 
@@ -85,6 +89,7 @@ static dp_status describe(void *context, dp_properties *properties)
     dp_set_property(properties, DP_PROPERTY_ALIGNMENT, dp_int(CPU_CACHE_LINE));
     dp_set_property(properties, DP_PROPERTY_HOST_ADDRESSABLE, dp_bool(true));
     dp_set_property(properties, "isa", dp_string(cpu_isa_name(device->isa)));
+    dp_set_property(properties, "onednn", dp_string(device->onednn.version));
     dp_set_property(properties, "threads", dp_int(cpu_pool_threads()));
     return DP_OK;
 }

@@ -3,12 +3,13 @@
 #define CPU_DEVICE_H
 
 #include "machine.h"
-#include "matmul/product.h"
+#include "matmul/onednn.h"
 
 typedef struct {
     cpu_isa isa;
     /* NULL where the instructions are absent or were not chosen. */
     cpu_multiply *multiply_pairs, *multiply_tiles;
+    cpu_onednn onednn;
     uint32_t kernel_count;
     dp_kernel kernels[];
 } cpu_device;

@@ -88,10 +88,11 @@ const char *cpu_isa_name(cpu_isa isa)
     return names[isa];
 }
 
-dp_status cpu_choose_isa(cpu_isa *out_isa)
+dp_status cpu_choose_isa(cpu_isa *out_isa, bool *out_forced)
 {
     const char *wanted = secure_getenv("DEVPLUG_CPU_ISA");
-    if (!wanted || !*wanted) {
+    *out_forced = wanted && *wanted;
+    if (!*out_forced) {
         *out_isa = best_isa(CPU_ISA_AMX);
         return DP_OK;
     }

@@ -12,7 +12,7 @@ typedef enum { CPU_ISA_GENERIC, CPU_ISA_AVX2, CPU_ISA_AVX512, CPU_ISA_AMX } cpu_
 enum { CPU_NAME_BYTES = 80 };
 
 /* The one that DEVPLUG_CPU_ISA names, else the best that works here. */
-dp_status cpu_choose_isa(cpu_isa *out_isa);
+dp_status cpu_choose_isa(cpu_isa *out_isa, bool *out_forced);
 const char *cpu_isa_name(cpu_isa isa);
 bool cpu_has_avx512_bf16(void);
 void cpu_processor_name(char name[CPU_NAME_BYTES]);

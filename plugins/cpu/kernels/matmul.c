@@ -4,6 +4,7 @@
 #include "matmul/panels.h"
 #include "pool.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
 static bool is_transposed(const dp_call *call, uint32_t index)
@@ -81,15 +82,36 @@ static const char *accepts(const dp_call *call)
                : "b was packed for another operator or another transpose_b";
 }
 
+/* oneDNN is the faster only where it can spread the cost of packing both operands. */
+static const char *accepts_onednn(const dp_call *call)
+{
+    enum { LARGE = 512 };
+    const cpu_matrix a = first_matrix(call, DP_MATMUL_A), b = first_matrix(call, DP_MATMUL_B);
+    const cpu_matrix out = first_matrix(call, DP_MATMUL_OUT);
+    if (!((const cpu_device *)call->context)->onednn.path[0])
+        return "oneDNN is not in use";
+    if (a.rows < LARGE || a.columns < LARGE || b.columns < LARGE)
+        return "the product is too small";
+    return cpu_onednn_takes(&a, &b, &out) ? NULL : "oneDNN does not take these strides";
+}
+
 static dp_status prepare(const dp_call *call, void **out_plan, uint64_t *out_scratch_bytes)
 {
+    const cpu_device *device = call->context;
+    const bool onednn = call->kernel_data != NULL;
     if (dp_tensor_count(dp_call_tensor(call, DP_MATMUL_OUT)) == 0)
         return DP_OK;
+    const dp_status status = onednn ? cpu_onednn_load(&device->onednn) : DP_OK;
+    if (status != DP_OK)
+        return status;
     cpu_matmul_plan *plan = malloc(sizeof *plan);
     if (!plan)
         return dp_fail(DP_ERROR_OUT_OF_MEMORY, "no memory for a plan");
     const cpu_matmul_shape shape = shape_of(call);
-    cpu_plan_matmul(call->context, &shape, plan);
+    if (onednn)
+        cpu_plan_matmul_shares(&shape, plan);
+    else
+        cpu_plan_matmul(device, &shape, plan);
     *out_plan = plan;
     *out_scratch_bytes =
         (uint64_t)(plan->thread_bytes * (plan->tasks > 1 ? cpu_pool_threads() : 1));
@@ -102,9 +124,8 @@ static void release(void *context, void *plan)
     free(plan);
 }
 
-static void multiply_task(const void *job, int64_t task, int thread)
+static cpu_block block_of(const dp_call *call, int64_t task)
 {
-    const dp_call *call = job;
     const cpu_matmul_plan *plan = call->plan;
     const cpu_matmul_shape *shape = &plan->shape;
     const int64_t row = task % plan->row_blocks * plan->block_rows;
@@ -128,6 +149,14 @@ static void multiply_task(const void *job, int64_t task, int thread)
     const dp_tensor *bias = dp_call_tensor(call, DP_MATMUL_BIAS);
     if (bias)
         block.bias = cpu_row_from(cpu_tensor_row(bias, 1, NULL), column);
+    return block;
+}
+
+static void multiply_task(const void *job, int64_t task, int thread)
+{
+    const dp_call *call = job;
+    const cpu_matmul_plan *plan = call->plan;
+    const cpu_block block = block_of(call, task);
     PER_ISA(cpu_multiply_block)(plan, &block, (char *)call->scratch + thread * plan->thread_bytes);
 }
 
@@ -135,6 +164,35 @@ static dp_status run(const dp_call *call)
 {
     cpu_pool_run(multiply_task, call, ((const cpu_matmul_plan *)call->plan)->tasks);
     return DP_OK;
+}
+
+typedef struct {
+    const dp_call *call;
+    atomic_int *failure;
+} onednn_job;
+
+static void onednn_task(const void *data, int64_t task, int thread)
+{
+    (void)thread;
+    const onednn_job *job = data;
+    const cpu_block block = block_of(job->call, task);
+    const int status = cpu_onednn_multiply(&block.a, &block.b, &block.out);
+    if (status != 0)
+        *job->failure = status;
+    for (int64_t row = 0; row < block.out.rows; row++)
+        PER_ISA(cpu_finish_row)(&block, (float *)cpu_matrix_row(&block.out, row).data, row);
+}
+
+static dp_status run_onednn(const dp_call *call)
+{
+    atomic_int failure = 0;
+    const onednn_job job = {call, &failure};
+    cpu_pool_run(onednn_task, &job, ((const cpu_matmul_plan *)call->plan)->tasks);
+    if (failure == 0)
+        return DP_OK;
+    return dp_fail(DP_ERROR_DEVICE,
+                   "dnnl_sgemm failed with status %d; DEVPLUG_CPU_ONEDNN=off does without it",
+                   (int)failure);
 }
 
 /* A matrix so narrow that padding would swell it is left as it is. */
@@ -177,6 +235,8 @@ static dp_status pack(const dp_call *call, uint32_t index, const dp_tensor *pack
 }
 
 const dp_kernel PER_ISA(cpu_matmul_kernels)[] = {
+    DP_KERNEL(MATMUL, .name = "oneDNN", .dtypes = (const dp_dtype[]){DP_F32, 0}, .data = "oneDNN",
+              .accepts = accepts_onednn, .run = run_onednn, .prepare = prepare, .release = release),
     DP_KERNEL(MATMUL, .dtypes = cpu_float_dtypes, .accepts = accepts, .run = run,
               .prepare = prepare, .release = release, .packed_args = 1 << DP_MATMUL_B,
               .pack_size = pack_size, .pack = pack),

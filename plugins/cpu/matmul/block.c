@@ -75,19 +75,21 @@ INLINE vfloat activate(int64_t activation, vfloat x)
     }
 }
 
-static void finish_row(const cpu_block *block, float *sums, int64_t row)
+void PER_ISA(cpu_finish_row)(const cpu_block *block, float *sums, int64_t row)
 {
     const cpu_row bias = block->bias, out = cpu_matrix_row(&block->out, row);
+    const cpu_row source = cpu_float_row(sums);
     const int64_t length = block->out.columns, activation = block->activation;
     if (bias.data || activation != DP_ACTIVATION_IDENTITY) {
         for (int64_t i = 0; i < length; i += LANES) {
-            const vfloat sum = vload(sums + i);
-            vstore(sums + i,
-                   activate(activation, bias.data ? sum + load(0, bias, i, length) : sum));
+            vfloat sum = load(DP_F32, source, i, length);
+            if (bias.data)
+                sum += load(0, bias, i, length);
+            store(DP_F32, source, i, length, activate(activation, sum));
         }
     }
-    const cpu_row source = cpu_float_row(sums);
-    PER_ISA(cpu_convert_row)(&out, &source, length);
+    if (out.data != source.data)
+        PER_ISA(cpu_convert_row)(&out, &source, length);
 }
 
 void PER_ISA(cpu_multiply_block)(const cpu_matmul_plan *plan, const cpu_block *block, char *scratch)
@@ -109,5 +111,5 @@ void PER_ISA(cpu_multiply_block)(const cpu_matmul_plan *plan, const cpu_block *b
         }
     }
     for (int64_t row = 0; row < rows; row++)
-        finish_row(block, sums + row * plan->c_row, row);
+        PER_ISA(cpu_finish_row)(block, sums + row * plan->c_row, row);
 }

@@ -17,4 +17,7 @@ typedef struct {
 void PER_ISA(cpu_multiply_block)(const cpu_matmul_plan *plan, const cpu_block *block,
                                  char *scratch);
 
+/* Applies bias and activation to `sums` in place, and stores them as row `row` of the output. */
+void PER_ISA(cpu_finish_row)(const cpu_block *block, float *sums, int64_t row);
+
 #endif

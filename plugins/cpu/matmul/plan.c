@@ -97,3 +97,20 @@ void cpu_plan_matmul(const cpu_device *device, const cpu_matmul_shape *shape,
         plan.thread_bytes += PACKED_PANELS * cpu_panel_bytes(shape->dtype, plan.block_depth);
     *out_plan = plan;
 }
+
+void cpu_plan_matmul_shares(const cpu_matmul_shape *shape, cpu_matmul_plan *out_plan)
+{
+    const int64_t wanted = cpu_divide_up(cpu_pool_threads(), shape->batches);
+    int64_t row_blocks = 1;
+    while (wanted % (2 * row_blocks) == 0 &&
+           shape->rows / row_blocks > shape->columns / (wanted / row_blocks))
+        row_blocks *= 2;
+    cpu_matmul_plan plan = {.shape = *shape,
+                            .block_rows = cpu_divide_up(shape->rows, row_blocks),
+                            .column_unit = PANEL,
+                            .column_units = cpu_divide_up(shape->columns, PANEL)};
+    plan.row_blocks = cpu_divide_up(shape->rows, plan.block_rows);
+    plan.column_blocks = cpu_min(wanted / row_blocks, plan.column_units);
+    plan.tasks = shape->batches * plan.row_blocks * plan.column_blocks;
+    *out_plan = plan;
+}

@@ -31,4 +31,7 @@ typedef struct {
 void cpu_plan_matmul(const cpu_device *device, const cpu_matmul_shape *shape,
                      cpu_matmul_plan *out_plan);
 
+/* Only the blocks, for a library that does its own tiling: one for each thread. */
+void cpu_plan_matmul_shares(const cpu_matmul_shape *shape, cpu_matmul_plan *out_plan);
+
 #endif

@@ -77,8 +77,7 @@ INLINE void store(dp_dtype dense, cpu_row row, int64_t index, int64_t length, vf
         store_dense(row.dtype, row, index, LANES, value);
     else
         PER_ISA(cpu_scatter)
-        (cpu_row_from(row, index).data, row.dtype, row.stride, cpu_min(length - index, LANES),
-         value);
+    (cpu_row_from(row, index).data, row.dtype, row.stride, cpu_min(length - index, LANES), value);
 }
 
 /* The first element of a row. */
