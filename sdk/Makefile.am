@@ -1,0 +1,39 @@
+AM_CPPFLAGS = $(DP_CPPFLAGS) $(JANSSON_CFLAGS) -DDP_SYSCONFDIR='"$(sysconfdir)"'
+AM_CFLAGS = $(DP_CFLAGS) -fvisibility=hidden -fno-semantic-interposition
+
+pkginclude_HEADERS = \
+    include/devplug/devplug.h include/devplug/numeric.h include/devplug/op_def.h \
+    include/devplug/op_ids.h include/devplug/ops.h include/devplug/plugin.h include/devplug/types.h
+pkgconfig_DATA = devplug.pc
+
+noinst_LTLIBRARIES = libcore.la
+libcore_la_LIBADD = ops/libops.la $(JANSSON_LIBS)
+libcore_la_SOURCES = \
+    core/allocator.c core/allocator.h core/arguments.c core/arguments.h core/builtins.h \
+    core/call.c core/call.h core/copy.c core/deferred.c core/device.c core/device.h \
+    core/device_name.c core/error.c core/error.h core/event.c core/faults.c core/faults.h \
+    core/host_route.c core/loader.c core/loader.h core/log.c core/manifest.c core/manifest.h \
+    core/marker.c core/marker.h core/overlap.c core/pack.c core/pinned.c core/pinned.h \
+    core/plan.c core/plan.h core/plugin_list.c core/pool.c core/pool.h core/probe.c core/probe.h \
+    core/properties.c core/properties.h core/reference_plugin.c core/registry.c core/registry.h \
+    core/route.c core/route.h core/scratch.c core/scratch.h core/search.c core/search.h \
+    core/segments.c core/services.c core/staging.c core/stream.c core/stream.h core/table.c \
+    core/table.h core/util.h
+
+# Plugins keep pointers into the library, so it is never unloaded either.
+lib_LTLIBRARIES = libdevplug.la
+libdevplug_la_SOURCES =
+libdevplug_la_LIBADD = libcore.la
+libdevplug_la_LDFLAGS = -version-info 1:0:0 -Wl,-z,defs -Wl,-z,nodelete \
+    -Wl,--version-script=$(srcdir)/libdevplug.map
+EXTRA_libdevplug_la_DEPENDENCIES = libdevplug.map
+EXTRA_DIST = libdevplug.map
+
+# It has its own copy of the core, so it runs wherever the library finds it.
+probeexecdir = $(plugindir)
+probeexec_PROGRAMS = devplug-probe
+devplug_probe_SOURCES = core/probe_main.c
+devplug_probe_LDADD = libcore.la
+
+all-local: devplug-probe$(EXEEXT)
+	$(AM_V_at)$(MKDIR_P) .libs/devplug && ln -sf ../../devplug-probe .libs/devplug/

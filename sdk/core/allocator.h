@@ -1,0 +1,63 @@
+/* The caching, stream-ordered allocator of one device.
+ *
+ * allocator.c hands blocks out and takes them back, segments.c deals with the driver, and
+ * deferred.c holds back the blocks that other streams still use. The lock is never held while the
+ * driver allocates or a stream is waited for. */
+#ifndef DP_CORE_ALLOCATOR_H
+#define DP_CORE_ALLOCATOR_H
+
+#include "pool.h"
+
+#include <pthread.h>
+
+typedef struct dpi_allocator {
+    pthread_mutex_t lock;
+    uint64_t unit; /* a power of two that divides every block's size */
+    dpi_table held;
+    dpi_pool *pools;     /* only ever grows, at its head */
+    dpi_block *deferred; /* freed, and waiting for the markers of their uses */
+    dpi_use *spare_uses; /* each with a marker */
+    dp_memory_stats stats;
+    dp_allocator host_allocator;
+    _Atomic bool driver_misaligns;
+} dpi_allocator;
+
+void dpi_allocator_init(dp_device *device);
+/* Every stream is gone. */
+void dpi_allocator_release(dp_device *device);
+
+/* Gives a new stream its pool, and takes the pools of an idle one back. */
+dp_status dpi_allocator_attach(dp_stream *stream);
+void dpi_allocator_detach(dp_stream *stream);
+
+static inline void dpi_allocator_lock(dpi_allocator *allocator)
+{
+    pthread_mutex_lock(&allocator->lock);
+}
+
+static inline void dpi_allocator_unlock(dpi_allocator *allocator)
+{
+    pthread_mutex_unlock(&allocator->lock);
+}
+
+/* segments.c; called without the lock */
+
+/* A block of `bytes` when the pool has none: from the driver, after freeing the cache if need be.
+ */
+dp_status dpi_segments_grow(dp_stream *stream, dpi_pool *pool, uint64_t bytes,
+                            dpi_block **out_block);
+/* Gives a list of idle, whole segments back to the driver. */
+dp_status dpi_segments_free(dp_device *device, dpi_block *segments);
+
+/* deferred.c */
+
+/* With the lock. Notes that `stream` uses the block. */
+dp_status dpi_deferred_add_use(dpi_block *block, dp_stream *stream);
+/* Without the lock. Marks each stream that uses a freed block, and holds the block back. */
+dp_status dpi_deferred_hold(dp_device *device, dpi_block *block);
+/* Without the lock. Returns to their pools the blocks whose uses are over, or waits for all. */
+dp_status dpi_deferred_collect(dp_device *device, bool wait);
+/* Every stream is gone. */
+void dpi_deferred_drop_uses(dp_device *device, dpi_use *uses);
+
+#endif

@@ -1,0 +1,57 @@
+/* Checks a call against its schema, so that a kernel never sees a malformed one. Messages name
+ * neither the device nor the operator: the caller adds those. */
+#ifndef DP_CORE_ARGUMENTS_H
+#define DP_CORE_ARGUMENTS_H
+
+#include "registry.h"
+
+/* A call with one value of the right kind for each argument of the schema. */
+typedef struct dpi_arguments {
+    const dpi_op *op;
+    uint32_t tensors; /* a bit for each tensor that is present; its rank is within bounds */
+    dp_value values[DP_MAX_ARGS];
+} dpi_arguments;
+
+/* The bytes that a tensor reaches, relative to its address. */
+typedef struct dpi_span {
+    int64_t begin, end;
+} dpi_span;
+
+/* Done on every call: checks kinds and fills in defaults. Sets out_arguments->op even if it fails.
+ */
+dp_status dpi_arguments_read(dp_op op, const dp_value *args, uint32_t count,
+                             dpi_arguments *out_arguments);
+
+/* Done once for a plan: everything that depends on no more of an address than its alignment. */
+dp_status dpi_arguments_check(const dpi_arguments *arguments);
+
+/* Done on every call: no tensor is NULL, and none that is written overlaps another. */
+dp_status dpi_arguments_check_addresses(const dpi_arguments *arguments, const dpi_span *spans);
+
+/* For a packed tensor, whose size only its plugin knows, the first byte. */
+dpi_span dpi_span_of(const dp_tensor *tensor);
+
+/* Whether two strided tensors share a byte. Views that interleave do not. */
+bool dpi_tensors_overlap(const dp_tensor *a, const dp_tensor *b);
+/* Whether two indices may lead to one element. */
+bool dpi_tensor_overlaps_itself(const dp_tensor *tensor);
+
+static inline const dp_tensor *dpi_argument_tensor(const dpi_arguments *arguments, uint32_t index)
+{
+    return arguments->values[index].as.tensor;
+}
+
+static inline uint32_t dpi_arguments_written(const dpi_arguments *arguments)
+{
+    return arguments->tensors & (arguments->op->outputs | arguments->op->in_place);
+}
+
+static inline dp_dtype dpi_arguments_dtype(const dpi_arguments *arguments)
+{
+    return dpi_argument_tensor(arguments, arguments->op->def.dtype_arg)->dtype;
+}
+
+/* A bit for each tensor whose layout is not 0. */
+uint32_t dpi_arguments_packed(const dpi_arguments *arguments);
+
+#endif

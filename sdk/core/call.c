@@ -1,0 +1,146 @@
+#include "call.h"
+
+static dp_status name_failure(const dp_device *device, const dpi_op *op, dp_status status)
+{
+    if (status != DP_OK)
+        dpi_error_prefix("%s%s%s", device->id, op ? ": " : "", op ? op->def.name : "");
+    return status;
+}
+
+dp_status dpi_call_read(const dp_device *device, dp_op op, const dp_value *args, uint32_t count,
+                        dpi_arguments *out_arguments)
+{
+    dp_status status = dpi_device_check(device);
+    if (status != DP_OK)
+        return status;
+    status = dpi_arguments_read(op, args, count, out_arguments);
+    return name_failure(device, out_arguments->op, status);
+}
+
+dp_status dpi_call_read_checked(const dp_device *device, dp_op op, const dp_value *args,
+                                uint32_t count, dpi_arguments *out_arguments)
+{
+    const dp_status status = dpi_call_read(device, op, args, count, out_arguments);
+    if (status != DP_OK)
+        return status;
+    return name_failure(device, out_arguments->op, dpi_arguments_check(out_arguments));
+}
+
+dpi_frame dpi_frame_make_live(dp_stream *stream, dpi_arguments *arguments, const dp_kernel *kernel,
+                              const dpi_frame *parent)
+{
+    const dp_op_def *def = &arguments->op->def;
+    dpi_frame frame = dpi_frame_make(stream->device, arguments, kernel, parent);
+    frame.mode = DPI_LIVE;
+    frame.stream = stream;
+    frame.call.stream = stream->handle;
+    frame.call.status = stream->faults.word;
+    frame.call.ticket = dpi_faults_ticket(&stream->faults, def->number);
+    return frame;
+}
+
+static dp_status run_on_device(dp_stream *stream, dpi_arguments *arguments,
+                               const dpi_choice *choice, const dpi_frame *parent)
+{
+    const dp_op_def *def = &arguments->op->def;
+    const uint32_t scratch_count = stream->scratch.count;
+    dpi_frame frame = dpi_frame_make_live(stream, arguments, choice->kernel, parent);
+    frame.call.plan = choice->plan;
+    dp_status status = DP_OK;
+    if (choice->scratch_bytes > 0)
+        status = dp_call_scratch(&frame.call, choice->scratch_bytes, &frame.call.scratch);
+    if (status == DP_OK)
+        status = choice->method == DPI_KERNEL ? choice->kernel->run(&frame.call)
+                 : choice->method == DPI_STAGED
+                     ? dpi_staging_run(&frame, arguments, choice->staging)
+                     : def->compose(&frame.call);
+    dpi_plugin_result(stream->device, status, def->name);
+    if (stream->scratch.count > scratch_count)
+        dpi_scratch_unwind(stream, scratch_count);
+    return status;
+}
+
+dp_status dpi_call(dp_stream *stream, dpi_arguments *arguments, const dpi_frame *parent)
+{
+    dp_device *device = stream->device;
+    dpi_plan *plan = NULL;
+    dp_status status = dpi_plan_get(stream, arguments, parent, &plan);
+    if (status == DP_OK)
+        status = name_failure(device, arguments->op,
+                              dpi_arguments_check_addresses(arguments, plan->spans));
+    if (status != DP_OK)
+        return status;
+
+    const dpi_method method = plan->choice.method;
+    plan->running++;
+    if (method == DPI_HOST)
+        status = dpi_host_route(stream, arguments, plan);
+    else if (method != DPI_NOTHING)
+        status = run_on_device(stream, arguments, &plan->choice, parent);
+    plan->running--;
+    /* The parts of a call are not calls of their own, but leaving the device always counts. */
+    if (status == DP_OK && (!parent || method == DPI_HOST))
+        atomic_fetch_add_explicit(&device->route_counts[dpi_method_route(method)], 1,
+                                  memory_order_relaxed);
+    return status;
+}
+
+dp_status dp_op_call(dp_stream *stream, dp_op op, const dp_value *args, uint32_t count)
+{
+    if (!stream)
+        return dpi_null_argument();
+    dpi_arguments arguments;
+    dp_status status = dpi_call_read(stream->device, op, args, count, &arguments);
+    if (status != DP_OK)
+        return status;
+    dpi_stream_lock(stream);
+    status = dpi_call(stream, &arguments, NULL);
+    dpi_stream_unlock(stream);
+    return status;
+}
+
+dp_status dp_op_prepare(dp_stream *stream, dp_op op, const dp_value *args, uint32_t count)
+{
+    if (!stream)
+        return dpi_null_argument();
+    dpi_arguments arguments;
+    dp_status status = dpi_call_read(stream->device, op, args, count, &arguments);
+    if (status != DP_OK)
+        return status;
+    dpi_plan *plan = NULL;
+    dpi_stream_lock(stream);
+    status = dpi_plan_get(stream, &arguments, NULL, &plan);
+    dpi_stream_unlock(stream);
+    return status;
+}
+
+dp_status dp_op_route(dp_device *device, dp_op op, const dp_value *args, uint32_t count,
+                      dp_route *out_route, const char **out_reason)
+{
+    static _Thread_local dpi_text why;
+    if (!device || !out_route)
+        return dpi_null_argument();
+    dpi_arguments arguments;
+    dpi_choice choice;
+    dp_status status = dpi_call_read_checked(device, op, args, count, &arguments);
+    if (status == DP_OK)
+        status = dpi_route_choose(device, &arguments, NULL, &choice, &why);
+    if (status != DP_OK)
+        return status;
+    dpi_choice_release(device, &choice);
+    *out_route = dpi_method_route(choice.method);
+    if (out_reason)
+        *out_reason = why.data;
+    return DP_OK;
+}
+
+const char *dp_route_name(dp_route route)
+{
+    static const char *const names[] = {"native", "composed", "host"};
+    return route >= 0 && route <= DP_ROUTE_HOST ? names[route] : "unknown";
+}
+
+uint64_t dp_device_route_count(const dp_device *device, dp_route route)
+{
+    return device && route >= 0 && route <= DP_ROUTE_HOST ? device->route_counts[route] : 0;
+}

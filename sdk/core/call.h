@@ -1,0 +1,25 @@
+/* Runs a call by its plan. */
+#ifndef DP_CORE_CALL_H
+#define DP_CORE_CALL_H
+
+#include "stream.h"
+
+/* dpi_arguments_read on a working device, with the device and the operator named in a failure. */
+dp_status dpi_call_read(const dp_device *device, dp_op op, const dp_value *args, uint32_t count,
+                        dpi_arguments *out_arguments);
+
+/* The same with dpi_arguments_check, for callers that use no plan. */
+dp_status dpi_call_read_checked(const dp_device *device, dp_op op, const dp_value *args,
+                                uint32_t count, dpi_arguments *out_arguments);
+
+/* Plans and runs on the locked stream. `parent` is the operator that makes the call, or NULL. */
+dp_status dpi_call(dp_stream *stream, dpi_arguments *arguments, const dpi_frame *parent);
+
+/* A frame for a callback that queues work on the locked stream. */
+dpi_frame dpi_frame_make_live(dp_stream *stream, dpi_arguments *arguments, const dp_kernel *kernel,
+                              const dpi_frame *parent);
+
+/* host_route.c. Obeys the fallback setting, and returns once the outputs are on the device. */
+dp_status dpi_host_route(dp_stream *stream, const dpi_arguments *arguments, const dpi_plan *plan);
+
+#endif

@@ -1,0 +1,85 @@
+/* An open device.
+ *
+ * Locks are taken in this order: a stream's, the list of devices', the lock of a host stream that
+ * serves the first, an event's, an allocator's, an epoch's, the log's. */
+#ifndef DP_CORE_DEVICE_H
+#define DP_CORE_DEVICE_H
+
+#include "allocator.h"
+#include "loader.h"
+#include "pinned.h"
+#include "properties.h"
+#include "registry.h"
+
+#include <stdatomic.h>
+
+enum { DPI_DEVICE_WORKING, DPI_DEVICE_LOST, DPI_DEVICE_FORKED };
+
+typedef struct dpi_kernel {
+    dp_kernel calls;
+    const dpi_op *op;
+} dpi_kernel;
+
+struct dp_device {
+    dp_plugin calls;
+    void *context;
+    const dpi_plugin *plugin;
+    _Atomic int health;
+    int32_t index;
+    bool is_host;
+    char id[DPI_NAME_BYTES + 16];
+    dp_properties properties;
+    dpi_kernel *kernels;
+    uint32_t kernel_count;
+    dpi_allocator allocator;
+    dpi_pinned pinned;
+
+    _Atomic int32_t fallback;
+    _Atomic uint64_t route_counts[DP_ROUTE_HOST + 1];
+    _Atomic uint32_t warned_dtypes[DPI_MAX_OPS]; /* by the operator's slot */
+    char *_Atomic loss;                          /* the message with which it was lost */
+
+    _Atomic int references;
+    dp_device *next;
+};
+
+/* Both load the plugin if need be. */
+dp_status dpi_device_count(const dpi_manifest *manifest, int32_t *out_count);
+dp_status dpi_device_open(const dpi_manifest *manifest, int32_t index, dp_device **out_device);
+
+/* The working device of the highest priority whose manifest says "host"; NULL if there is none. */
+dp_status dpi_device_open_host(dp_device **out_device);
+
+/* For a holder of a reference. dp_device_close drops it. */
+void dpi_device_retain(dp_device *device);
+
+void dpi_device_explain_health(const dp_device *device);
+
+/* Fails on a device that is lost, or that the parent of this process opened. */
+static inline dp_status dpi_device_check(const dp_device *device)
+{
+    if (atomic_load_explicit(&device->health, memory_order_acquire) == DPI_DEVICE_WORKING)
+        return DP_OK;
+    dpi_device_explain_health(device);
+    return DP_ERROR_DEVICE_LOST;
+}
+
+/* A parent's handles cannot even be released in a forked child: their locks may be held for ever.
+ */
+static inline bool dpi_device_is_inherited(const dp_device *device)
+{
+    return atomic_load_explicit(&device->health, memory_order_relaxed) == DPI_DEVICE_FORKED;
+}
+
+void dpi_device_note_failure(dp_device *device, dp_status status, const char *operation);
+
+/* Takes the result of a plugin's function: a failure gets the device's and the operation's name. */
+static inline dp_status dpi_plugin_result(dp_device *device, dp_status status,
+                                          const char *operation)
+{
+    if (status != DP_OK)
+        dpi_device_note_failure(device, status, operation);
+    return status;
+}
+
+#endif

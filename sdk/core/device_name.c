@@ -1,0 +1,179 @@
+/* From a name, an alias, `auto` or the need for a host, to a manifest and an index. */
+#include "device.h"
+#include "probe.h"
+#include "search.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+
+static const double AUTO_PROBE_SECONDS = 10;
+
+static const dpi_manifest reference_manifest = {.status = DP_PLUGIN_NOT_PROBED, .name = "ref"};
+
+static dp_status unknown_name(const dpi_manifests *manifests, const char *name)
+{
+    dpi_text names;
+    dpi_text_clear(&names);
+    for (uint32_t i = 0; i < manifests->count; i++) {
+        const dpi_manifest *manifest = &manifests->items[i];
+        if (!dpi_manifest_usable(manifest))
+            continue;
+        const size_t alias_count = json_array_size(manifest->aliases);
+        dpi_text_add(&names, "%s", manifest->name);
+        for (size_t alias = 0; alias < alias_count; alias++)
+            dpi_text_add(&names, "%s%s", alias ? ", " : " (also ",
+                         json_string_value(json_array_get(manifest->aliases, alias)));
+        dpi_text_add(&names, "%s, ", alias_count ? ")" : "");
+    }
+    return dpi_error(DP_ERROR_NOT_FOUND, "unknown device \"%.100s\"; the names are %sref and auto",
+                     name, names.data);
+}
+
+/* A name beats an alias, and a manifest that can be used beats one that cannot. */
+static int match_strength(const dpi_manifest *manifest, const char *name)
+{
+    const bool named = strcasecmp(manifest->name, name) == 0;
+    if (manifest->status == DP_PLUGIN_SHADOWED ||
+        !(named || dpi_manifest_has_alias(manifest, name)))
+        return 0;
+    return (dpi_manifest_usable(manifest) ? 3 : 1) + named;
+}
+
+static dp_status open_named(const dpi_manifests *manifests, const char *name, int32_t index,
+                            dp_device **out_device)
+{
+    const dpi_manifest *best = NULL;
+    int best_strength = 0;
+    for (uint32_t i = 0; i < manifests->count; i++) {
+        const int strength = match_strength(&manifests->items[i], name);
+        if (strength <= best_strength)
+            continue;
+        if (best && best->status == DP_PLUGIN_ERROR && strength > 2)
+            dpi_log(DP_LOG_WARN, "%s: passing over %s", name, best->reason);
+        best = &manifests->items[i];
+        best_strength = strength;
+    }
+    if (!best)
+        return unknown_name(manifests, name);
+    if (!dpi_manifest_usable(best))
+        return dpi_error(best->status == DP_PLUGIN_DISABLED ? DP_ERROR_NOT_FOUND : DP_ERROR_PLUGIN,
+                         "%s: %s", best->name, best->reason);
+    return dpi_device_open(best, index, out_device);
+}
+
+/* Equal priorities keep their search order. */
+static int by_priority(const void *first, const void *second)
+{
+    const dpi_manifest *a = ((const dpi_probe *)first)->manifest;
+    const dpi_manifest *b = ((const dpi_probe *)second)->manifest;
+    if (a->priority != b->priority)
+        return a->priority > b->priority ? -1 : 1;
+    return a < b ? -1 : a > b;
+}
+
+/* The usable manifests, best first; NULL without memory. */
+static dpi_probe *rank(const dpi_manifests *manifests, uint32_t *out_count)
+{
+    dpi_probe *ranked = calloc(manifests->count + 1, sizeof *ranked);
+    *out_count = 0;
+    if (!ranked)
+        return NULL;
+    for (uint32_t i = 0; i < manifests->count; i++)
+        if (dpi_manifest_usable(&manifests->items[i]))
+            ranked[(*out_count)++].manifest = &manifests->items[i];
+    qsort(ranked, *out_count, sizeof *ranked, by_priority);
+    return ranked;
+}
+
+static dp_status open_first_ready(const dpi_probe *probes, uint32_t count, dp_device **out_device)
+{
+    dpi_text reasons;
+    dpi_text_clear(&reasons);
+    for (uint32_t i = 0; i < count; i++) {
+        const dpi_probe_answer *answer = probes[i].answer;
+        const char *name = probes[i].manifest->name;
+        if (answer->status == DP_PLUGIN_READY)
+            return dpi_device_open(probes[i].manifest, answer->devices[0].index, out_device);
+        dpi_log(answer->status == DP_PLUGIN_ERROR ? DP_LOG_WARN : DP_LOG_INFO,
+                "auto: passing over %s: %s", name, answer->reason);
+        dpi_text_add(&reasons, "; %s: %s", name, answer->reason);
+    }
+    return dpi_error(DP_ERROR_NO_DEVICE, "auto: no plugin has a working device%s",
+                     count ? reasons.data : "; run `devctl list`, or set DEVPLUG_PATH");
+}
+
+static dp_status open_auto(const dpi_manifests *manifests, dp_device **out_device)
+{
+    for (uint32_t i = 0; i < manifests->count; i++)
+        if (manifests->items[i].status == DP_PLUGIN_ERROR)
+            dpi_log(DP_LOG_WARN, "auto: passing over %s", manifests->items[i].reason);
+    uint32_t count = 0;
+    dpi_probe *probes = rank(manifests, &count);
+    if (!probes)
+        return dpi_no_host_memory();
+    dp_status status = dpi_probe_all(probes, count, AUTO_PROBE_SECONDS, true);
+    if (status == DP_OK)
+        status = open_first_ready(probes, count, out_device);
+    for (uint32_t i = 0; i < count; i++)
+        free(probes[i].answer);
+    free(probes);
+    return status;
+}
+
+dp_status dpi_device_open_host(dp_device **out_device)
+{
+    *out_device = NULL;
+    dpi_manifests manifests;
+    const dp_status status = dpi_search(&manifests);
+    if (status != DP_OK)
+        return status;
+    uint32_t count = 0;
+    dpi_probe *ranked = rank(&manifests, &count);
+    for (uint32_t i = 0; i < count && !*out_device; i++)
+        if (ranked[i].manifest->host && dpi_device_open(ranked[i].manifest, 0, out_device) != DP_OK)
+            dpi_log(DP_LOG_WARN, "the host route cannot use %s", dp_last_error());
+    dpi_manifests_release(&manifests);
+    if (!ranked)
+        return dpi_no_host_memory();
+    free(ranked);
+    return DP_OK;
+}
+
+static dp_status parse_index(const char *name, const char *digits, int32_t *out_index)
+{
+    const size_t length = strspn(digits, "0123456789");
+    if (length == 0 || length > 9 || digits[length])
+        return dpi_invalid("\"%.100s\" is no device name; write NAME or NAME:NUMBER, such as cpu:0",
+                           name);
+    *out_index = (int32_t)strtol(digits, NULL, 10);
+    return DP_OK;
+}
+
+dp_status dp_device_open(const char *name, dp_device **out_device)
+{
+    if (!name || !out_device)
+        return dpi_null_argument();
+    *out_device = NULL;
+    const int length = (int)strcspn(name, ":");
+    int32_t index = 0;
+    dp_status status = name[length] ? parse_index(name, name + length + 1, &index) : DP_OK;
+    if (status != DP_OK)
+        return status;
+    char stem[2 * DPI_NAME_BYTES];
+    snprintf(stem, sizeof stem, "%.*s", length, name);
+    if (strcasecmp(stem, reference_manifest.name) == 0)
+        return dpi_device_open(&reference_manifest, index, out_device);
+    const bool automatic = strcasecmp(stem, "auto") == 0;
+    if (automatic && name[length])
+        return dpi_invalid("auto takes no number; name the plugin instead, such as cuda:%d", index);
+
+    dpi_manifests manifests;
+    status = dpi_search(&manifests);
+    if (status != DP_OK)
+        return status;
+    status = automatic ? open_auto(&manifests, out_device)
+                       : open_named(&manifests, stem, index, out_device);
+    dpi_manifests_release(&manifests);
+    return status;
+}

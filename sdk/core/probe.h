@@ -1,0 +1,33 @@
+/* Tries plugins in helper processes, so that one that crashes or hangs harms nobody. */
+#ifndef DP_CORE_PROBE_H
+#define DP_CORE_PROBE_H
+
+#include "manifest.h"
+
+#define DPI_PROBE_PROGRAM "devplug-probe"
+#define DPI_PROBE_DESCRIPTOR 3
+#define DPI_PROBE_MAX_DEVICES 256
+
+/* What the helper writes to its descriptor, whole. It is installed with the library, so this is no
+ * public format. */
+typedef struct dpi_probe_answer {
+    int32_t status; /* DP_PLUGIN_READY, DP_PLUGIN_NO_DEVICE or DP_PLUGIN_ERROR */
+    uint32_t device_count;
+    char reason[DPI_TEXT_BYTES];
+    struct dpi_probed_device {
+        uint64_t memory_bytes;
+        int32_t index;
+        char name[132];
+    } devices[DPI_PROBE_MAX_DEVICES];
+} dpi_probe_answer;
+
+typedef struct dpi_probe {
+    const dpi_manifest *manifest;
+    dpi_probe_answer *answer; /* the caller frees it */
+} dpi_probe;
+
+/* Fills in the answers; a helper's crash or silence becomes one too. With `until_first_ready`, it
+ * returns once the first plugin that is ready is known, and later answers may be NULL. */
+dp_status dpi_probe_all(dpi_probe *probes, uint32_t count, double seconds, bool until_first_ready);
+
+#endif

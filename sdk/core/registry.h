@@ -1,0 +1,32 @@
+/* The operators that this process knows. Entries never move or change. */
+#ifndef DP_CORE_REGISTRY_H
+#define DP_CORE_REGISTRY_H
+
+#include "error.h"
+
+#include <devplug/plugin.h>
+
+#define DPI_MAX_OPS 2048
+
+typedef struct dpi_op {
+    dp_op_def def;
+    uint32_t slot;    /* below DPI_MAX_OPS */
+    uint32_t outputs; /* these two have a bit for each argument */
+    uint32_t in_place;
+    dp_kernel reference; /* its kernel on `ref` */
+} dpi_op;
+
+/* Both give NULL where there is none. */
+const dpi_op *dpi_op_by_number(dp_op number);
+const dpi_op *dpi_op_by_name(const char *name);
+
+/* The position of `dtype` in a list that ends with 0, or -1. */
+static inline int dpi_dtype_position(const dp_dtype *dtypes, dp_dtype dtype)
+{
+    for (int i = 0; dtypes[i]; i++)
+        if (dtypes[i] == dtype)
+            return i;
+    return -1;
+}
+
+#endif

@@ -1,0 +1,287 @@
+#include "route.h"
+
+#include "builtins.h"
+#include "device.h"
+#include "util.h"
+
+const dp_kernel *dpi_kernel_next(const dp_device *device, const dpi_op *op, uint32_t *cursor)
+{
+    if (device->plugin == dpi_reference_plugin())
+        return (*cursor)++ == 0 ? &op->reference : NULL;
+    while (*cursor < device->kernel_count) {
+        const dpi_kernel *kernel = &device->kernels[(*cursor)++];
+        if (kernel->op == op)
+            return &kernel->calls;
+    }
+    return NULL;
+}
+
+static bool is_default(const dp_value *value, const dp_value *fallback)
+{
+    if (value->kind != fallback->kind)
+        return false;
+    if (value->kind != DP_VALUE_INTS)
+        return value->as.integer == fallback->as.integer;
+    return value->count == fallback->count &&
+           (!value->count || memcmp(value->as.integers, fallback->as.integers,
+                                    value->count * sizeof *value->as.integers) == 0);
+}
+
+const char *dpi_kernel_mismatch(const dp_kernel *kernel, const dpi_arguments *arguments)
+{
+    const dp_op_def *def = &arguments->op->def;
+    if (dpi_dtype_position(kernel->dtypes, dpi_arguments_dtype(arguments)) < 0)
+        return "it does not take this dtype";
+    for (uint32_t i = kernel->arg_count; i < def->arg_count; i++)
+        if (!is_default(&arguments->values[i], &def->args[i].default_value))
+            return "it was built before an argument that is set here existed";
+    return NULL;
+}
+
+dpi_frame dpi_frame_make(dp_device *device, dpi_arguments *arguments, const dp_kernel *kernel,
+                         const dpi_frame *parent)
+{
+    for (uint32_t i = arguments->op->def.arg_count; kernel && i < kernel->arg_count; i++)
+        arguments->values[i] = dp_none();
+    return (dpi_frame){.call = {.size = sizeof(dp_call),
+                                .op = arguments->op->def.number,
+                                .context = device->context,
+                                .args = arguments->values,
+                                .kernel_data = kernel ? kernel->data : NULL},
+                       .device = device,
+                       .parent = parent,
+                       .mode = DPI_PURE};
+}
+
+void dpi_choice_release(dp_device *device, dpi_choice *choice)
+{
+    if (choice->plan && choice->kernel->release)
+        choice->kernel->release(device->context, choice->plan);
+    choice->plan = NULL;
+}
+
+/* A refusal leaves the choice as it is, with its reason in *out_refusal. */
+static dp_status try_kernel(dp_device *device, dpi_arguments *arguments, const dp_kernel *kernel,
+                            dpi_choice *choice, const char **out_refusal)
+{
+    const dpi_frame frame = dpi_frame_make(device, arguments, kernel, NULL);
+    *out_refusal = dpi_kernel_mismatch(kernel, arguments);
+    if (!*out_refusal && dpi_arguments_packed(arguments) & ~kernel->packed_args)
+        *out_refusal = "it does not read that tensor packed";
+    if (!*out_refusal && kernel->accepts)
+        *out_refusal = kernel->accepts(&frame.call);
+    if (*out_refusal)
+        return DP_OK;
+
+    dpi_choice made = {.method = DPI_KERNEL, .kernel = kernel};
+    const dp_status status =
+        kernel->prepare ? kernel->prepare(&frame.call, &made.plan, &made.scratch_bytes) : DP_OK;
+    if (status == DP_OK) {
+        *choice = made;
+    } else if (status == DP_ERROR_UNSUPPORTED) {
+        dpi_error_claim(status);
+        *out_refusal = dp_last_error();
+        return DP_OK;
+    }
+    return dpi_plugin_result(device, status, arguments->op->def.name);
+}
+
+static const char *kernel_name(const dp_kernel *kernel)
+{
+    return kernel->name ? kernel->name : kernel->op;
+}
+
+static void explain_missing_dtype(const dp_device *device, const dpi_op *op, dpi_text *why)
+{
+    const char *lead = "its kernels take only ";
+    for (const dp_dtype *dtype = op->def.dtypes; *dtype; dtype++) {
+        const dp_kernel *kernel;
+        uint32_t cursor = 0;
+        while ((kernel = dpi_kernel_next(device, op, &cursor)) &&
+               dpi_dtype_position(kernel->dtypes, *dtype) < 0)
+            continue;
+        if (kernel) {
+            dpi_text_add(why, "%s%s", lead, dp_dtype_name(*dtype));
+            lead = ", ";
+        }
+    }
+    if (why->length == 0)
+        dpi_text_add(why, "it has no kernel for this operator in any dtype");
+}
+
+/* `why` may be NULL. */
+static dp_status try_kernels(dp_device *device, dpi_arguments *arguments, dpi_choice *choice,
+                             dpi_text *why)
+{
+    const dp_kernel *kernel;
+    uint32_t cursor = 0;
+    while ((kernel = dpi_kernel_next(device, arguments->op, &cursor))) {
+        if (dpi_dtype_position(kernel->dtypes, dpi_arguments_dtype(arguments)) < 0)
+            continue;
+        const char *refusal = NULL;
+        const dp_status status = try_kernel(device, arguments, kernel, choice, &refusal);
+        if (status != DP_OK || !refusal)
+            return status;
+        if (why) {
+            dpi_text_separate(why, "; ");
+            dpi_text_add(why, "kernel %s declines: %s", kernel_name(kernel), refusal);
+        }
+    }
+    if (why && why->length == 0)
+        explain_missing_dtype(device, arguments->op, why);
+    return DP_OK;
+}
+
+/* What a copy or a cast could change for the better. A cache that is updated in place is never
+ * copied, and the operators that do the copying cannot need themselves. */
+static dpi_staging fullest_staging(const dp_device *device, const dpi_arguments *arguments,
+                                   bool widen)
+{
+    const dp_op number = arguments->op->def.number;
+    dpi_staging staging = {0};
+    if (number == dp_builtins.relayout || (widen && number == dp_builtins.convert))
+        return staging;
+    DPI_FOR_EACH_BIT (i, arguments->tensors & ~arguments->op->in_place &
+                             ~dpi_arguments_packed(arguments)) {
+        const dp_tensor *tensor = dpi_argument_tensor(arguments, i);
+        if (widen && (tensor->dtype == DP_F16 || tensor->dtype == DP_BF16))
+            staging.widened |= 1U << i;
+        if (!dp_tensor_is_contiguous(tensor) ||
+            (uintptr_t)tensor->data % device->properties.alignment != 0)
+            staging.copied |= 1U << i;
+    }
+    staging.copied = widen && !staging.widened ? 0 : staging.copied | staging.widened;
+    return staging;
+}
+
+static dp_status has_staged_kernel(dp_device *device, const dpi_arguments *arguments,
+                                   dpi_staging staging, bool *out_found)
+{
+    dpi_staged staged;
+    dpi_staged_make(device, arguments, staging, &staged);
+    dpi_choice choice = {.method = DPI_HOST};
+    dp_status status = DP_OK;
+    if (dpi_arguments_check(&staged.arguments) == DP_OK)
+        status = try_kernels(device, &staged.arguments, &choice, NULL);
+    *out_found = choice.method == DPI_KERNEL;
+    dpi_choice_release(device, &choice);
+    return status;
+}
+
+/* The result of a dry run, which declines with DP_ERROR_UNSUPPORTED. */
+static dp_status judge_rehearsal(dp_status status, dpi_method method, const char *what,
+                                 dpi_choice *choice, dpi_text *why)
+{
+    if (status == DP_OK) {
+        choice->method = method;
+        dpi_text_add(why, "; it runs %s", what);
+    } else if (status == DP_ERROR_UNSUPPORTED) {
+        dpi_error_claim(status);
+        dpi_text_add(why, "; it cannot run %s: %s", what, dp_last_error());
+        return DP_OK;
+    }
+    return status;
+}
+
+static dp_status try_staging(const dpi_frame *dry, const dpi_arguments *arguments, bool widen,
+                             dpi_choice *choice, dpi_text *why)
+{
+    dpi_staging staging = fullest_staging(dry->device, arguments, widen);
+    bool found = false;
+    dp_status status =
+        staging.copied ? has_staged_kernel(dry->device, arguments, staging, &found) : DP_OK;
+    if (status != DP_OK || !found)
+        return status;
+    DPI_FOR_EACH_BIT (i, staging.copied & ~staging.widened) {
+        const dpi_staging fewer = {staging.copied & ~(1U << i), staging.widened};
+        status = has_staged_kernel(dry->device, arguments, fewer, &found);
+        if (status != DP_OK)
+            return status;
+        if (found)
+            staging = fewer;
+    }
+    choice->staging = staging;
+    return judge_rehearsal(dpi_staging_run(dry, arguments, staging), DPI_STAGED,
+                           widen ? "between casts to and from f32" : "on contiguous copies", choice,
+                           why);
+}
+
+static bool has_work(const dpi_arguments *arguments)
+{
+    DPI_FOR_EACH_BIT (i, dpi_arguments_written(arguments))
+        if (dp_tensor_count(dpi_argument_tensor(arguments, i)) > 0)
+            return true;
+    return false;
+}
+
+/* Compositions that lead back to their own operator would never end. */
+static bool is_nested_in_itself(const dpi_op *op, const dpi_frame *parent)
+{
+    for (; parent; parent = parent->parent)
+        if (parent->call.op == op->def.number)
+            return true;
+    return false;
+}
+
+static dp_status try_composed(dp_device *device, dpi_arguments *arguments, const dpi_frame *parent,
+                              dpi_choice *choice, dpi_text *why)
+{
+    const dp_op_def *def = &arguments->op->def;
+    dpi_frame dry = dpi_frame_make(device, arguments, NULL, parent);
+    dry.mode = DPI_DRY;
+    dp_status status = try_staging(&dry, arguments, false, choice, why);
+    if (status == DP_OK && choice->method == DPI_HOST)
+        status = try_staging(&dry, arguments, true, choice, why);
+    if (status == DP_OK && choice->method == DPI_HOST && def->compose &&
+        !dpi_arguments_packed(arguments))
+        status = judge_rehearsal(def->compose(&dry.call), DPI_COMPOSITION, "as other operators",
+                                 choice, why);
+    return status;
+}
+
+dp_status dpi_route_choose(dp_device *device, dpi_arguments *arguments, const dpi_frame *parent,
+                           dpi_choice *out_choice, dpi_text *why)
+{
+    dpi_text_clear(why);
+    *out_choice = (dpi_choice){.method = has_work(arguments) ? DPI_HOST : DPI_NOTHING};
+    if (out_choice->method == DPI_NOTHING) {
+        dpi_text_add(why, "the outputs are empty");
+        return DP_OK;
+    }
+    dp_status status = try_kernels(device, arguments, out_choice, why);
+    if (status == DP_OK && out_choice->method == DPI_KERNEL) {
+        dpi_text_separate(why, "; ");
+        dpi_text_add(why, "kernel %s takes it", kernel_name(out_choice->kernel));
+        return DP_OK;
+    }
+    if (status == DP_OK && !is_nested_in_itself(arguments->op, parent))
+        status = try_composed(device, arguments, parent, out_choice, why);
+    if (status == DP_OK && out_choice->method == DPI_HOST && dpi_arguments_packed(arguments))
+        return dpi_error(DP_ERROR_UNSUPPORTED,
+                         "%s: %s: a packed tensor cannot leave its device, and %s", device->id,
+                         arguments->op->def.name, why->data);
+    return status;
+}
+
+dp_status dpi_route_rehearse(const dpi_frame *parent, dp_op op, const dp_value *args,
+                             uint32_t count)
+{
+    dpi_arguments arguments;
+    dp_status status = dpi_arguments_read(op, args, count, &arguments);
+    if (status == DP_OK)
+        status = dpi_arguments_check(&arguments);
+    if (status != DP_OK) {
+        dpi_error_prefix("%s: %s calls %s wrongly", parent->device->id,
+                         dp_op_definition(parent->call.op)->name,
+                         arguments.op ? arguments.op->def.name : "an operator");
+        return status;
+    }
+    dpi_choice choice;
+    dpi_text why;
+    status = dpi_route_choose(parent->device, &arguments, parent, &choice, &why);
+    dpi_choice_release(parent->device, &choice);
+    if (status == DP_OK && choice.method == DPI_HOST)
+        return dpi_error(DP_ERROR_UNSUPPORTED, "%s in %s would leave the device",
+                         arguments.op->def.name, dp_dtype_name(dpi_arguments_dtype(&arguments)));
+    return status;
+}

@@ -1,0 +1,229 @@
+#include "stream.h"
+
+#include <stdlib.h>
+
+static dp_stream *allocate_stream(dp_device *device)
+{
+    dp_stream *stream = calloc(1, sizeof *stream);
+    if (!stream)
+        return NULL;
+    pthread_mutexattr_t recursive;
+    pthread_mutexattr_init(&recursive);
+    pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
+    pthread_mutex_init(&stream->lock, &recursive);
+    pthread_mutexattr_destroy(&recursive);
+    pthread_mutex_init(&stream->sync_lock, NULL);
+    stream->device = device;
+    stream->references = 1;
+    return stream;
+}
+
+void dpi_stream_drop(dp_stream *stream)
+{
+    if (--stream->references > 0)
+        return;
+    pthread_mutex_destroy(&stream->lock);
+    pthread_mutex_destroy(&stream->sync_lock);
+    free(stream);
+}
+
+/* `native` points at the handle to wrap, or is NULL for a new stream. */
+static dp_status create_stream(dp_device *device, int32_t priority, void *const *native,
+                               dp_stream **out_stream)
+{
+    *out_stream = NULL;
+    dp_status status = dpi_device_check(device);
+    if (status != DP_OK)
+        return status;
+    dp_stream *stream = allocate_stream(device);
+    if (!stream)
+        return dpi_no_host_memory();
+    stream->shared_with_host = native != NULL;
+    status = dpi_faults_init(&stream->faults, device);
+    if (status == DP_OK)
+        status = dpi_marker_create(device, false, &stream->sync_marker);
+    if (status != DP_OK)
+        goto release_faults;
+    status = native ? device->calls.stream_wrap(device->context, *native, &stream->handle)
+                    : device->calls.stream_create(device->context, priority, &stream->handle);
+    if (dpi_plugin_result(device, status, native ? "wrapping a stream" : "creating a stream"))
+        goto destroy_marker;
+    status = dpi_allocator_attach(stream);
+    if (status != DP_OK)
+        goto destroy_handle;
+    dpi_device_retain(device);
+    *out_stream = stream;
+    return DP_OK;
+
+destroy_handle:
+    device->calls.stream_destroy(device->context, stream->handle);
+destroy_marker:
+    dpi_marker_destroy(device, &stream->sync_marker);
+release_faults:
+    dpi_faults_release(&stream->faults, device);
+    dpi_stream_drop(stream);
+    return status;
+}
+
+dp_status dp_stream_create(dp_device *device, dp_stream **out_stream)
+{
+    return device && out_stream ? create_stream(device, 0, NULL, out_stream) : dpi_null_argument();
+}
+
+dp_status dp_stream_create_with_priority(dp_device *device, int32_t priority,
+                                         dp_stream **out_stream)
+{
+    if (!device || !out_stream)
+        return dpi_null_argument();
+    return create_stream(device, priority, NULL, out_stream);
+}
+
+dp_status dp_stream_wrap(dp_device *device, void *native, dp_stream **out_stream)
+{
+    if (!device || !out_stream)
+        return dpi_null_argument();
+    return create_stream(device, 0, &native, out_stream);
+}
+
+dp_status dp_stream_native(dp_stream *stream, void **out_native)
+{
+    if (!stream || !out_native)
+        return dpi_null_argument();
+    dp_device *device = stream->device;
+    dp_status status = dpi_device_check(device);
+    if (status != DP_OK)
+        return status;
+    dpi_stream_lock(stream);
+    status = device->calls.stream_native(device->context, stream->handle, out_native);
+    if (status == DP_OK)
+        stream->shared_with_host = true;
+    dpi_stream_unlock(stream);
+    return dpi_plugin_result(device, status, "giving out a stream");
+}
+
+dp_device *dp_stream_device(const dp_stream *stream)
+{
+    return stream ? stream->device : NULL;
+}
+
+dp_status dpi_stream_capture(dp_stream *stream, uint64_t *out_capture)
+{
+    dp_device *device = stream->device;
+    *out_capture = 0;
+    if (!stream->shared_with_host)
+        return DP_OK;
+    return dpi_plugin_result(
+        device, device->calls.stream_capture(device->context, stream->handle, out_capture),
+        "asking for a stream's capture");
+}
+
+dp_status dpi_stream_drain(dp_stream *stream)
+{
+    dp_device *device = stream->device;
+    const dp_status status = dpi_plugin_result(
+        device, device->calls.stream_synchronize(device->context, stream->handle), "synchronising");
+    if (status == DP_OK || status == DP_ERROR_DEVICE_LOST)
+        return status;
+    dpi_faults_post(&stream->faults, status);
+    return DP_OK;
+}
+
+/* Does the long part of a synchronisation while other threads can still queue work. Returns with
+ * the stream locked. */
+static dp_status lock_when_idle(dp_stream *stream)
+{
+    uint64_t capture = 0;
+    pthread_mutex_lock(&stream->sync_lock);
+    dpi_stream_lock(stream);
+    dp_status status = dpi_stream_capture(stream, &capture);
+    if (status == DP_OK && capture)
+        status = dpi_error(DP_ERROR_UNSUPPORTED,
+                           "%s: a stream cannot be synchronised while a graph is captured on it",
+                           stream->device->id);
+    if (status == DP_OK && stream->device->plugin->has_events) {
+        status = dpi_marker_record(stream, &stream->sync_marker);
+        dpi_stream_unlock(stream);
+        if (status == DP_OK)
+            status = dpi_marker_wait(stream->device, &stream->sync_marker);
+        dpi_stream_lock(stream);
+        if (status != DP_OK)
+            dpi_faults_post(&stream->faults, status);
+        status = DP_OK;
+    }
+    pthread_mutex_unlock(&stream->sync_lock);
+    return status;
+}
+
+dp_status dp_stream_synchronize(dp_stream *stream)
+{
+    if (!stream)
+        return dpi_null_argument();
+    dp_status status = dpi_device_check(stream->device);
+    if (status != DP_OK)
+        return status;
+    status = lock_when_idle(stream);
+    if (status == DP_OK)
+        status = dpi_stream_drain(stream);
+    if (status == DP_OK)
+        status = dpi_faults_collect(&stream->faults);
+    dpi_stream_unlock(stream);
+    return status;
+}
+
+/* Everything but the streams of the host route, which have none of their own. */
+static dp_status close_stream(dp_stream *stream)
+{
+    dp_device *device = stream->device;
+    dp_status status = dp_stream_synchronize(stream);
+    dpi_stream_lock(stream);
+    if (status == DP_ERROR_DEVICE_LOST) {
+        /* Releases succeed on a lost device, and the plugin is promised an idle stream. */
+        dpi_stream_drain(stream);
+        status = DP_OK;
+    }
+    dpi_plan_cache_release(stream);
+    dpi_scratch_stack_release(&stream->scratch);
+    dpi_allocator_detach(stream);
+    dpi_marker_destroy(device, &stream->sync_marker);
+    device->calls.stream_destroy(device->context, stream->handle);
+    dpi_faults_release(&stream->faults, device);
+    stream->destroyed = true;
+    dpi_stream_unlock(stream);
+    dpi_stream_drop(stream);
+    dp_device_close(device);
+    return status;
+}
+
+dp_status dp_stream_destroy(dp_stream *stream)
+{
+    if (!stream || dpi_device_is_inherited(stream->device))
+        return DP_OK;
+    for (size_t i = 0; i < DP_COUNT_OF(stream->host_streams); i++) {
+        dp_stream *host = stream->host_streams[i];
+        if (host && close_stream(host) != DP_OK)
+            dpi_log(DP_LOG_ERROR, "%s", dp_last_error());
+    }
+    return close_stream(stream);
+}
+
+dp_status dp_stream_callback(dp_stream *stream, void (*function)(void *), void *user)
+{
+    if (!stream || !function)
+        return dpi_null_argument();
+    dp_device *device = stream->device;
+    dp_status status = dpi_device_check(device);
+    if (status != DP_OK)
+        return status;
+    dpi_stream_lock(stream);
+    if (device->calls.stream_callback) {
+        status = dpi_plugin_result(
+            device, device->calls.stream_callback(device->context, stream->handle, function, user),
+            "queueing a callback");
+    } else {
+        status = dpi_stream_drain(stream);
+        if (status == DP_OK)
+            function(user);
+    }
+    dpi_stream_unlock(stream);
+    return status;
+}

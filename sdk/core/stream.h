@@ -1,0 +1,59 @@
+/* A stream, and what belongs to it alone: its errors, plans and scratch memory. */
+#ifndef DP_CORE_STREAM_H
+#define DP_CORE_STREAM_H
+
+#include "device.h"
+#include "faults.h"
+#include "marker.h"
+#include "plan.h"
+#include "scratch.h"
+
+struct dp_stream {
+    dp_device *device;
+    void *handle;
+    /* Recursive, since operators call operators. Serialises the plugin's calls, and guards
+     * everything below that is not atomic. */
+    pthread_mutex_t lock;
+    dpi_faults faults;
+    dpi_plan_cache plans;
+    dpi_scratch_stack scratch;
+    dpi_pool *pool;
+    dp_stream *host_streams[2]; /* for the host route: the best host, and `ref` */
+    bool looked_for_host;
+
+    /* Lets one thread wait for the stream without holding `lock`. Taken before it. */
+    pthread_mutex_t sync_lock;
+    dpi_marker sync_marker;
+
+    _Atomic bool shared_with_host; /* the host program has the native handle, and may capture */
+    _Atomic int reclaiming;        /* threads that are freeing the cache on its behalf */
+    /* The allocator keeps references, which may outlast dp_stream_destroy. A destroyed stream is
+     * idle for good, and only its lock and this flag may be touched. */
+    bool destroyed;
+    _Atomic int references;
+};
+
+static inline void dpi_stream_lock(dp_stream *stream)
+{
+    pthread_mutex_lock(&stream->lock);
+}
+
+static inline void dpi_stream_unlock(dp_stream *stream)
+{
+    pthread_mutex_unlock(&stream->lock);
+}
+
+void dpi_stream_drop(dp_stream *stream);
+
+/* Waits for the locked stream. An error of its work stays on it, for the next synchronisation;
+ * only the loss of the device is returned. */
+dp_status dpi_stream_drain(dp_stream *stream);
+
+/* Which graph the host program is capturing on the locked stream, or 0. */
+dp_status dpi_stream_capture(dp_stream *stream, uint64_t *out_capture);
+
+/* Queues a copy on the locked stream. */
+dp_status dpi_stream_copy(dp_stream *stream, void *target, const void *source, uint64_t bytes,
+                          uint32_t direction);
+
+#endif

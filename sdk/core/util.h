@@ -1,0 +1,57 @@
+/* Small helpers that several parts of the core need. */
+#ifndef DP_CORE_UTIL_H
+#define DP_CORE_UTIL_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+#include <time.h>
+
+/* Visits the number of each bit that is set in a 32-bit mask, from the lowest. */
+#define DPI_FOR_EACH_BIT(bit, mask)                                                                \
+    for (uint32_t bit##_left = (mask), bit;                                                        \
+         bit##_left && ((bit) = (uint32_t)__builtin_ctz(bit##_left), 1);                           \
+         bit##_left &= bit##_left - 1)
+
+static inline uint64_t dpi_round_up(uint64_t value, uint64_t unit)
+{
+    return (value + unit - 1) / unit * unit;
+}
+
+static inline uint64_t dpi_min(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint64_t dpi_max(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+static inline double dpi_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+static inline void dpi_nap(void)
+{
+    nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL);
+}
+
+/* Copies a struct that starts with its size into ours, which may be longer or shorter. */
+static inline void dpi_copy_sized(void *target, size_t target_size, const void *source)
+{
+    memset(target, 0, target_size);
+    memcpy(target, source, dpi_min(target_size, *(const uint32_t *)source));
+    *(uint32_t *)target = (uint32_t)target_size;
+}
+
+/* Element `index` of an array of structs that start with their size. */
+static inline const void *dpi_sized_at(const void *array, uint32_t index)
+{
+    return (const char *)array + (size_t)index * *(const uint32_t *)array;
+}
+
+#endif
