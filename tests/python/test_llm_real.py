@@ -1,0 +1,71 @@
+"""Real checkpoints, straight from the Hugging Face cache, on cpu."""
+
+import json
+
+import pytest
+import tokenizers
+import torch
+
+import peak_memory
+from llm_support import GPT2, SMOL, load_peer, real_checkpoint, report_of
+
+PROMPTS = [
+    "The capital of France is",
+    "Once upon a time, in a land far away,",
+    "def fibonacci(n):\n    if n < 2:\n",
+    "In 1969, Apollo 11's crew of 3 travelled 384,400 km and",
+    "Café crème,  naïve   façade 🙂🚀    déjà vu: 日本語 and",
+]
+
+
+@pytest.fixture(scope="module", params=[GPT2, SMOL])
+def folder(request, missing, device_name):
+    if not device_name.startswith("cpu"):
+        pytest.skip("real checkpoints are compared on cpu")
+    return real_checkpoint(request.param, missing)
+
+
+@pytest.fixture(scope="module")
+def peer(folder):
+    return load_peer(folder)
+
+
+@pytest.mark.parametrize("prompt", PROMPTS, ids=range(len(PROMPTS)))
+def test_greedy_tokens_equal_transformers(devplug_llm, folder, peer, prompt):
+    words = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    ids = torch.tensor([words.encode(prompt).ids])
+    output = peer.generate(
+        ids, attention_mask=torch.ones_like(ids), max_new_tokens=32, do_sample=False
+    )
+    expected = output[0, ids.shape[1] :].tolist()
+
+    options = ["--device", "cpu", "--dtype", "f32", "--max-tokens", 32, "--json"]
+    report = report_of(devplug_llm("--model", folder, "--prompt", prompt, *options))
+    assert report["prompt_tokens"] == ids[0].tolist()
+    assert report["tokens"] == expected
+    assert report["text"] == words.decode(expected)
+    assert report["routes"]["native"] > 0
+    assert (report["routes"]["composed"], report["routes"]["host"]) == (0, 0)
+
+
+def test_streamed_text_is_the_json_text(devplug_llm, folder):
+    arguments = ["--model", folder, "--device", "cpu", "--prompt", "🙂 🚀 🙂 🚀 🙂 🚀 🙂"]
+    text = report_of(devplug_llm(*arguments, "--max-tokens", 9, "--json"))["text"]
+    assert "🚀" in text
+    assert devplug_llm(*arguments, "--max-tokens", 9).stdout == text + "\n"
+
+
+@pytest.mark.parametrize(("dtype", "width"), [("f32", 4), ("bf16", 2)])
+def test_peak_memory(devplug_llm, folder, peer, dtype, width):
+    options = ["--device", "cpu", "--dtype", dtype, "--max-tokens", 8, "--ignore-eos", "--json"]
+    command = [devplug_llm.path, "--model", folder, "--prompt", " one" * 600, *options]
+    output, peak = peak_memory.run(command)
+    report, config = json.loads(output), peer.config
+
+    weights = width * peer.num_parameters()
+    kv_heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
+    kv_width = kv_heads * config.hidden_size // config.num_attention_heads
+    cache = width * 2 * config.num_hidden_layers * kv_width * 608
+    assert (report["weight_bytes"], report["cache_bytes"]) == (weights, cache)
+    assert weights < peak <= peak_memory.allowed(weights + cache)
+    assert weights < report["peak_device_bytes"] <= peak_memory.allowed(weights + cache)
