@@ -35,7 +35,7 @@ static void print_survey_json(const survey *routes, bool why)
 /* Twelve columns of routes would not fit a terminal, so only the commonest dtypes get one. */
 static bool has_column(const survey *routes, dp_dtype dtype)
 {
-    enum { MOST_COLUMNS = 4 };
+    enum { MOST_COLUMNS = 3 };
     const size_t takers = survey_count(routes, dtype);
     size_t as_common = 0;
     for (const dp_dtype_entry *entry = dp_dtype_table(); entry->dtype; entry++)
