@@ -1,8 +1,35 @@
 ACLOCAL_AMFLAGS = -I m4
 
+AM_CPPFLAGS = $(DEVPLUG_CFLAGS) -I$(gpudir) $(CUDA_CPPFLAGS) \
+    -DCUDA_ARCHITECTURES='"$(CUDA_ARCHITECTURES)"'
+AM_CFLAGS = $(DP_CFLAGS)
+
 plugin_DATA = cuda.json
+plugin_LTLIBRARIES = libdevplug-cuda.la
+libdevplug_cuda_la_SOURCES = blas.c blas.h device.c device.h dialect.h driver.c driver.h \
+    launch.c launch.h memory.c memory.h plugin.c stream.c stream.h
+libdevplug_cuda_la_LIBADD = $(GPU_OBJECTS) -lm
+libdevplug_cuda_la_LDFLAGS = -module -avoid-version -Wl,-z,defs \
+    -export-symbols-regex '^dp_plugin_entry$$'
+CLEANFILES =
+
+GPU_PLUGIN = libdevplug-cuda.la
+-include $(gpudir)/gpu.mk
+
+%.image: $(gpudir)/kernels/%.cl $(srcdir)/dialect.h nvcc-flags
+	$(AM_V_GEN)$(NVCC) -x cu -fatbin -Xfatbin -compress-all -I$(srcdir) $(CUDA_GENCODE) \
+	    $(DP_NVCCFLAGS) $(NVCCFLAGS) -o $@ $<
+
+# Images are slow to build, so configure touches this file only when their flags change.
+DISTCLEANFILES = nvcc-flags
 
 # The manifest also goes beside the uninstalled library, so that it works from the build tree.
 all-local: .libs/cuda.json
 .libs/cuda.json: cuda.json
 	$(AM_V_GEN)$(MKDIR_P) .libs && cp cuda.json $@
+
+install-data-hook:
+	rm -f '$(DESTDIR)$(plugindir)/libdevplug-cuda.la'
+
+uninstall-local:
+	rm -f '$(DESTDIR)$(plugindir)/libdevplug-cuda.so'

@@ -12,11 +12,30 @@ LT_INIT([disable-static])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make compiler warnings errors])])
 DP_CFLAGS="-std=c11 -D_GNU_SOURCE -pthread -fvisibility=hidden -Wall -Wextra -Wshadow"
-AS_IF([test "x$enable_werror" = xyes], [DP_CFLAGS="$DP_CFLAGS -Werror"])
+AS_IF([test "x$enable_werror" = xyes],
+    [DP_CFLAGS="$DP_CFLAGS -Werror" DP_NVCCFLAGS="-Werror all-warnings"])
 AC_SUBST([DP_CFLAGS])
+AC_SUBST([DP_NVCCFLAGS])
 
 PKG_CHECK_MODULES([DEVPLUG], [devplug >= 1.0])
 AC_SUBST([plugindir], ['${libdir}/devplug'])
+PKG_CHECK_VAR([gpudir], [devplug], [gpudir])
+AS_IF([test ! -f "$gpudir/gpu.mk"], [AC_MSG_ERROR([devplug's GPU sources are not in $gpudir])])
+AC_SEARCH_LIBS([dlopen], [dl])
+
+DP_FIND_CUDA
+AS_IF([test -n "$cuda_missing"], [AC_MSG_ERROR([$cuda_missing])])
+
+CUDA_GENCODE=
+for cuda_architecture in $CUDA_ARCHITECTURES; do
+    cuda_virtual=compute_$cuda_architecture
+    : "${CUDA_GENCODE:=-gencode=arch=$cuda_virtual,code=$cuda_virtual}"
+    CUDA_GENCODE="$CUDA_GENCODE -gencode=arch=$cuda_virtual,code=sm_$cuda_architecture"
+done
+AC_SUBST([CUDA_GENCODE])
+AC_CONFIG_COMMANDS([nvcc-flags],
+    [test "$(cat nvcc-flags 2>/dev/null)" = "$nvcc_flags" || echo "$nvcc_flags" >nvcc-flags],
+    [nvcc_flags='$NVCC $CUDA_GENCODE $NVCCFLAGS'])
 
 AC_CONFIG_FILES([Makefile cuda.json])
 AC_OUTPUT

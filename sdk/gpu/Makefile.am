@@ -1,0 +1,41 @@
+# Nothing is built here: each GPU plugin compiles these sources for its own vendor.
+gpudir = $(datadir)/devplug/gpu
+
+nobase_dist_gpu_DATA = \
+    README.md \
+    gpu.mk \
+    host/attention.c \
+    host/elementwise.c \
+    host/gpu.h \
+    host/grid.c \
+    host/grid.h \
+    host/images.S \
+    host/images.h \
+    host/kernels.c \
+    host/library.c \
+    host/library.h \
+    host/matmul.c \
+    host/operators.h \
+    host/plan.c \
+    host/plan.h \
+    host/rows.c \
+    host/swiglu.c \
+    host/tokens.c \
+    host/view.h \
+    kernels/args.h \
+    kernels/attention_decode.cl \
+    kernels/attention_prefill.cl \
+    kernels/elementwise.cl \
+    kernels/functions.h \
+    kernels/kernel.h \
+    kernels/matmul.cl \
+    kernels/move.cl \
+    kernels/norm.cl \
+    kernels/number.h \
+    kernels/paging.h \
+    kernels/rope.cl \
+    kernels/softmax.cl \
+    kernels/speculate.cl \
+    kernels/swiglu.cl \
+    kernels/team.h \
+    kernels/tile.h

@@ -1,0 +1,114 @@
+#include "device.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "blas.h"
+#include "launch.h"
+
+enum { OLDEST_MAJOR = 8, GRANULARITY = 2 << 20, ALIGNMENT = 256 };
+
+static const gpu_driver launcher = {
+    .find = cuda_find_kernel,
+    .launch = cuda_launch_kernel,
+    .product_prepare = cuda_blas_prepare,
+    .product_run = cuda_blas_run,
+    .product_release = cuda_blas_release,
+};
+
+dp_status cuda_device_count(int32_t *out_count)
+{
+    const dp_status status = cuda_driver_open();
+    if (status != DP_OK)
+        return status;
+    return cuda_check(cuda.cuDeviceGetCount(out_count), "counting GPUs");
+}
+
+static CUresult attach(cuda_device *device, int32_t index)
+{
+    const struct {
+        int *value;
+        CUdevice_attribute attribute;
+    } facts[] = {
+        {&device->major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR},
+        {&device->minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR},
+        {&device->gpu.compute_units, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT},
+    };
+    CUresult result = cuda.cuDeviceGet(&device->handle, index);
+    for (size_t i = 0; i < DP_COUNT_OF(facts) && result == CUDA_SUCCESS; i++)
+        result = cuda.cuDeviceGetAttribute(facts[i].value, facts[i].attribute, device->handle);
+    if (result != CUDA_SUCCESS)
+        return result;
+    return cuda.cuDevicePrimaryCtxRetain(&device->context, device->handle);
+}
+
+dp_status cuda_device_open(int32_t index, void **out_context)
+{
+    cuda_device *device = calloc(1, sizeof *device);
+    if (!device)
+        return dp_fail(DP_ERROR_OUT_OF_MEMORY, "no host memory for the device");
+    const CUresult result = attach(device, index);
+    if (result != CUDA_SUCCESS) {
+        free(device);
+        return cuda_check(result, "opening the GPU");
+    }
+    device->gpu.driver = &launcher;
+    pthread_mutex_init(&device->lock, NULL);
+    *out_context = device;
+    return DP_OK;
+}
+
+void cuda_device_close(void *context)
+{
+    cuda_device *device = context;
+    cuda_blas_close(device);
+    cuda_unload_kernels(device);
+    cuda_warn(cuda.cuDevicePrimaryCtxRelease(device->handle), "releasing the context");
+    pthread_mutex_destroy(&device->lock);
+    free(device);
+}
+
+static void set_version(dp_properties *properties, const char *name, int major, int minor)
+{
+    char text[32];
+    snprintf(text, sizeof text, "%d.%d", major, minor);
+    dp_set_property(properties, name, dp_string(text));
+}
+
+dp_status cuda_device_describe(void *context, dp_properties *properties)
+{
+    const cuda_device *device = context;
+    char name[256];
+    size_t bytes = 0;
+    int driver = 0;
+    CUresult result = cuda.cuDeviceGetName(name, sizeof name, device->handle);
+    if (result == CUDA_SUCCESS)
+        result = cuda.cuDeviceTotalMem(&bytes, device->handle);
+    if (result == CUDA_SUCCESS)
+        result = cuda.cuDriverGetVersion(&driver);
+    if (result != CUDA_SUCCESS)
+        return cuda_check(result, "reading the GPU's properties");
+
+    dp_set_property(properties, DP_PROPERTY_NAME, dp_string(name));
+    dp_set_property(properties, DP_PROPERTY_MEMORY_BYTES, dp_int((int64_t)bytes));
+    dp_set_property(properties, DP_PROPERTY_ALIGNMENT, dp_int(ALIGNMENT));
+    dp_set_property(properties, DP_PROPERTY_GRANULARITY, dp_int(GRANULARITY));
+    dp_set_property(properties, "compute_units", dp_int(device->gpu.compute_units));
+    set_version(properties, "compute_capability", device->major, device->minor);
+    set_version(properties, "driver_version", driver / 1000, driver % 1000 / 10);
+    set_version(properties, "toolkit_version", CUDA_VERSION / 1000, CUDA_VERSION % 1000 / 10);
+    dp_set_property(properties, "architectures", dp_string(CUDA_ARCHITECTURES));
+    return DP_OK;
+}
+
+dp_status cuda_device_kernels(void *context, const dp_kernel **out_kernels, uint32_t *out_count)
+{
+    const cuda_device *device = context;
+    gpu_kernels(out_kernels, out_count);
+    if (device->major < OLDEST_MAJOR) {
+        dp_log(DP_LOG_WARN, "cuda: no kernels for compute capability %d.%d; they need %d.0",
+               device->major, device->minor, OLDEST_MAJOR);
+        *out_count = 0;
+    }
+    return DP_OK;
+}

@@ -1,0 +1,13 @@
+/* Loading the embedded images and launching their kernels, as gpu_driver describes it. */
+#ifndef CUDA_LAUNCH_H
+#define CUDA_LAUNCH_H
+
+#include "device.h"
+
+dp_status cuda_find_kernel(gpu_device *gpu, const char *module, const char *name,
+                           gpu_function *out_function);
+dp_status cuda_launch_kernel(gpu_device *gpu, void *stream, const gpu_function *function,
+                             uint32_t blocks, void *args, uint32_t args_bytes);
+void cuda_unload_kernels(cuda_device *device);
+
+#endif

@@ -1,0 +1,22 @@
+# Builds the shared GPU code into a plugin, with GNU make and libtool. See README.md.
+#
+# Automake puts all its rules before an included file's, so the plugin names its library in
+# GPU_PLUGIN and the dependency on $(GPU_OBJECTS) is added here.
+
+GPU_MODULES := $(sort $(basename $(notdir $(wildcard $(gpudir)/kernels/*.cl))))
+GPU_IMAGES := $(GPU_MODULES:=.image)
+GPU_OBJECTS := $(patsubst $(gpudir)/host/%.c,gpu-%.lo,$(wildcard $(gpudir)/host/*.c)) gpu-images.lo
+
+$(GPU_PLUGIN): $(GPU_OBJECTS)
+
+$(GPU_IMAGES): $(wildcard $(gpudir)/kernels/*.h)
+
+gpu-%.lo: $(gpudir)/host/%.c
+	$(AM_V_CC)$(LTCOMPILE) -MD -MP -MT $@ -MF $(@:.lo=.d) -c -o $@ $<
+
+gpu-images.lo: $(gpudir)/host/images.S $(GPU_IMAGES)
+	$(AM_V_CC)$(LTCOMPILE) -DGPU_MODULES='$(GPU_MODULES)' -c -o $@ $<
+
+-include $(wildcard gpu-*.d)
+
+CLEANFILES += $(GPU_IMAGES) gpu-*.d

@@ -1,0 +1,40 @@
+#include "operators.h"
+
+static const dp_dtype floats[] = {DP_F32, DP_F16, DP_BF16, 0};
+static const dp_dtype token_ids[] = {DP_I64, 0};
+static const dp_dtype all[] = {DP_BOOL, DP_U8,  DP_I8,  DP_I16,    DP_I32,    DP_I64, DP_F16,
+                               DP_BF16, DP_F32, DP_F64, DP_F8E4M3, DP_F8E5M2, 0};
+
+#define PLANNED(planner)                                                                           \
+    .data = &(const gpu_operator){planner}, .prepare = gpu_prepare, .release = gpu_release
+#define LAUNCHED(planner) PLANNED(planner), .run = gpu_run
+
+static const dp_kernel kernels[] = {
+    DP_KERNEL(COPY, .dtypes = all, LAUNCHED(gpu_plan_copy)),
+    DP_KERNEL(CAST, .dtypes = all, LAUNCHED(gpu_plan_cast)),
+    DP_KERNEL(ADD, .dtypes = floats, LAUNCHED(gpu_plan_add)),
+    DP_KERNEL(GELU, .dtypes = floats, LAUNCHED(gpu_plan_gelu)),
+    DP_KERNEL(SWIGLU, .dtypes = floats, LAUNCHED(gpu_plan_swiglu)),
+    DP_KERNEL(FUSED_SWIGLU_BWD, .dtypes = floats, LAUNCHED(gpu_plan_swiglu_bwd)),
+    DP_KERNEL(FUSED_SWIGLU_SCALE, .dtypes = floats, LAUNCHED(gpu_plan_swiglu_scale)),
+    DP_KERNEL(FUSED_SWIGLU_SCALE_BWD, .dtypes = floats, LAUNCHED(gpu_plan_swiglu_scale_bwd)),
+    DP_KERNEL(LAYER_NORM, .dtypes = floats, LAUNCHED(gpu_plan_layer_norm)),
+    DP_KERNEL(RMS_NORM, .dtypes = floats, LAUNCHED(gpu_plan_rms_norm)),
+    DP_KERNEL(ADD_RMS_NORM, .dtypes = floats, LAUNCHED(gpu_plan_add_rms_norm)),
+    DP_KERNEL(SOFTMAX, .dtypes = floats, LAUNCHED(gpu_plan_softmax)),
+    DP_KERNEL(ROPE, .dtypes = floats, LAUNCHED(gpu_plan_rope)),
+    DP_KERNEL(MATMUL, .dtypes = floats, PLANNED(gpu_plan_matmul), .run = gpu_run_matmul,
+              .pack_size = gpu_matmul_pack_size),
+    DP_KERNEL(EMBEDDING, .dtypes = floats, LAUNCHED(gpu_plan_embedding)),
+    DP_KERNEL(ARGMAX, .dtypes = floats, LAUNCHED(gpu_plan_argmax)),
+    DP_KERNEL(KV_CACHE_WRITE, .dtypes = floats, LAUNCHED(gpu_plan_kv_cache_write)),
+    DP_KERNEL(PAGED_ATTENTION, .dtypes = floats, LAUNCHED(gpu_plan_paged_attention),
+              .accepts = gpu_accepts_paged_attention),
+    DP_KERNEL(SPECULATE_PRE_PROCESS, .dtypes = token_ids, LAUNCHED(gpu_plan_speculate_pre_process)),
+};
+
+void gpu_kernels(const dp_kernel **out_kernels, uint32_t *out_count)
+{
+    *out_kernels = kernels;
+    *out_count = DP_COUNT_OF(kernels);
+}

@@ -1,0 +1,41 @@
+/* The planner of each operator, and what else kernels.c puts in its table. */
+#ifndef GPU_OPERATORS_H
+#define GPU_OPERATORS_H
+
+#include "grid.h"
+
+/* elementwise.c */
+dp_status gpu_plan_add(gpu_plan *plan);
+dp_status gpu_plan_gelu(gpu_plan *plan);
+dp_status gpu_plan_cast(gpu_plan *plan);
+dp_status gpu_plan_copy(gpu_plan *plan);
+
+/* swiglu.c */
+dp_status gpu_plan_swiglu(gpu_plan *plan);
+dp_status gpu_plan_swiglu_scale(gpu_plan *plan);
+dp_status gpu_plan_swiglu_bwd(gpu_plan *plan);
+dp_status gpu_plan_swiglu_scale_bwd(gpu_plan *plan);
+
+/* rows.c */
+dp_status gpu_plan_layer_norm(gpu_plan *plan);
+dp_status gpu_plan_rms_norm(gpu_plan *plan);
+dp_status gpu_plan_add_rms_norm(gpu_plan *plan);
+dp_status gpu_plan_softmax(gpu_plan *plan);
+dp_status gpu_plan_argmax(gpu_plan *plan);
+
+/* tokens.c */
+dp_status gpu_plan_embedding(gpu_plan *plan);
+dp_status gpu_plan_rope(gpu_plan *plan);
+dp_status gpu_plan_kv_cache_write(gpu_plan *plan);
+dp_status gpu_plan_speculate_pre_process(gpu_plan *plan);
+
+/* matmul.c */
+dp_status gpu_plan_matmul(gpu_plan *plan);
+dp_status gpu_run_matmul(const dp_call *call);
+uint64_t gpu_matmul_pack_size(const dp_call *call, uint32_t index, dp_tensor *packed);
+
+/* attention.c */
+dp_status gpu_plan_paged_attention(gpu_plan *plan);
+const char *gpu_accepts_paged_attention(const dp_call *call);
+
+#endif

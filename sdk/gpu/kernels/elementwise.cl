@@ -1,0 +1,49 @@
+/* Operators of one or two floating-point tensors. A thread does one pack; memory bounds them. */
+#include "functions.h"
+
+GPU_FUNCTION void add(const gpu_map_args *args, GPU_SHARED float *shared, int form)
+{
+    const gpu_space *space = &args->space;
+    int64_t row, column;
+    float x[GPU_MAX_WIDTH], y[GPU_MAX_WIDTH];
+    if (!take_columns(space, width_of(form), &row, &column))
+        return;
+    const gpu_row y_row = row_of(space, &args->y, row);
+    load(form, row_of(space, &args->x, row), column, x);
+    load(form, y_row, column, y);
+    GPU_UNROLL
+    for (int i = 0; i < width_of(form); i++)
+        x[i] += y[i];
+    store(form, row_of(space, &args->out, row), column, x);
+}
+GPU_ENTRIES(add, gpu_map_args, 1)
+
+/* gelu, and the end of a matmul: activation(x + y), where x may be f32 and y is an optional row. */
+GPU_FUNCTION void activate(const gpu_map_args *args, GPU_SHARED float *shared, int form)
+{
+    const gpu_space *space = &args->space;
+    int64_t row, column;
+    float x[GPU_MAX_WIDTH];
+    if (!take_columns(space, width_of(form), &row, &column))
+        return;
+    load_mixed(form, row_of(space, &args->x, row), column, x);
+    add_optional(form, row_at(space, &args->y, 0), column, x);
+    GPU_UNROLL
+    for (int i = 0; i < width_of(form); i++)
+        x[i] = activated(form, (int)args->activation, x[i]);
+    store(form, row_of(space, &args->out, row), column, x);
+}
+GPU_ENTRIES(activate, gpu_map_args, 1)
+
+/* Among f32, f16 and bf16. */
+GPU_FUNCTION void cast(const gpu_map_args *args, GPU_SHARED float *shared, int form)
+{
+    const gpu_space *space = &args->space;
+    int64_t row, column;
+    float x[GPU_MAX_WIDTH];
+    if (!take_columns(space, width_of(form), &row, &column))
+        return;
+    load_mixed(form, row_of(space, &args->x, row), column, x);
+    store_mixed(form, row_of(space, &args->out, row), column, x);
+}
+GPU_ENTRIES(cast, gpu_map_args, 1)

@@ -1,0 +1,157 @@
+/* Matrix products with bias and activation, summed in f32. */
+#include "functions.h"
+#include "team.h"
+#include "tile.h"
+
+/* Each weight is read once, so it should not push the left side out of the caches. */
+GPU_FUNCTION gpu_words fetch_weights(int wanted, int form, gpu_row row, int64_t column)
+{
+    if (wanted && form != GPU_ANY)
+        return gpu_read_once(address_of(form, row, column));
+    return fetch_if(wanted, form, row, column);
+}
+
+GPU_FUNCTION float group_dot(int form, gpu_group x, const gpu_words *packs, float sum)
+{
+    GPU_UNROLL
+    for (int pack = 0; pack < GPU_GROUP; pack++) {
+        float weights[GPU_MAX_WIDTH];
+        unpack(form, packs[pack], weights);
+        GPU_UNROLL
+        for (int i = 0; i < width_of(form); i++)
+            sum += x[pack][i] * weights[i];
+    }
+    return sum;
+}
+
+GPU_FUNCTION void write_thin_result(const gpu_thin_matmul_args *args, int64_t row, int m, float sum)
+{
+    const gpu_space *space = &args->space;
+    if (args->bias.address)
+        sum += read_for_row(space, &args->bias, row);
+    write_float(args->out.dtype, row_of(space, &args->out, row).address + m * args->out_stride,
+                activated(GPU_ANY, (int)args->activation, sum));
+}
+
+/* For at most `most_rows` rows of a, where reading b from memory is the whole cost. A team takes
+ * one column of b, with GPU_GROUP packs in flight for each thread; a comes from the cache. */
+GPU_FUNCTION void thin_matmul(const gpu_thin_matmul_args *args, GPU_SHARED float *shared, int form,
+                              int most_rows)
+{
+    const gpu_space *space = &args->space;
+    const gpu_team team = join_team(space, form);
+    const gpu_row a = row_of(space, &args->a, team.row);
+    const gpu_row b = row_of(space, &args->b, team.row);
+    float sums[GPU_THIN_ROWS] = {0.0f};
+    GPU_NO_UNROLL
+    for (int64_t start = team.first; start < team.end; start = next_group(team, start)) {
+        gpu_words weights[GPU_GROUP];
+        GPU_UNROLL
+        for (int pack = 0; pack < GPU_GROUP; pack++)
+            weights[pack] =
+                fetch_weights(has_pack(team, start, pack), form, b, start + pack * team.step);
+        GPU_UNROLL
+        for (int m = 0; m < most_rows; m++) {
+            gpu_group x;
+            if (m > 0 && m >= args->m)
+                continue;
+            load_group(form, row_moved(a, m * args->a_stride), team, start, x);
+            sums[m] = group_dot(form, x, weights, sums[m]);
+        }
+    }
+    GPU_UNROLL
+    for (int m = 0; m < most_rows; m++)
+        sums[m] = team_reduce(TEAM_SUM, team.size, shared, sums[m]);
+    GPU_UNROLL
+    for (int m = 0; m < most_rows; m++)
+        if (team.leads && m < args->m)
+            write_thin_result(args, team.row, m, sums[m]);
+}
+
+GPU_FUNCTION void matmul_one_row(const gpu_thin_matmul_args *args, GPU_SHARED float *shared,
+                                 int form)
+{
+    thin_matmul(args, shared, form, 1);
+}
+GPU_ENTRIES(matmul_one_row, gpu_thin_matmul_args, GPU_TEAM_WORDS)
+
+GPU_FUNCTION void matmul_few_rows(const gpu_thin_matmul_args *args, GPU_SHARED float *shared,
+                                  int form)
+{
+    thin_matmul(args, shared, form, GPU_THIN_ROWS);
+}
+GPU_ENTRIES(matmul_few_rows, gpu_thin_matmul_args, GPU_TEAM_WORDS)
+
+GPU_FUNCTION uint64_t element_at(const gpu_matrices *matrices, uint64_t first, int64_t row,
+                                 int64_t column)
+{
+    return first + row * matrices->row_stride + column * matrices->column_stride;
+}
+
+/* Neighbouring threads read along whichever axis is dense. What is beyond the matrix is 0. */
+GPU_FUNCTION void fill_tile(int form, const gpu_matrices *matrices, uint64_t corner, int64_t rows,
+                            int64_t depth, GPU_SHARED float *tile)
+{
+    const int dense_rows = matrices->column_stride == (form == GPU_F32 ? 4 : 2);
+    GPU_UNROLL
+    for (int i = 0; i < GPU_TILE * TILE_DEPTH / GPU_BLOCK; i++) {
+        const uint32_t index = i * GPU_BLOCK + gpu_thread();
+        const int row = dense_rows ? index / TILE_DEPTH : index % GPU_TILE;
+        const int column = dense_rows ? index % TILE_DEPTH : index / GPU_TILE;
+        tile[column * TILE_PITCH + row] =
+            row < rows && column < depth
+                ? read_float(form, element_at(matrices, corner, row, column))
+                : 0.0f;
+    }
+}
+
+/* Results go through shared memory, so that the activation's code exists once, in a loop. */
+GPU_FUNCTION void write_tile(const gpu_tiled_matmul_args *args, GPU_SHARED float *shared,
+                             int64_t batch, int64_t top, int64_t left, tile_sums *sums)
+{
+    const uint64_t bias = row_of(&args->space, &args->bias.first, batch).address;
+    const uint64_t out = row_of(&args->space, &args->out.first, batch).address;
+    GPU_UNROLL
+    for (int i = 0; i < TILE_PART * TILE_PART; i++)
+        shared[(tile_row() + i / TILE_PART) * TILE_PITCH + tile_column() + i % TILE_PART] =
+            sums->at[i / TILE_PART][i % TILE_PART];
+    gpu_barrier();
+    GPU_NO_UNROLL
+    for (uint32_t i = gpu_thread(); i < GPU_TILE * GPU_TILE; i += GPU_BLOCK) {
+        const int64_t row = top + i / GPU_TILE;
+        const int64_t column = left + i % GPU_TILE;
+        float sum = shared[i / GPU_TILE * TILE_PITCH + i % GPU_TILE];
+        if (row >= args->m || column >= args->n)
+            continue;
+        if (args->bias.first.address)
+            sum += read_float(args->bias.first.dtype, element_at(&args->bias, bias, row, column));
+        write_float(args->out.first.dtype, element_at(&args->out, out, row, column),
+                    activated(GPU_ANY, (int)args->activation, sum));
+    }
+}
+
+/* Any shape and strides: here the form gives only the dtype. Shared memory's bandwidth bounds it.
+ */
+GPU_FUNCTION void matmul_tiled(const gpu_tiled_matmul_args *args, GPU_SHARED float *shared,
+                               int form)
+{
+    const gpu_space *space = &args->space;
+    const int64_t down = (args->m + GPU_TILE - 1) / GPU_TILE;
+    const int64_t across = (args->n + GPU_TILE - 1) / GPU_TILE;
+    const int64_t top = block_index(space) % down * GPU_TILE;
+    const int64_t left = block_index(space) / down % across * GPU_TILE;
+    const int64_t batch = block_index(space) / down / across;
+    const uint64_t a = row_of(space, &args->a.first, batch).address;
+    const uint64_t b = row_of(space, &args->b.first, batch).address;
+    tile_sums sums;
+    tile_clear(&sums);
+    for (int64_t k = 0; k < args->k; k += TILE_DEPTH) {
+        fill_tile(form, &args->a, element_at(&args->a, a, top, k), args->m - top, args->k - k,
+                  shared);
+        fill_tile(form, &args->b, element_at(&args->b, b, left, k), args->n - left, args->k - k,
+                  shared + TILE_WORDS);
+        tile_multiply(shared, shared + TILE_WORDS, &sums);
+    }
+    write_tile(args, shared, batch, top, left, &sums);
+}
+GPU_FLOAT_ENTRIES(matmul_tiled, gpu_tiled_matmul_args, 2 * TILE_WORDS)
