@@ -10,10 +10,11 @@
 #define F32_ROUNDING 0x1p-24
 
 /* The error of an f32 sum in any order, as a share of the sum of its terms' magnitudes. The
- * roundings are as good as independent, so they grow with the root of their number. */
+ * roundings are as good as independent, so they grow with the root of their number; but one long
+ * chain of additions also drops its smallest terms, which errs one way. */
 static inline double dp_sum_error(int64_t terms)
 {
-    return (4 + sqrt((double)terms)) * F32_ROUNDING;
+    return (4 + sqrt((double)terms) + (double)terms / 128) * F32_ROUNDING;
 }
 
 /* The relative error of exp(x) or sigmoid(x), and of a few products with it. A fast exp rounds
