@@ -7,6 +7,16 @@ typedef struct binding {
     const char *wrap;
 } binding;
 
+/* Lists, and options for which a plain 0 could not mean the default, are passed as a dp_value. */
+static bool is_bare_value(const dp_arg_def *arg)
+{
+    const bool named = arg->kind == DP_VALUE_BOOL || arg->choices;
+    const bool zero_is_default =
+        named && arg->default_value.kind != DP_VALUE_NONE && arg->default_value.as.integer == 0;
+    return arg->kind == DP_VALUE_INTS ||
+           (is_optional(arg) && arg->kind != DP_VALUE_TENSOR && !zero_is_default);
+}
+
 static binding bind(const dp_arg_def *arg)
 {
     static const binding by_kind[] = {
@@ -15,12 +25,8 @@ static binding bind(const dp_arg_def *arg)
         [DP_VALUE_FLOAT] = {"double ", "dp_float"},
         [DP_VALUE_BOOL] = {"int ", "dp_bool"},
         [DP_VALUE_DTYPE] = {"dp_dtype ", "dp_dtype_value"},
-        [DP_VALUE_INTS] = {"dp_value ", ""},
     };
-    const bool named = arg->kind == DP_VALUE_BOOL || arg->choices;
-    const bool zero_is_default =
-        named && arg->default_value.kind != DP_VALUE_NONE && arg->default_value.as.integer == 0;
-    if (is_optional(arg) && arg->kind != DP_VALUE_TENSOR && !zero_is_default)
+    if (is_bare_value(arg))
         return (binding){"dp_value ", ""};
     return arg->choices ? (binding){"int ", "dp_int"} : by_kind[arg->kind];
 }
@@ -47,7 +53,7 @@ static void print_options(const dp_op_def *def)
         printf("    %s%s;", bind(arg).type, arg->name);
         if (arg->choices)
             printf(" /* DP_%s_* */", upper(arg->choice_set).text);
-        else if (!bind(arg).wrap[0])
+        else if (is_bare_value(arg))
             printf(" /* %s(...) */", makers[arg->kind]);
         printf("\n");
     }
@@ -71,7 +77,7 @@ static void print_value(const dp_arg_def *arg)
     const char *wrap = bind(arg).wrap;
     const char *owner = is_optional(arg) ? "options->" : "";
     printf("        %s", is_optional(arg) ? "options ? " : "");
-    printf(wrap[0] ? "%s(%s%s)" : "%s%s%s", wrap, owner, arg->name);
+    printf(is_bare_value(arg) ? "%s%s%s" : "%s(%s%s)", wrap, owner, arg->name);
     printf("%s,\n", is_optional(arg) ? " : dp_none()" : "");
 }
 
