@@ -1,0 +1,35 @@
+AM_CPPFLAGS = $(DP_CPPFLAGS) -DTEST_PLUGINS='"$(abs_builddir)/.libs"'
+AM_CFLAGS = $(DP_CFLAGS)
+LDADD = $(DP_LIBRARY) -lm
+
+# -rpath makes libtool build a shared object, though it is never installed.
+check_LTLIBRARIES = libdevplug-discrete.la
+libdevplug_discrete_la_CPPFLAGS = $(DP_CPPFLAGS) -I$(top_srcdir)/sdk
+libdevplug_discrete_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
+libdevplug_discrete_la_LDFLAGS = -module -avoid-version -rpath /nowhere -Wl,-z,defs
+libdevplug_discrete_la_LIBADD = $(top_builddir)/sdk/ops/libops.la
+libdevplug_discrete_la_SOURCES = \
+    plugins/discrete/control.h plugins/discrete/discrete.h plugins/discrete/events.c \
+    plugins/discrete/kernels.c plugins/discrete/memory.c plugins/discrete/plugin.c \
+    plugins/discrete/queue.c
+
+check_DATA = .libs/discrete.json
+.libs/discrete.json: plugins/discrete/discrete.json
+	$(AM_V_GEN)$(MKDIR_P) .libs && cp $(srcdir)/plugins/discrete/discrete.json $@
+
+check_PROGRAMS = test-core test-warm
+test_core_CFLAGS = $(AM_CFLAGS) $(CRITERION_CFLAGS) -Wno-missing-prototypes
+test_core_LDADD = $(LDADD) $(CRITERION_LIBS)
+test_core_SOURCES = \
+    core/arguments.c core/copies.c core/devices.c core/fixture.c core/fixture.h core/memory.c \
+    core/routes.c core/streams.c
+test_warm_SOURCES = core/warm.c
+
+dist_check_SCRIPTS = exports.sh headers.sh
+TESTS = $(check_PROGRAMS) $(dist_check_SCRIPTS)
+AM_TESTS_ENVIRONMENT = \
+    export CC='$(CC)' top_srcdir='$(abs_top_srcdir)' top_builddir='$(abs_top_builddir)'; \
+    export XDG_DATA_HOME=/nonexistent ASAN_OPTIONS=abort_on_error=1; \
+    unset DEVPLUG_DISABLE DEVPLUG_FALLBACK DEVPLUG_LOG DEVPLUG_PATH;
+
+EXTRA_DIST = bench plugins python

@@ -1,0 +1,28 @@
+/* What tests can see of the discrete plugin, and do to it. They find `discrete_control` with dlsym.
+ *
+ * The environment shapes the card when it is opened:
+ *   DISCRETE_SEED        seeds the delays of its streams
+ *   DISCRETE_MEMORY      its bytes of memory
+ *   DISCRETE_MAX_ALLOC   its largest allocation
+ *   DISCRETE_OPS         the operators that have kernels, separated by commas; all if unset
+ *   DISCRETE_TRAITS      any of: f32-only, contiguous-only, old-layer-norm (it knows no `mean`),
+ *                        misaligned (alloc ignores the alignment), no-streams, no-events,
+ *                        no-callbacks, no-pinned, no-peers */
+#ifndef DISCRETE_CONTROL_H
+#define DISCRETE_CONTROL_H
+
+#include <devplug/types.h>
+
+enum { DISCRETE_ALIGNMENT = 512, DISCRETE_TAIL_PADDING = 32, DISCRETE_PACKED = 7 };
+
+typedef struct discrete_controls {
+    _Atomic int open_devices, live_blocks, live_pinned, live_streams, live_events, live_plans;
+    _Atomic int plans_made, peer_copies, last_priority;
+    void *_Atomic last_scratch;
+    _Atomic dp_status fail_next_copy; /* returned once, by the next copy on any stream */
+    _Atomic dp_status fail_next_sync; /* likewise, by the next synchronisation */
+    _Atomic int fail_silently;        /* those failures set no message */
+    _Atomic uint64_t capture;         /* what every stream says it is capturing */
+} discrete_controls;
+
+#endif

@@ -1,0 +1,146 @@
+/* The card's kernels: each operator's reference, run later on the card's side of its memory. matmul
+ * also asks for scratch memory, and packs b by storing it backwards. */
+#include "discrete.h"
+
+#include "core/builtins.h"
+
+#include <stdlib.h>
+
+enum { MATMUL_SCRATCH_BYTES = 1000 };
+
+typedef struct kernel_job {
+    const dp_op_def *def;
+    dp_call call;
+    dp_value args[DP_MAX_ARGS];
+    dp_tensor tensors[DP_MAX_ARGS];
+} kernel_job;
+
+static void run_job(void *payload)
+{
+    kernel_job *job = payload;
+    for (uint32_t i = 0; i < job->def->arg_count; i++)
+        if (job->args[i].kind == DP_VALUE_TENSOR)
+            job->args[i].as.tensor = &job->tensors[i];
+    job->call.args = job->args;
+    if (job->def->reference(&job->call) != DP_OK)
+        abort();
+}
+
+static dp_tensor strided_view(const dp_tensor *tensor)
+{
+    if (tensor->layout != DISCRETE_PACKED)
+        return *tensor;
+    dp_tensor view = dp_tensor_make(tensor->data, tensor->dtype, tensor->rank, tensor->shape);
+    view.data = (char *)view.data + dp_tensor_bytes(&view) - dp_dtype_bytes(view.dtype);
+    for (int32_t axis = 0; axis < view.rank; axis++)
+        view.strides[axis] *= -1;
+    return view;
+}
+
+static dp_status launch(const dp_call *call, const dp_op_def *def, const dp_value *args)
+{
+    kernel_job job = {.def = def, .call = *call};
+    for (uint32_t i = 0; i < def->arg_count; i++) {
+        job.args[i] = args[i];
+        if (args[i].kind != DP_VALUE_TENSOR)
+            continue;
+        dp_tensor *view = &job.tensors[i];
+        *view = strided_view(args[i].as.tensor);
+        int64_t begin = 0;
+        int64_t end = 0;
+        dp_tensor_span(view, &begin, &end);
+        const dp_status status = card_translate(call->context, view->data, begin, end, &view->data);
+        if (status != DP_OK)
+            return status;
+    }
+    return queue_push(call->stream, run_job, &job, sizeof job);
+}
+
+static dp_status run(const dp_call *call)
+{
+    if (call->op == DP_OP_MATMUL)
+        discrete_control.last_scratch = call->scratch;
+    return launch(call, call->kernel_data, call->args);
+}
+
+static const char *accepts(const dp_call *call)
+{
+    const card *owner = call->context;
+    const dp_op_def *def = call->kernel_data;
+    if (!owner->contiguous_only || call->op == DP_OP_COPY)
+        return NULL;
+    for (uint32_t i = 0; i < def->arg_count; i++) {
+        const dp_tensor *tensor = call->args[i].as.tensor;
+        if (call->args[i].kind == DP_VALUE_TENSOR && tensor->layout == 0 &&
+            (!dp_tensor_is_contiguous(tensor) || (uintptr_t)tensor->data % 16 != 0))
+            return "it needs contiguous, aligned tensors";
+    }
+    return NULL;
+}
+
+static dp_status prepare(const dp_call *call, void **out_plan, uint64_t *out_scratch_bytes)
+{
+    *out_plan = malloc(1);
+    if (!*out_plan)
+        return dp_fail(DP_ERROR_OUT_OF_MEMORY, "no memory for a plan");
+    *out_scratch_bytes = call->op == DP_OP_MATMUL ? MATMUL_SCRATCH_BYTES : 0;
+    discrete_control.plans_made++;
+    discrete_control.live_plans++;
+    return DP_OK;
+}
+
+static void release(void *context, void *plan)
+{
+    (void)context;
+    discrete_control.live_plans--;
+    free(plan);
+}
+
+static uint64_t pack_size(const dp_call *call, uint32_t index, dp_tensor *packed)
+{
+    if (call->op != DP_OP_MATMUL || index != DP_MATMUL_B)
+        return 0;
+    packed->layout = DISCRETE_PACKED;
+    return dp_tensor_bytes(packed);
+}
+
+static dp_status pack(const dp_call *call, uint32_t index, const dp_tensor *packed)
+{
+    const dp_value args[] = {call->args[index], dp_tensor_value(packed)};
+    return launch(call, dp_builtins.defs[DP_OP_COPY - 1], args);
+}
+
+dp_status card_kernels(void *context, const dp_kernel **out_kernels, uint32_t *out_count)
+{
+    static const dp_dtype f32_only[] = {DP_F32, 0};
+    card *owner = context;
+    owner->kernels = calloc(dp_builtins.count, sizeof *owner->kernels);
+    if (!owner->kernels)
+        return dp_fail(DP_ERROR_OUT_OF_MEMORY, "no memory for kernels");
+    for (uint32_t i = 0; i < dp_builtins.count; i++) {
+        const dp_op_def *def = dp_builtins.defs[i];
+        if (getenv("DISCRETE_OPS") && !setting_has("DISCRETE_OPS", def->name))
+            continue;
+        const bool narrow = setting_has("DISCRETE_TRAITS", "f32-only") &&
+                            def->dtypes[0] == DP_F32 && def->number != DP_OP_COPY &&
+                            def->number != DP_OP_CAST;
+        const bool old =
+            setting_has("DISCRETE_TRAITS", "old-layer-norm") && def->number == DP_OP_LAYER_NORM;
+        owner->kernels[owner->kernel_count++] =
+            (dp_kernel){.size = sizeof(dp_kernel),
+                        .arg_count = old ? DP_LAYER_NORM_MEAN : def->arg_count,
+                        .op = def->name,
+                        .dtypes = narrow ? f32_only : def->dtypes,
+                        .data = def,
+                        .accepts = accepts,
+                        .run = run,
+                        .prepare = prepare,
+                        .release = release,
+                        .packed_args = def->number == DP_OP_MATMUL ? 1U << DP_MATMUL_B : 0,
+                        .pack_size = pack_size,
+                        .pack = pack};
+    }
+    *out_kernels = owner->kernels;
+    *out_count = owner->kernel_count;
+    return DP_OK;
+}

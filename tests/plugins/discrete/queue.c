@@ -1,0 +1,160 @@
+/* The card's streams. */
+#include "discrete.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* The first job after a pause always waits, so that a caller who forgot to synchronise loses the
+ * race. */
+enum { LEAST_DELAY_MICROSECONDS = 100, DELAY_RANGE_MICROSECONDS = 400, DELAYED_ONE_IN = 16 };
+
+typedef struct job {
+    struct job *next;
+    void (*function)(void *);
+    max_align_t payload[];
+} job;
+
+typedef struct queue {
+    pthread_t thread;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    job *first, *last; /* `first` stays listed while it runs */
+    bool stopping;
+    unsigned seed;
+    _Atomic int holders;
+} queue;
+
+static void *serve(void *argument)
+{
+    queue *self = argument;
+    bool paused = true;
+    pthread_mutex_lock(&self->lock);
+    while (self->first || !self->stopping) {
+        job *current = self->first;
+        if (!current) {
+            paused = true;
+            pthread_cond_wait(&self->changed, &self->lock);
+            continue;
+        }
+        pthread_mutex_unlock(&self->lock);
+        if (paused || rand_r(&self->seed) % DELAYED_ONE_IN == 0)
+            usleep(LEAST_DELAY_MICROSECONDS +
+                   (unsigned)rand_r(&self->seed) % DELAY_RANGE_MICROSECONDS);
+        paused = false;
+        current->function(current->payload);
+        pthread_mutex_lock(&self->lock);
+        self->first = current->next;
+        free(current);
+        pthread_cond_broadcast(&self->changed);
+    }
+    pthread_mutex_unlock(&self->lock);
+    return NULL;
+}
+
+dp_status queue_push(void *stream, void (*function)(void *), const void *payload, size_t bytes)
+{
+    queue *self = stream;
+    job *made = calloc(1, sizeof *made + bytes);
+    if (!made)
+        return dp_fail(DP_ERROR_OUT_OF_MEMORY, "no memory for a job");
+    made->function = function;
+    memcpy(made->payload, payload, bytes);
+    if (!self) {
+        function(made->payload);
+        free(made);
+        return DP_OK;
+    }
+    pthread_mutex_lock(&self->lock);
+    *(self->first ? &self->last->next : &self->first) = made;
+    self->last = made;
+    pthread_cond_broadcast(&self->changed);
+    pthread_mutex_unlock(&self->lock);
+    return DP_OK;
+}
+
+dp_status queue_create(void *context, int32_t priority, void **out_stream)
+{
+    const card *owner = context;
+    queue *made = calloc(1, sizeof *made);
+    if (!made)
+        return dp_fail(DP_ERROR_OUT_OF_MEMORY, "no memory for a stream");
+    pthread_mutex_init(&made->lock, NULL);
+    pthread_cond_init(&made->changed, NULL);
+    made->seed = owner->seed * 7919 + (unsigned)discrete_control.live_streams;
+    made->holders = 1;
+    if (pthread_create(&made->thread, NULL, serve, made) != 0) {
+        free(made);
+        return dp_fail(DP_ERROR_SYSTEM, "cannot start a stream's thread");
+    }
+    discrete_control.last_priority = priority;
+    discrete_control.live_streams++;
+    *out_stream = made;
+    return DP_OK;
+}
+
+void queue_destroy(void *context, void *stream)
+{
+    (void)context;
+    queue *self = stream;
+    if (--self->holders > 0)
+        return;
+    pthread_mutex_lock(&self->lock);
+    self->stopping = true;
+    pthread_cond_broadcast(&self->changed);
+    pthread_mutex_unlock(&self->lock);
+    pthread_join(self->thread, NULL);
+    free(self);
+    discrete_control.live_streams--;
+}
+
+dp_status planted_failure(_Atomic dp_status *planted)
+{
+    const dp_status status = atomic_exchange(planted, DP_OK);
+    if (status == DP_OK || discrete_control.fail_silently)
+        return status;
+    return dp_fail(status, "DISCRETE_ERROR_PLANTED");
+}
+
+dp_status queue_synchronize(void *context, void *stream)
+{
+    (void)context;
+    queue *self = stream;
+    pthread_mutex_lock(&self->lock);
+    while (self->first)
+        pthread_cond_wait(&self->changed, &self->lock);
+    pthread_mutex_unlock(&self->lock);
+    return planted_failure(&discrete_control.fail_next_sync);
+}
+
+typedef struct callback_job {
+    void (*function)(void *);
+    void *user;
+} callback_job;
+
+static void run_callback(void *payload)
+{
+    const callback_job *callback = payload;
+    callback->function(callback->user);
+}
+
+dp_status queue_callback(void *context, void *stream, void (*function)(void *), void *user)
+{
+    (void)context;
+    return queue_push(stream, run_callback, &(callback_job){function, user}, sizeof(callback_job));
+}
+
+dp_status queue_wrap(void *context, void *native, void **out_stream)
+{
+    (void)context;
+    ((queue *)native)->holders++;
+    *out_stream = native;
+    return DP_OK;
+}
+
+dp_status queue_native(void *context, void *stream, void **out_native)
+{
+    (void)context;
+    *out_native = stream;
+    return DP_OK;
+}
