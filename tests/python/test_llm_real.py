@@ -27,7 +27,11 @@ def folder(request, missing, device_name):
 
 @pytest.fixture(scope="module")
 def peer(folder):
-    return load_peer(folder)
+    # PyTorch's threads spin while they wait, which is ten times slower on a busy machine.
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield load_peer(folder)
+    torch.set_num_threads(threads)
 
 
 @pytest.mark.parametrize("prompt", PROMPTS, ids=range(len(PROMPTS)))
