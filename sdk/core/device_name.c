@@ -15,8 +15,11 @@ static dp_status unknown_name(const dpi_manifests *manifests, const char *name)
 {
     dpi_text names;
     dpi_text_clear(&names);
+    const char *broken = "";
     for (uint32_t i = 0; i < manifests->count; i++) {
         const dpi_manifest *manifest = &manifests->items[i];
+        if (manifest->status == DP_PLUGIN_ERROR)
+            broken = "; `devctl list` shows a broken manifest too";
         if (!dpi_manifest_usable(manifest))
             continue;
         const size_t alias_count = json_array_size(manifest->aliases);
@@ -26,8 +29,9 @@ static dp_status unknown_name(const dpi_manifests *manifests, const char *name)
                          json_string_value(json_array_get(manifest->aliases, alias)));
         dpi_text_add(&names, "%s, ", alias_count ? ")" : "");
     }
-    return dpi_error(DP_ERROR_NOT_FOUND, "unknown device \"%.100s\"; the names are %sref and auto",
-                     name, names.data);
+    return dpi_error(DP_ERROR_NOT_FOUND,
+                     "unknown device \"%.100s\"; the names are %sref and auto%s", name, names.data,
+                     broken);
 }
 
 /* A name beats an alias, and a manifest that can be used beats one that cannot. */

@@ -110,9 +110,8 @@ static dp_status history_add(dpi_history *history, struct dpi_sighting sighting)
          item++) {
         if (item->epoch != sighting.epoch)
             continue;
-        if (item->last_call < sighting.last_call) {
+        if (item->last_call < sighting.last_call)
             item->last_call = sighting.last_call;
-        }
         return DP_OK;
     }
     if (history->count == history->capacity) {

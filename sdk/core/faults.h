@@ -1,6 +1,6 @@
 /* Asynchronous errors: how a stream keeps its first one, and how waiting streams inherit it.
  *
- * An epoch is a stream's time until a synchronisation clears an error. Calls that can fail late are
+ * An epoch is a stream's time until a synchronisation clears an error. Its calls are
  * numbered within it, and a kernel's report carries that number. An event remembers how far it has
  * seen into each epoch that it depends on, and a wait passes that on. So nothing is queued on the
  * device for the sake of errors, and an event recorded before a fault does not carry it. */

@@ -24,6 +24,8 @@ static dp_status parse_text(const char *text, size_t length, json_t **out_docume
     if (*out_document)
         return json_is_object(*out_document) ? DP_OK : broken("the file holds no JSON object");
 
+    if (json_error_code(&error) == json_error_null_character)
+        return broken("line %d: a string holds the character NUL", error.line);
     const char *hint = "";
     if (strstr(error.text, "near '/'") || strstr(error.text, "near '#'"))
         hint = " (JSON allows no comments)";
@@ -98,9 +100,12 @@ static dp_status check_name(const char *key, const char *name)
 {
     static const char allowed[] =
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-";
-    const size_t length = name ? strlen(name) : 0;
+    if (!name)
+        return broken("a name in \"%s\" must be a string", key);
+    const size_t length = strlen(name);
     if (length == 0 || length >= DPI_NAME_BYTES || strspn(name, allowed) != length)
-        return broken("\"%s\" takes 1 to %d letters, digits, '_' or '-'", key, DPI_NAME_BYTES - 1);
+        return broken("\"%s\" takes 1 to %d letters, digits, '_' or '-', not \"%.100s\"", key,
+                      DPI_NAME_BYTES - 1, name);
     if (strcasecmp(name, "auto") == 0 || strcasecmp(name, "ref") == 0)
         return broken("\"%s\" may not be \"%s\", which is reserved", key, name);
     return DP_OK;

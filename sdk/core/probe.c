@@ -86,7 +86,7 @@ static void blame(dpi_probe_answer *answer)
     snprintf(answer->reason, sizeof answer->reason, "%s", dp_last_error());
 }
 
-static dp_status start(helper *slot, dpi_probe *probe, double seconds)
+__attribute__((nonnull)) static dp_status start(helper *slot, dpi_probe *probe, double seconds)
 {
     dpi_probe_answer *answer = calloc(1, sizeof *answer);
     if (!answer)

@@ -8,8 +8,8 @@ enum { MAX_NESTING = 12 };
 
 static dp_status check_frame(const dpi_frame *frame, const char *service)
 {
-    int depth = 0;
-    for (const dpi_frame *outer = frame; outer; outer = outer->parent)
+    int depth = 1;
+    for (const dpi_frame *outer = frame->parent; outer; outer = outer->parent)
         depth++;
     if (frame->mode == DPI_PURE)
         return dpi_error(DP_ERROR_PLUGIN, "%s is for run, pack and compose only", service);

@@ -33,7 +33,7 @@ ON_EVERY_DEVICE(arguments, malformed_tensors_are_named)
     cr_assert_eq(dp_device_route_count(device, DP_ROUTE_NATIVE), 0);
 }
 
-Test(arguments, malformed_attributes_are_named)
+ON_ONE_DEVICE(arguments, malformed_attributes_are_named)
 {
     open_device("discrete", "");
     const dp_tensor x = new_tensor(DP_F32, SHAPE(3), NULL);
@@ -50,7 +50,7 @@ Test(arguments, malformed_attributes_are_named)
     OK(dp_op_rms_norm_with(stream, &x, &x, &(dp_rms_norm_options){.eps = dp_int(1)}));
 }
 
-Test(arguments, a_warm_plan_still_checks_addresses)
+ON_ONE_DEVICE(arguments, a_warm_plan_still_checks_addresses)
 {
     open_device("discrete", "");
     const dp_tensor a = new_tensor(DP_F32, SHAPE(2, 2), NULL);
@@ -82,7 +82,7 @@ static void mark_bytes(const dp_tensor *view, const char *buffer, bool *marks)
     }
 }
 
-Test(arguments, overlap_is_judged_byte_for_byte)
+ON_ONE_DEVICE(arguments, overlap_is_judged_byte_for_byte)
 {
     open_device("cpu", "");
     char *buffer = new_memory(stream, BUFFER_BYTES);
@@ -122,7 +122,7 @@ ON_EVERY_DEVICE(arguments, an_output_may_be_its_input_or_lie_between_its_rows)
     REFUSED(dp_op_add(stream, &left, &left, &shifted), "the very same view, or apart");
 }
 
-Test(arguments, inference_gives_contiguous_outputs)
+ON_ONE_DEVICE(arguments, inference_gives_contiguous_outputs)
 {
     open_device("cpu", "");
     const dp_tensor x = dp_tensor_make(NULL, DP_BF16, SHAPE(2, 3, 4));

@@ -66,14 +66,14 @@ ON_EVERY_DEVICE(copies, between_any_two_devices)
             copy_between(names[from], names[to], 100003);
 }
 
-Test(copies, a_plugins_own_peer_copy_is_used)
+ON_ONE_DEVICE(copies, a_plugins_own_peer_copy_is_used)
 {
     open_device("discrete", "");
     copy_between("discrete:0", "discrete:1", 10);
     cr_assert_eq(card->peer_copies, 1);
 }
 
-Test(copies, a_long_copy_through_the_host_goes_in_stages)
+ON_ONE_DEVICE(copies, a_long_copy_through_the_host_goes_in_stages)
 {
     open_device("discrete", "no-peers");
     copy_between("discrete:0", "discrete:1", (20 << 20) + 7);

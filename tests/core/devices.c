@@ -6,7 +6,7 @@
 
 SUITE(devices);
 
-Test(devices, every_spelling_gives_the_one_handle)
+ON_ONE_DEVICE(devices, every_spelling_gives_the_one_handle)
 {
     open_device("discrete", "");
     const char *const names[] = {"discrete:0", "DISCRETE", "Card:0"};
@@ -20,7 +20,7 @@ Test(devices, every_spelling_gives_the_one_handle)
     cr_assert_eq(card->open_devices, 1);
 }
 
-Test(devices, a_bad_name_is_answered_with_the_good_ones)
+ON_ONE_DEVICE(devices, a_bad_name_is_answered_with_the_good_ones)
 {
     open_device("discrete", "");
     dp_device *other = device;
@@ -34,7 +34,7 @@ Test(devices, a_bad_name_is_answered_with_the_good_ones)
     FAILS(dp_device_open(NULL, &other), DP_ERROR_INVALID_ARGUMENT, "NULL");
 }
 
-Test(devices, properties_are_the_plugins_or_the_defaults)
+ON_ONE_DEVICE(devices, properties_are_the_plugins_or_the_defaults)
 {
     setenv("DISCRETE_SEED", "41", 1);
     open_device("discrete:1", "");
@@ -79,7 +79,7 @@ ON_EVERY_DEVICE(devices, handles_are_released_in_any_order)
     OK(dp_pinned_free(closed, pinned));
 }
 
-Test(devices, a_lost_device_fails_all_but_releases_and_harms_no_other)
+ON_ONE_DEVICE(devices, a_lost_device_fails_all_but_releases_and_harms_no_other)
 {
     open_device("discrete", "");
     char byte = 0;
@@ -104,7 +104,7 @@ Test(devices, a_lost_device_fails_all_but_releases_and_harms_no_other)
     dp_device_close(other);
 }
 
-Test(devices, a_plugin_that_gives_no_reason_gets_no_stale_one)
+ON_ONE_DEVICE(devices, a_plugin_that_gives_no_reason_gets_no_stale_one)
 {
     open_device("discrete", "");
     char byte = 0;
@@ -138,7 +138,7 @@ ON_EVERY_DEVICE(devices, a_forked_child_gets_an_error_and_can_open_its_own)
     cr_assert_eq(result, 0);
 }
 
-Test(devices, a_misspelt_fallback_setting_is_refused)
+ON_ONE_DEVICE(devices, a_misspelt_fallback_setting_is_refused)
 {
     open_device("discrete", "");
     setenv("DEVPLUG_FALLBACK", "eror", 1);

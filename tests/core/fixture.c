@@ -43,6 +43,7 @@ void close_device(void)
 {
     const dp_status status = dp_stream_destroy(stream);
     dp_device_close(device);
+    device = NULL;
     const int left = card->open_devices + card->live_blocks + card->live_pinned +
                      card->live_streams + card->live_events + card->live_plans;
     cr_expect(status == DP_OK, "the stream ended with: %s", dp_last_error());

@@ -21,7 +21,18 @@ void open_device(const char *name, const char *traits);
 /* Releases them, and checks that nothing is left on the discrete plugin. */
 void close_device(void);
 
-#define SUITE(name) TestSuite(name, .fini = close_device, .timeout = 60)
+#define SUITE(name) TestSuite(name, .timeout = 60)
+
+/* A test that opens its device itself. close_device is no `.fini`, where Criterion would count a
+ * failed check as a pass. */
+#define ON_ONE_DEVICE(suite, test)                                                                 \
+    static void suite##_##test##_body(void);                                                       \
+    Test(suite, test)                                                                              \
+    {                                                                                              \
+        suite##_##test##_body();                                                                   \
+        close_device();                                                                            \
+    }                                                                                              \
+    static void suite##_##test##_body(void)
 
 typedef struct setup {
     char name[16];
@@ -41,6 +52,7 @@ struct criterion_test_params every_setup(void);
     {                                                                                              \
         open_device(chosen->name, chosen->traits);                                                 \
         suite##_##test##_body();                                                                   \
+        close_device();                                                                            \
     }                                                                                              \
     static void suite##_##test##_body(void)
 

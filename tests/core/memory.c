@@ -64,7 +64,7 @@ ON_EVERY_DEVICE(memory, random_blocks_are_aligned_padded_and_apart)
     cr_assert_lt(stats.driver_allocations, stats.allocations / 10);
 }
 
-Test(memory, a_block_waits_for_the_other_streams_that_use_it)
+ON_ONE_DEVICE(memory, a_block_waits_for_the_other_streams_that_use_it)
 {
     open_device("discrete", "");
     dp_stream *user = new_stream();
@@ -99,7 +99,7 @@ ON_EVERY_DEVICE(memory, a_block_outlives_the_streams_that_made_and_used_it)
 }
 
 /* Had the cache been freed without a wait, the stalled copy would write to unmapped memory. */
-Test(memory, a_full_device_frees_its_cache_after_the_work_that_uses_it)
+ON_ONE_DEVICE(memory, a_full_device_frees_its_cache_after_the_work_that_uses_it)
 {
     setenv("DISCRETE_MEMORY", "10485760", 1);
     open_device("discrete", "");
@@ -132,7 +132,7 @@ ON_EVERY_DEVICE(memory, the_limit_holds_even_below_one_segment)
     OK(dp_memory_alloc(stream, MIB, &more));
 }
 
-Test(memory, the_largest_allocation_is_honoured)
+ON_ONE_DEVICE(memory, the_largest_allocation_is_honoured)
 {
     setenv("DISCRETE_MAX_ALLOC", "65536", 1);
     open_device("discrete", "");
@@ -178,7 +178,7 @@ static void take_back(void *user, dp_stream *borrower, void *memory)
     self->outstanding--;
 }
 
-Test(memory, scratch_comes_from_the_hosts_allocator)
+ON_ONE_DEVICE(memory, scratch_comes_from_the_hosts_allocator)
 {
     open_device("discrete", "");
     lender host = {.memory = new_memory(stream, 4096)};
@@ -196,7 +196,7 @@ Test(memory, scratch_comes_from_the_hosts_allocator)
     cr_assert(card->last_scratch && host.outstanding == 0);
 }
 
-Test(memory, scratch_of_a_captured_graph_is_never_handed_to_other_work)
+ON_ONE_DEVICE(memory, scratch_of_a_captured_graph_is_never_handed_to_other_work)
 {
     open_device("discrete", "");
     void *native = NULL;

@@ -40,7 +40,7 @@ ON_EVERY_DEVICE(routes, a_kernel_is_native)
     expect_counts(1, 0, 0);
 }
 
-Test(routes, strides_that_a_kernel_declines_are_copied_on_the_device)
+ON_ONE_DEVICE(routes, strides_that_a_kernel_declines_are_copied_on_the_device)
 {
     open_device("discrete", "contiguous-only");
     const dp_tensor x = new_tensor(DP_F32, SHAPE(2, 3), VALUES(1, 2, 3, 4, 5, 6));
@@ -54,7 +54,7 @@ Test(routes, strides_that_a_kernel_declines_are_copied_on_the_device)
     cr_assert_eq(memory_stats().used_bytes, used);
 }
 
-Test(routes, a_dtype_that_a_kernel_lacks_is_cast_on_the_device)
+ON_ONE_DEVICE(routes, a_dtype_that_a_kernel_lacks_is_cast_on_the_device)
 {
     open_device("discrete", "f32-only,contiguous-only");
     const dp_tensor x = new_tensor(DP_BF16, SHAPE(2, 2), VALUES(1, 2, 3, 4));
@@ -67,7 +67,7 @@ Test(routes, a_dtype_that_a_kernel_lacks_is_cast_on_the_device)
     expect_counts(0, 2, 0);
 }
 
-Test(routes, a_fused_operator_is_composed_of_its_parts)
+ON_ONE_DEVICE(routes, a_fused_operator_is_composed_of_its_parts)
 {
     setenv("DISCRETE_OPS", "add,rms_norm,cast,copy", 1);
     open_device("discrete", "");
@@ -87,7 +87,7 @@ static void write_to_cache(const dp_tensor *cache)
     OK(dp_op_kv_cache_write(stream, &k, &k, &slots, cache, &v_cache));
 }
 
-Test(routes, a_cache_is_never_staged_and_survives_the_host_route)
+ON_ONE_DEVICE(routes, a_cache_is_never_staged_and_survives_the_host_route)
 {
     open_device("discrete", "f32-only");
     OK(dp_device_set_fallback(device, DP_FALLBACK_ALLOW));
@@ -121,18 +121,18 @@ static void add_on_the_host(const char *host)
     cr_assert_str_eq(strchr(log, '\n'), "\n", "one line for each operator and dtype: %s", log);
 }
 
-Test(routes, the_host_route_warns_once_and_keeps_the_gaps)
+ON_ONE_DEVICE(routes, the_host_route_warns_once_and_keeps_the_gaps)
 {
     add_on_the_host("(cpu:0)");
 }
 
-Test(routes, without_cpu_the_host_is_ref)
+ON_ONE_DEVICE(routes, without_cpu_the_host_is_ref)
 {
     setenv("DEVPLUG_DISABLE", "cpu", 1);
     add_on_the_host("(ref:0)");
 }
 
-Test(routes, bad_data_on_the_host_route_is_an_error_on_the_stream)
+ON_ONE_DEVICE(routes, bad_data_on_the_host_route_is_an_error_on_the_stream)
 {
     setenv("DISCRETE_OPS", "", 1);
     setenv("DEVPLUG_FALLBACK", "allow", 1);
@@ -141,7 +141,7 @@ Test(routes, bad_data_on_the_host_route_is_an_error_on_the_stream)
     FAILS(dp_stream_synchronize(stream), DP_ERROR_BAD_DATA, "discrete:0, on the host route");
 }
 
-Test(routes, the_host_route_can_be_forbidden)
+ON_ONE_DEVICE(routes, the_host_route_can_be_forbidden)
 {
     setenv("DISCRETE_OPS", "add", 1);
     setenv("DEVPLUG_FALLBACK", "error", 1);
@@ -160,7 +160,7 @@ Test(routes, the_host_route_can_be_forbidden)
     card->capture = 0;
 }
 
-Test(routes, an_old_kernel_is_passed_over_when_a_later_argument_is_set)
+ON_ONE_DEVICE(routes, an_old_kernel_is_passed_over_when_a_later_argument_is_set)
 {
     setenv("DEVPLUG_FALLBACK", "allow", 1);
     open_device("discrete", "old-layer-norm");
@@ -173,7 +173,7 @@ Test(routes, an_old_kernel_is_passed_over_when_a_later_argument_is_set)
     expect_counts(1, 0, 1);
 }
 
-Test(routes, plans_are_made_once_ahead_and_bounded)
+ON_ONE_DEVICE(routes, plans_are_made_once_ahead_and_bounded)
 {
     open_device("discrete", "");
     dp_tensor x = new_tensor(DP_F32, SHAPE(4000), NULL);
@@ -218,7 +218,7 @@ ON_EVERY_DEVICE(routes, a_packed_weight_replaces_its_source)
     expect_counts(1, 0, 0);
 }
 
-Test(routes, only_a_kernel_that_knows_the_layout_sees_a_packed_tensor)
+ON_ONE_DEVICE(routes, only_a_kernel_that_knows_the_layout_sees_a_packed_tensor)
 {
     open_device("discrete", "");
     const dp_tensor a = new_tensor(DP_F32, SHAPE(2, 2), NULL);
@@ -230,7 +230,7 @@ Test(routes, only_a_kernel_that_knows_the_layout_sees_a_packed_tensor)
     FAILS(dp_op_add(stream, &a, &a, &packed), DP_ERROR_INVALID_ARGUMENT, "cannot be written");
 }
 
-Test(routes, a_device_without_the_kernel_packs_nothing)
+ON_ONE_DEVICE(routes, a_device_without_the_kernel_packs_nothing)
 {
     setenv("DISCRETE_OPS", "", 1);
     open_device("discrete", "");

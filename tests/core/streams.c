@@ -28,7 +28,7 @@ static void sleep_20_ms(void *user)
     usleep(20000);
 }
 
-Test(streams, the_discrete_card_really_runs_later)
+ON_ONE_DEVICE(streams, the_discrete_card_really_runs_later)
 {
     open_device("discrete", "");
     journal notes = {0};
@@ -96,7 +96,7 @@ ON_EVERY_DEVICE(streams, an_error_stays_until_a_synchronisation_clears_it)
     dp_event_destroy(event);
 }
 
-Test(streams, the_first_error_wins)
+ON_ONE_DEVICE(streams, the_first_error_wins)
 {
     open_device("discrete", "");
     queue_fault(stream);
@@ -130,7 +130,7 @@ ON_EVERY_DEVICE(streams, errors_are_inherited_through_events_recorded_after_them
     dp_event_destroy(event);
 }
 
-Test(streams, another_plugins_stream_waits_and_inherits_too)
+ON_ONE_DEVICE(streams, another_plugins_stream_waits_and_inherits_too)
 {
     open_device("discrete", "");
     dp_device *cpu = NULL;
@@ -148,7 +148,7 @@ Test(streams, another_plugins_stream_waits_and_inherits_too)
     dp_device_close(cpu);
 }
 
-Test(streams, a_wrapped_stream_shares_its_queue_and_leaves_it_alive)
+ON_ONE_DEVICE(streams, a_wrapped_stream_shares_its_queue_and_leaves_it_alive)
 {
     open_device("discrete", "");
     journal notes = {0};
@@ -167,14 +167,14 @@ Test(streams, a_wrapped_stream_shares_its_queue_and_leaves_it_alive)
     cr_assert_arr_eq(notes.entries, ((int[]){1, 2, 1}), 3 * sizeof(int));
 }
 
-Test(streams, a_device_without_native_streams_says_so)
+ON_ONE_DEVICE(streams, a_device_without_native_streams_says_so)
 {
     open_device("discrete", "no-streams");
     dp_stream *guest = NULL;
     FAILS(dp_stream_wrap(device, NULL, &guest), DP_ERROR_UNSUPPORTED, "no native streams");
 }
 
-Test(streams, the_priority_reaches_the_plugin)
+ON_ONE_DEVICE(streams, the_priority_reaches_the_plugin)
 {
     open_device("discrete", "");
     dp_stream *urgent = NULL;
@@ -189,7 +189,7 @@ static void *synchronize_stream(void *result)
     return NULL;
 }
 
-Test(streams, a_thread_that_synchronises_keeps_no_other_from_queueing)
+ON_ONE_DEVICE(streams, a_thread_that_synchronises_keeps_no_other_from_queueing)
 {
     open_device("discrete", "");
     journal notes = {0};

@@ -42,7 +42,7 @@ static dp_status launch(const dp_call *call, const dp_op_def *def, const dp_valu
     kernel_job job = {.def = def, .call = *call};
     for (uint32_t i = 0; i < def->arg_count; i++) {
         job.args[i] = args[i];
-        if (args[i].kind != DP_VALUE_TENSOR)
+        if (args[i].kind != DP_VALUE_TENSOR || !args[i].as.tensor)
             continue;
         dp_tensor *view = &job.tensors[i];
         *view = strided_view(args[i].as.tensor);
