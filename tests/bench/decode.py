@@ -8,6 +8,7 @@ import json
 import statistics
 import tempfile
 import time
+import warnings
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -84,6 +85,8 @@ class Peer:
     def __init__(self, folder: Path, device: str, length: int, static: bool) -> None:
         import transformers  # slow to import, and --no-peer does without it
 
+        # Older releases know the cache by this name only.
+        warnings.filterwarnings("ignore", "`past_key_values` is deprecated")
         self.device = device
         mode = "compiled" if static else "eager"
         self.name = f"transformers {transformers.__version__}, {mode}"
@@ -139,8 +142,7 @@ def print_memory(reports: list[Report], device: str) -> None:
     peak = host if device == "cpu" else report["peak_device_bytes"]
     print(
         f"Peak memory: {peak / 1e6:.0f} MB for {needed / 1e6:.0f} MB of weights and cache",
-        f"(allowed: {peak_memory.allowed(needed) / 1e6:.0f} MB)",
-        "" if device == "cpu" else f"and {host / 1e6:.0f} MB on the host",
+        f"(allowed: {peak_memory.allowed(needed) / 1e6:.0f} MB; resident: {host / 1e6:.0f} MB)",
     )
 
 
