@@ -21,7 +21,8 @@
 #endif
 
 /* A waiter spins through the gap between two operators, then offers its core, then sleeps. */
-enum { SPIN_NANOSECONDS = 30000, YIELD_NANOSECONDS = 400000, TASKS_PER_THREAD = 8 };
+enum { SPIN_NANOSECONDS = 30000, YIELD_NANOSECONDS = 400000 };
+enum { TASKS_PER_THREAD = 8, GRAINS_PER_ROUND = 2 };
 
 typedef struct {
     atomic_uint rings;
@@ -29,20 +30,22 @@ typedef struct {
 } doorbell;
 
 static struct {
+    _Alignas(128) atomic_llong unclaimed; /* falls below 0 when more threads ask than get one */
+    _Alignas(128) atomic_llong unfinished;
+
     /* The job is read only by a thread that holds one of its tasks, so it cannot change then. */
-    _Alignas(128) atomic_llong unclaimed;
-    cpu_task *function;
+    _Alignas(128) cpu_task *function;
     const void *job;
     int64_t count;
     unsigned float_mode;
-    atomic_bool closing;
 
-    _Alignas(128) atomic_llong unfinished;
+    _Alignas(128) atomic_bool closing;
+    int threads;
+    doorbell work, done;
 
     _Alignas(128) atomic_bool taken;
-    doorbell work, done;
     bool started;
-    int threads, worker_count;
+    int worker_count;
     pthread_t workers[CPU_MAX_THREADS];
 } pool;
 
@@ -136,17 +139,17 @@ static bool is_finished(void)
     return pool.unfinished == 0;
 }
 
+/* Both counters are fought over, so each is touched as seldom as can be. */
 static void take_tasks(int thread)
 {
-    while (pool.unclaimed > 0) {
-        const int64_t left = pool.unclaimed--;
-        if (left <= 0)
-            return;
+    int64_t done = 0;
+    for (int64_t left = pool.unclaimed--; left > 0; left = left > 1 ? pool.unclaimed-- : 0) {
         set_float_mode(pool.float_mode);
         pool.function(pool.job, pool.count - left, thread);
-        if (--pool.unfinished == 0)
-            ring(&pool.done, 1);
+        done++;
     }
+    if (done > 0 && atomic_fetch_sub(&pool.unfinished, done) == done)
+        ring(&pool.done, 1);
 }
 
 static void *work(void *handle)
@@ -183,11 +186,14 @@ static void start_workers(void)
 
 static void forget_workers(void)
 {
-    pool.unclaimed = pool.unfinished = 0;
-    pool.work.sleepers = pool.done.sleepers = 0;
+    pool.unclaimed = 0;
+    pool.unfinished = 0;
+    pool.work.sleepers = 0;
+    pool.done.sleepers = 0;
     pool.worker_count = 0;
     pool.started = false;
-    pool.closing = pool.taken = false;
+    pool.closing = false;
+    pool.taken = false;
 }
 
 static void watch_forks(void)
@@ -248,6 +254,6 @@ int64_t cpu_pool_split(int64_t work, int64_t grain)
     if (grains <= pool.threads)
         return grains;
     /* A second round of tasks pays only once each is long enough to hide its start. */
-    const int64_t rounds = grains / pool.threads / TASKS_PER_THREAD;
+    const int64_t rounds = grains / pool.threads / GRAINS_PER_ROUND;
     return pool.threads * (rounds < 1 ? 1 : rounds < TASKS_PER_THREAD ? rounds : TASKS_PER_THREAD);
 }

@@ -102,11 +102,11 @@ static void weigh_wide(const cpu_queries *of, const workspace *space, int64_t qu
     }
     vfloat total = vsplat(0);
     for (int64_t index = 0; index < keys; index++) {
-        const vfloat weight = vexp_weight(vload(weights + index * MAX_QUERIES) - largest);
+        const vfloat weight = vexp(vload(weights + index * MAX_QUERIES) - largest);
         vstore(weights + index * MAX_QUERIES, weight);
         total += weight;
     }
-    const vfloat shrink = vexp_weight(before - largest);
+    const vfloat shrink = vexp(before - largest);
     vstore(space->largest + query, largest);
     vstore(space->total + query, vfma(vload(space->total + query), shrink, total));
     float *sums = space->sums + query;
@@ -172,11 +172,11 @@ static void weigh_thin(const cpu_queries *of, const workspace *space, int64_t qu
     }
     const float largest = space->largest[query] = vlargest(peaks);
     for (int64_t i = 0; i < keys; i += LANES) {
-        const vfloat weight = vexp_weight(vload(weights + i) - largest);
+        const vfloat weight = vexp(vload(weights + i) - largest);
         vstore(weights + i, weight);
         total += weight;
     }
-    const float shrink = vexp_weight(vsplat(before - largest))[0];
+    const float shrink = vexp(vsplat(before - largest))[0];
     space->total[query] = space->total[query] * shrink + vsum(total);
     scale_floats(space->sums + query * of->q->shape[2], of->q->shape[2], shrink);
 }

@@ -14,38 +14,61 @@ static double epsilon_of(const cpu_rows *rows)
     return ((const dp_value *)rows->user)->as.real;
 }
 
-/* The mean is found in two parts, a first estimate and the mean distance from it, so that neither
- * the variance nor the result loses digits to a large mean. */
+/* The mean is kept in two parts, an estimate and the mean distance from it, so that neither the
+ * variance nor the result loses digits to a large mean. */
+typedef struct {
+    float estimate;
+    double shift, variance;
+} moments;
+
+INLINE moments measure_from(dp_dtype dense, cpu_row x, int64_t length, float estimate)
+{
+    row_sum distances = {0}, squares = {0};
+    for (int64_t i = 0; i < length; i += LANES) {
+        const vfloat distance = load(dense, x, i, length) - estimate;
+        prefetch(dense, x, length + i / 4);
+        sum_add(&distances, distance, i, length);
+        sum_add(&squares, distance * distance, i, length);
+    }
+    const double shift = sum_total(&distances) / (double)length;
+    const double variance = sum_total(&squares) / (double)length - shift * shift;
+    return (moments){estimate, shift, variance < 0 ? 0 : variance};
+}
+
+/* The row's start gives the estimate. One that proves poor costs a second pass. */
+INLINE moments measure(dp_dtype dense, cpu_row x, int64_t length)
+{
+    const int64_t sampled = cpu_min(length, 64);
+    vfloat sample = vsplat(0);
+    for (int64_t i = 0; i < sampled; i += LANES)
+        sample += load(dense, x, i, sampled);
+    float estimate = vsum(sample) / (float)sampled;
+    for (int pass = 0;; pass++) {
+        const moments found = measure_from(dense, x, length, isfinite(estimate) ? estimate : 0);
+        if (pass == 1 || 4 * found.shift * found.shift <= found.variance)
+            return found;
+        estimate = (float)(found.estimate + found.shift);
+    }
+}
+
 INLINE void layer_norm(dp_dtype dense, const cpu_rows *rows)
 {
     const cpu_row x = rows->row[X], out = rows->row[OUT];
     const cpu_row weight = rows->row[WEIGHT], bias = rows->row[BIAS];
     const int64_t length = rows->length;
-    row_sum values = {0}, distances = {0}, squares = {0};
-    for (int64_t i = 0; i < length; i += LANES)
-        sum_add(&values, load(dense, x, i, length), i, length);
-    const float estimate = (float)(sum_total(&values) / (double)length);
+    const moments row = measure(dense, x, length);
+    const float factor = (float)(1 / sqrt(row.variance + epsilon_of(rows)));
     for (int64_t i = 0; i < length; i += LANES) {
-        const vfloat distance = load(dense, x, i, length) - estimate;
-        prefetch(dense, x, length + i / 2);
-        sum_add(&distances, distance, i, length);
-        sum_add(&squares, distance * distance, i, length);
-    }
-    const double shift = sum_total(&distances) / (double)length;
-    const double excess = sum_total(&squares) / (double)length - shift * shift;
-    const double variance = excess < 0 ? 0 : excess;
-    const float factor = (float)(1 / sqrt(variance + epsilon_of(rows)));
-    for (int64_t i = 0; i < length; i += LANES) {
-        vfloat value = (load(dense, x, i, length) - estimate - (float)shift) * factor;
-        prefetch(dense, x, length + (length + i) / 2);
+        vfloat value = (load(dense, x, i, length) - row.estimate - (float)row.shift) * factor;
+        prefetch(dense, x, length + (length + 3 * i) / 4);
         if (weight.data)
             value *= load(dense, weight, i, length);
         if (bias.data)
             value += load(dense, bias, i, length);
         store(dense, out, i, length, value);
     }
-    store_scalar(rows->row[MEAN], isfinite(estimate) ? (float)(estimate + shift) : estimate);
-    store_scalar(rows->row[VARIANCE], (float)variance);
+    store_scalar(rows->row[MEAN], (float)(row.estimate + row.shift));
+    store_scalar(rows->row[VARIANCE], (float)row.variance);
 }
 
 static void layer_norm_rows(const cpu_rows *rows)

@@ -28,11 +28,11 @@ INLINE void softmax(dp_dtype dense, const cpu_rows *rows)
     row_sum sum = {0};
     for (int64_t i = 0; i < length; i += LANES) {
         prefetch(dense, x, length + i);
-        sum_add(&sum, vexp_weight(load(dense, x, i, length) - largest), i, length);
+        sum_add(&sum, vexp(load(dense, x, i, length) - largest), i, length);
     }
     const float factor = (float)(1 / sum_total(&sum));
     for (int64_t i = 0; i < length; i += LANES)
-        store(dense, out, i, length, vexp_weight(load(dense, x, i, length) - largest) * factor);
+        store(dense, out, i, length, vexp(load(dense, x, i, length) - largest) * factor);
 }
 
 static void softmax_rows(const cpu_rows *rows)

@@ -36,7 +36,7 @@ static void cut_output(cpu_matmul_plan *plan, int64_t row_unit)
     const double work = (double)shape->batches * (double)(shape->rows + MEMORY_ROWS) *
                         (double)shape->columns * (double)shape->depth;
     const int64_t tasks = cpu_min(cpu_pool_split(work < 1e18 ? (int64_t)work : INT64_MAX, GRAIN),
-                                  cpu_pool_threads() * (shape->rows > THIN_ROWS ? 2 : 4));
+                                  cpu_pool_threads() * (shape->rows > THIN_ROWS ? 2 : 8));
     const int64_t wanted = cpu_divide_up(tasks, shape->batches);
     int64_t row_blocks = cpu_divide_up(shape->rows, MAX_BLOCK_ROWS);
     while (row_blocks < wanted && shape->rows / row_blocks >= 64 &&

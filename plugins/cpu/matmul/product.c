@@ -14,7 +14,7 @@ enum {
     TILE_PANELS = LANES == 16 ? 4 : 1,
     WIDE_PANELS = LANES == 4 ? 2 : 4,
     MAX_VECTORS = 8,
-    PREFETCH_BYTES = 1024
+    PREFETCH_STEPS = 16
 };
 
 typedef vfloat tile_sums[TILE_ROWS][MAX_VECTORS];
@@ -83,9 +83,13 @@ INLINE void multiply_tile(dp_dtype dtype, int rows, int panels, const cpu_produc
     const char *a = (const char *)product->a + first_row * product->a_row * 4;
     const char *b = product->b + first_panel * product->b_panel;
     for (int64_t left = product->steps; left > 0; left--, b += product->b_step) {
+        /* Near the end of these panels, the next ones are fetched. */
+        const int64_t onward = panels * product->b_panel - product->steps * product->b_step;
+        const int64_t ahead = PREFETCH_STEPS * product->b_step +
+                              (rows < TILE_ROWS && left <= PREFETCH_STEPS ? onward : 0);
         UNROLLED
         for (int panel = 0; panel < panels; panel++)
-            __builtin_prefetch(b + panel * product->b_panel + PREFETCH_BYTES);
+            __builtin_prefetch(b + ahead + panel * product->b_panel);
         UNROLLED
         for (int half = 0; half < halves; half++, a += product->a_step * 4)
             add_step(dtype, rows, vectors, product, a, b, half, sums);

@@ -44,7 +44,9 @@ INLINE vuint vwiden(vshort bits)
 
 INLINE vshort vupper_halves(vuint bits)
 {
-    return (vshort)_mm512_cvtepi32_epi16((__m512i)(bits >> 16));
+    const vshort odd = {1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31};
+    return (vshort)_mm512_castsi512_si256(
+        _mm512_permutexvar_epi16(_mm512_castsi256_si512((__m256i)odd), (__m512i)bits));
 }
 
 INLINE vfloat vfrom_f16(vshort half)
@@ -65,11 +67,6 @@ INLINE void vstream(void *target, vfloat value)
 INLINE void vstream_short(void *target, vshort value)
 {
     _mm256_stream_si256(target, (__m256i)value);
-}
-
-INLINE vfloat vscale(vfloat value, vfloat exponent)
-{
-    return _mm512_scalef_ps(value, exponent);
 }
 
 INLINE __mmask16 first_lanes(int64_t count)

@@ -2,15 +2,6 @@
 #ifndef CPU_VECTOR_EMULATED_H
 #define CPU_VECTOR_EMULATED_H
 
-/* value * 2^exponent for a whole exponent within ±250, in two steps so that the result can
- * overflow or be subnormal. */
-INLINE vfloat vscale(vfloat value, vfloat exponent)
-{
-    const vint whole = __builtin_convertvector(exponent, vint);
-    const vuint half = (vuint)(whole >> 1);
-    return value * (vfloat)((half + 127) << 23) * (vfloat)(((vuint)whole - half + 127) << 23);
-}
-
 /* Loads and stores of fewer than LANES elements, which touch no others. Missing lanes are 0. */
 INLINE vfloat vload_part(const float *source, int64_t count)
 {

@@ -16,23 +16,19 @@ INLINE vfloat vpolynomial(vfloat x, const float *coefficients, int count)
     return sum;
 }
 
-/* e^x = 2^n e^r with |r| <= ln(2) / 2. The first part of ln(2) is short, so n times it is exact. */
+/* e^x = 2^n e^r with |r| <= ln(2) / 2. The first part of ln(2) is short, so n times it is exact.
+ * n is rounded into the low bits of a sum, from where one shift makes it an exponent. That gives 0
+ * below 8e-39 and infinity above 2.4e38, a little before f32 does, and spares the masked weights of
+ * a softmax the slowness of subnormal numbers. */
 INLINE vfloat vexp(vfloat x)
 {
     static const float series[] = {
         0.00139505218F, 0.00836890843F, 0.041666206F, 0.166665182F, 0.5F, 1, 1};
-    const float rounder = 0x1.8p23F;
-    x = vmin(vsplat(89), vmax(vsplat(-105), x));
-    const vfloat n = vfma(x, vsplat(1.44269504F), vsplat(rounder)) - rounder;
+    const float rounder = 0x1.8p23F + 127;
+    x = vmin(vsplat(89), vmax(vsplat(-88), x));
+    const vfloat rounded = vfma(x, vsplat(1.44269504F), vsplat(rounder)), n = rounded - rounder;
     const vfloat r = vfma(n, vsplat(-1.42860677e-6F), vfma(n, vsplat(-0x1.62e4p-1F), x));
-    return vscale(vpolynomial(r, series, DP_COUNT_OF(series)), n);
-}
-
-/* vexp for the weights of a softmax, 0 where they would be subnormal: masks make those common, and
- * many processors are slow at them. */
-INLINE vfloat vexp_weight(vfloat x)
-{
-    return vselect(x < -87.0F, vsplat(0), vexp(vmax(vsplat(-87), x)));
+    return vpolynomial(r, series, DP_COUNT_OF(series)) * (vfloat)((vuint)rounded << 23);
 }
 
 INLINE vfloat vsigmoid(vfloat x)

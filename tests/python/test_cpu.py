@@ -1,0 +1,189 @@
+"""What is particular to the cpu plugin: its settings, its threads, and its cutting of large work.
+
+Settings are read when the device opens, so each scenario runs in a process of its own.
+"""
+
+import os
+import random
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+import torch
+
+import binding
+
+DTYPES = (torch.float32, torch.float16, torch.bfloat16)
+
+
+def integers(*shape, dtype=torch.float32):
+    return torch.randint(-2, 3, shape).to(dtype)
+
+
+def check_product(stream, rows, columns, depth, dtype, transpose_b=False, packed=False):
+    """Sums of small integers are exact in any order, so the result must be too."""
+    a, bias = integers(rows, depth, dtype=dtype), integers(columns, dtype=dtype)
+    b = integers(*((columns, depth) if transpose_b else (depth, columns)), dtype=dtype)
+    out = torch.full((rows, columns), torch.nan, dtype=dtype)
+    call = {"a": a, "b": b, "bias": bias, "transpose_b": transpose_b, "out": out}
+    if packed:
+        call["b"] = stream.pack("matmul", "b", **call)
+    stream.call("matmul", **call)
+    expected = a.float() @ (b.T if transpose_b else b).float() + bias.float()
+    assert torch.equal(out, expected.to(dtype)), (rows, columns, depth, dtype, transpose_b, packed)
+    if packed and transpose_b:
+        table = torch.empty_like(b)
+        stream.call("embedding", x=torch.arange(columns), weight=call["b"], out=table)
+        assert torch.equal(table, b)
+
+
+def products(device, stream):
+    choose = random.Random(0)
+    for rows in (1, 2, 3, 5, 16, 31, 33, 100, 289, 600):
+        for dtype in DTYPES:
+            for packed in (False, True):
+                columns, depth = choose.randint(1, 600), choose.randint(1, 1200)
+                check_product(stream, rows, columns, depth, dtype, choose.random() < 0.5, packed)
+    check_product(stream, 1, 70001, 33, torch.bfloat16, True, True)
+    for packed in (False, True):
+        check_product(stream, 4, 48, 50001, torch.bfloat16, packed=packed)
+    check_product(stream, 513, 600, 520, torch.float32)
+
+
+def conversions(device, stream):
+    """Every 16-bit number, the ties between neighbours, and what lies just beside those."""
+    for dtype in DTYPES[1:]:
+        every = torch.arange(-(2**15), 2**15).to(torch.int16).view(dtype)
+        wide = torch.empty(every.shape)
+        stream.call("cast", x=every, dtype=torch.float32, out=wide)
+        torch.testing.assert_close(wide, every.float(), rtol=0, atol=0, equal_nan=True)
+        ties = ((wide[1:].double() + wide[:-1].double()) / 2).float()
+        x = torch.cat([wide, ties, ties.nextafter(ties * 2), ties.nextafter(ties / 2)])
+        out = torch.empty(x.shape, dtype=dtype)
+        stream.call("cast", x=x, dtype=dtype, out=out)
+        torch.testing.assert_close(out, x.to(dtype), rtol=0, atol=0, equal_nan=True)
+
+
+def streamed_outputs(device, stream):
+    """Outputs beyond 16 MiB bypass the cache, in those rows that are aligned."""
+    for dtype in DTYPES:
+        x, y = integers(2100, 4100, dtype=dtype), integers(4100, dtype=dtype)
+        out = torch.empty_like(x)
+        stream.call("add", x=x, y=y, out=out)
+        assert torch.equal(out, x + y)
+        stream.call("copy", x=x.view(-1)[:-1], out=out.view(-1)[1:])
+        assert torch.equal(out.view(-1)[1:], x.view(-1)[:-1])
+
+
+def kernels(device, stream):
+    for scenario in (products, conversions, streamed_outputs):
+        scenario(device, stream)
+
+
+def workers():
+    tasks = Path("/proc/self/task").iterdir()
+    return [task for task in tasks if (task / "comm").read_text().strip() == "devplug-cpu"]
+
+
+def threads(device, stream):
+    assert device.properties()["threads"] == 3
+
+    def multiply(_):
+        with device.stream() as own:
+            for _ in range(20):
+                check_product(own, 8, 512, 256, torch.float32)
+
+    with ThreadPoolExecutor(4) as callers:
+        list(callers.map(multiply, range(4)))
+    assert len(workers()) == 2
+    for worker in workers():
+        status = dict(line.split(":", 1) for line in (worker / "status").read_text().splitlines())
+        assert int(status["SigBlk"], 16) >> (signal.SIGINT - 1) & 1
+
+    check_product(stream, 512, 512, 512, torch.float32)
+    if child := os.fork():
+        assert os.waitpid(child, 0)[1] == 0
+        return
+    signal.alarm(60)
+    with device.library.open("cpu") as reopened, reopened.stream() as own:
+        check_product(own, 512, 512, 512, torch.float32)
+        assert len(workers()) == 2
+    os._exit(0)
+
+
+def onednn(device, stream):
+    def is_loaded():
+        return "libdnnl" in Path("/proc/self/maps").read_text()
+
+    check_product(stream, 1, 600, 600, torch.float32)
+    assert not is_loaded()
+    for transpose_b in (False, True):
+        check_product(stream, 530, 515, 520, torch.float32, transpose_b)
+    assert is_loaded() == device.properties()["onednn"][0].isdigit()
+
+
+def one_core(device, stream):
+    assert device.properties()["threads"] == 1
+
+
+@pytest.fixture
+def run(prefix, monkeypatch):
+    for name in ("ISA", "THREADS", "ONEDNN"):
+        monkeypatch.delenv(f"DEVPLUG_CPU_{name}", raising=False)
+
+    def start(scenario, launcher=(), **settings):
+        added = {f"DEVPLUG_CPU_{name.upper()}": str(value) for name, value in settings.items()}
+        command = [*launcher, sys.executable, __file__, scenario.__name__]
+        done = subprocess.run(
+            command, env=os.environ | added, capture_output=True, text=True, timeout=600
+        )
+        if "operating system lacks" in done.stderr:
+            pytest.skip(f"this processor lacks {settings['isa']}")
+        assert done.returncode == 0, done.stderr
+        return done
+
+    return start
+
+
+@pytest.mark.parametrize(
+    ("isa", "count"), [("generic", 2), ("avx2", 3), ("avx512", 1), ("avx512", 16), ("amx", 16)]
+)
+def test_large_work_is_exact(run, isa, count):
+    run(kernels, isa=isa, threads=count)
+
+
+def test_threads_serve_several_callers_block_signals_and_survive_a_fork(run):
+    run(threads, threads=3)
+
+
+def test_default_thread_count_follows_affinity(run):
+    run(one_core, launcher=("taskset", "-c", str(min(os.sched_getaffinity(0)))))
+
+
+@pytest.mark.parametrize("setting", ["", "off"])
+def test_onednn_loads_only_for_large_products(run, setting):
+    run(onednn, onednn=setting)
+
+
+def test_a_broken_onednn_costs_one_warning(run):
+    assert run(products, onednn=__file__).stderr.count("going on without oneDNN") == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("ISA", "sse9"), ("THREADS", "0"), ("THREADS", "2x"), ("ONEDNN", "/no/such/libdnnl.so")],
+)
+def test_a_bad_setting_is_named(devctl, name, value):
+    done = devctl("info", "cpu", env={f"DEVPLUG_CPU_{name}": value})
+    assert done.returncode == 1
+    assert f'DEVPLUG_CPU_{name} is "{value}"' in done.stderr
+
+
+if __name__ == "__main__":
+    torch.manual_seed(0)
+    torch.set_num_threads(1)
+    with binding.Library().open("cpu") as cpu, cpu.stream() as cpu_stream:
+        globals()[sys.argv[1]](cpu, cpu_stream)
