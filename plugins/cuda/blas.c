@@ -25,7 +25,7 @@
     X(cublasLtMatrixLayoutSetAttribute)
 #define BLAS_SYMBOL(function) GPU_SYMBOL(blas_library, function)
 
-enum { WORKSPACE_LIMIT = 32 << 20, BIAS_ALIGNMENT = 16 };
+enum { WORKSPACE_LIMIT = 32 << 20 };
 
 typedef struct blas_library {
     BLAS_FUNCTIONS(GPU_SYMBOL_FIELD)
@@ -121,32 +121,19 @@ static cublasStatus_t create_layout(blas_matrix *matrix, dp_dtype dtype, int32_t
     return result;
 }
 
-static cublasStatus_t set_bias(const blas_plan *plan, const void *bias)
-{
-    return blas.cublasLtMatmulDescSetAttribute(plan->description, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
-                                               &bias, sizeof bias);
-}
-
 static cublasStatus_t describe(const gpu_product *product, blas_plan *plan)
 {
-    const struct {
-        cublasLtMatmulDescAttributes_t name;
-        uint32_t value;
-    } settings[] = {
-        {CUBLASLT_MATMUL_DESC_TRANSA, plan->left.operation},
-        {CUBLASLT_MATMUL_DESC_TRANSB, plan->right.operation},
-        {CUBLASLT_MATMUL_DESC_EPILOGUE,
-         product->has_bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT},
-    };
     const int32_t batch = (int32_t)product->batch;
     cublasStatus_t result =
         blas.cublasLtMatmulDescCreate(&plan->description, CUBLAS_COMPUTE_32F, CUDA_R_32F);
-    for (size_t i = 0; i < DP_COUNT_OF(settings) && result == CUBLAS_STATUS_SUCCESS; i++)
-        result = blas.cublasLtMatmulDescSetAttribute(plan->description, settings[i].name,
-                                                     &settings[i].value, sizeof settings[i].value);
-    /* Until a call gives the real one, an address that shows only how it is aligned. */
-    if (result == CUBLAS_STATUS_SUCCESS && product->has_bias)
-        result = set_bias(plan, (const void *)BIAS_ALIGNMENT);
+    if (result == CUBLAS_STATUS_SUCCESS)
+        result =
+            blas.cublasLtMatmulDescSetAttribute(plan->description, CUBLASLT_MATMUL_DESC_TRANSA,
+                                                &plan->left.operation, sizeof plan->left.operation);
+    if (result == CUBLAS_STATUS_SUCCESS)
+        result = blas.cublasLtMatmulDescSetAttribute(plan->description, CUBLASLT_MATMUL_DESC_TRANSB,
+                                                     &plan->right.operation,
+                                                     sizeof plan->right.operation);
     if (result == CUBLAS_STATUS_SUCCESS)
         result = create_layout(&plan->left, product->dtype, batch);
     if (result == CUBLAS_STATUS_SUCCESS)
@@ -245,9 +232,6 @@ static cublasStatus_t multiply(const cuda_device *device, CUstream stream, const
 {
     const float one = 1;
     const float zero = 0;
-    const cublasStatus_t result = data->bias ? set_bias(plan, data->bias) : CUBLAS_STATUS_SUCCESS;
-    if (result != CUBLAS_STATUS_SUCCESS)
-        return result;
     return blas.cublasLtMatmul(device->blas, plan->description, &one, data->b, plan->left.layout,
                                data->a, plan->right.layout, &zero, data->out, plan->out.layout,
                                data->out, plan->out.layout, &plan->choice.algo, data->workspace,

@@ -5,7 +5,8 @@
 #include <stdint.h>
 
 #define GPU_LANES 32
-#define GPU_KERNEL extern "C" __global__ __launch_bounds__(GPU_BLOCK) void
+#define GPU_KERNEL(registers)                                                                      \
+    extern "C" __global__ __launch_bounds__(GPU_BLOCK, 65536 / GPU_BLOCK / (registers)) void
 #define GPU_BY_VALUE const __grid_constant__
 #define GPU_FUNCTION static __device__ __forceinline__
 #define GPU_SHARED_VARIABLE __shared__ __align__(16)
@@ -45,19 +46,9 @@ GPU_FUNCTION void gpu_wait_for_earlier_work(void)
 #endif
 }
 
-/* Every write goes through L2, so filling it early cannot show a later read stale data. */
-GPU_FUNCTION void gpu_prefetch(uint64_t address, uint32_t bytes)
-{
-#if __CUDA_ARCH__ == 900
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes));
-#endif
-}
-
 GPU_FUNCTION gpu_words gpu_read(uint64_t address)
 {
-    const gpu_words *words = (const gpu_words *)address;
-    __builtin_assume(__isGlobal(words));
-    return *words;
+    return *(const gpu_words *)__cvta_global_to_generic(address);
 }
 
 GPU_FUNCTION gpu_words gpu_read_once(uint64_t address)
@@ -67,7 +58,7 @@ GPU_FUNCTION gpu_words gpu_read_once(uint64_t address)
 
 GPU_FUNCTION void gpu_write(uint64_t address, gpu_words words)
 {
-    __stwb((gpu_words *)address, words);
+    *(gpu_words *)__cvta_global_to_generic(address) = words;
 }
 
 GPU_FUNCTION float gpu_float_from_bits(uint32_t bits)

@@ -6,7 +6,6 @@
 enum {
     LARGEST_COUNT = 1 << 30, /* leaves the kernels' 32-bit counters room to step past an end */
     TILED_TOKENS = 32,       /* for each sequence, on average, from which tiles pay */
-    UNSPLIT_ROUNDS = 4,      /* that take less time than a second launch */
     MOST_SPLITS = 32
 };
 
@@ -59,7 +58,7 @@ static int32_t count_splits(const gpu_plan *plan, const gpu_attention_args *args
         gpu_divide_up(args->longest, GPU_GROUP * GPU_BLOCK >> args->space.team_shift);
     const int64_t wanted = gpu_full_threads(plan) / (args->space.rows * GPU_BLOCK);
     const int64_t splits = wanted < rounds ? wanted : rounds;
-    if (rounds <= UNSPLIT_ROUNDS || splits < 1)
+    if (splits < 1)
         return 1;
     return splits < MOST_SPLITS ? (int32_t)splits : MOST_SPLITS;
 }

@@ -22,17 +22,16 @@ typedef struct gpu_matrix {
     uint32_t alignment; /* in bytes, of the first element; at most 256 */
 } gpu_matrix;
 
-/* out[m,n] = a[m,k] b[k,n] + bias[n] for each of `batch` matrices, summed in f32, rounded once. */
+/* out[m,n] = a[m,k] b[k,n] for each of `batch` matrices, summed in f32, rounded once. */
 typedef struct gpu_product {
     int64_t batch, m, n, k;
-    dp_dtype dtype;     /* of a, b and the bias */
+    dp_dtype dtype;     /* of a and b */
     dp_dtype out_dtype; /* `dtype` or f32 */
     gpu_matrix a, b, out;
-    int has_bias; /* contiguous, and aligned to 16 bytes */
 } gpu_product;
 
 typedef struct gpu_product_data {
-    const void *a, *b, *bias;
+    const void *a, *b;
     void *out, *workspace;
 } gpu_product_data;
 

@@ -115,7 +115,6 @@ dp_status gpu_end(gpu_plan *plan, const char *kernel, uint32_t form, int64_t blo
     snprintf(text, sizeof text, "%s_%s", kernel, forms[form]);
     text[slash] = '\0';
     launch->blocks = blocks;
-    launch->form = form;
     return device->driver->find(device, text, text + slash + 1, &launch->function);
 }
 
@@ -160,13 +159,4 @@ dp_status gpu_end_items(gpu_plan *plan, const char *kernel, dp_dtype dtype, uint
                 launch->bindings[i].operand->strides[space->row_rank] = alignment;
     }
     return gpu_end(plan, kernel, GPU_ANY, gpu_divide_up(space->rows * space->columns, GPU_BLOCK));
-}
-
-void gpu_forecast_reads(gpu_plan *plan, uint32_t source, int64_t blocks, int64_t step,
-                        int64_t bytes)
-{
-    gpu_forecast *forecast = &gpu_current(plan)->space->forecast;
-    *forecast = (gpu_forecast){
-        .step = (uint64_t)step, .bytes = (uint32_t)bytes, .blocks = bytes ? (uint32_t)blocks : 0};
-    gpu_bind_address(plan, &forecast->address, source);
 }

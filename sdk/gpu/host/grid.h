@@ -38,9 +38,4 @@ dp_status gpu_end_teams(gpu_plan *plan, const char *kernel, dp_dtype dtype, uint
 /* A thread for each item, for a kernel that only moves data. Items are made as wide as can be. */
 dp_status gpu_end_items(gpu_plan *plan, const char *kernel, dp_dtype dtype, uint64_t steps);
 
-/* Says that each of the first `blocks` blocks reads `bytes` of argument `source`, `step` after the
- * block before. All three addresses and sizes are multiples of GPU_PACK_BYTES. */
-void gpu_forecast_reads(gpu_plan *plan, uint32_t source, int64_t blocks, int64_t step,
-                        int64_t bytes);
-
 #endif

@@ -6,7 +6,6 @@
 enum {
     LARGE_PRODUCT = 1 << 20, /* multiplications, from which the vendor's library is asked */
     THIN_PACKS = 8,          /* of one column of b, for each thread */
-    FORECAST_BYTES = 16 << 20,
     SCRATCH_ALIGNMENT = 256
 };
 
@@ -78,20 +77,6 @@ static operands find_operands(const dp_call *call)
     return of;
 }
 
-/* The first blocks' columns of b, which can be on their way while the kernel before still runs. */
-static void forecast_weights(gpu_plan *plan, const gpu_thin_matmul_args *args)
-{
-    const gpu_space *space = &args->space;
-    const int64_t row_bytes = space->columns * args->b.strides[space->row_rank];
-    const int64_t block_rows = GPU_BLOCK >> space->team_shift;
-    if (gpu_current(plan)->form == GPU_ANY || space->row_rank != 1 || row_bytes == 0 ||
-        args->b.strides[0] != row_bytes)
-        return;
-    const int64_t rows = FORECAST_BYTES / row_bytes;
-    gpu_forecast_reads(plan, DP_MATMUL_B, (rows < space->rows ? rows : space->rows) / block_rows,
-                       block_rows * row_bytes, block_rows * row_bytes);
-}
-
 static dp_status plan_thin(gpu_plan *plan, const operands *of)
 {
     const int32_t m_axis = of->batch_rank;
@@ -113,11 +98,8 @@ static dp_status plan_thin(gpu_plan *plan, const operands *of)
         const dp_tensor spread = with_rank(bias, out.rank, 0);
         gpu_bind_rows_view(plan, &args->bias, DP_MATMUL_BIAS, &spread);
     }
-    const dp_status status =
-        gpu_end_teams(plan, of->m == 1 ? "matmul/matmul_one_row" : "matmul/matmul_few_rows",
-                      out.dtype, (uint64_t)args->a_stride, THIN_PACKS);
-    forecast_weights(plan, args);
-    return status;
+    return gpu_end_teams(plan, of->m == 1 ? "matmul/matmul_one_row" : "matmul/matmul_few_rows",
+                         out.dtype, (uint64_t)args->a_stride, THIN_PACKS);
 }
 
 static void bind_matrices(gpu_plan *plan, gpu_matrices *matrices, uint32_t source,
@@ -168,8 +150,7 @@ static int describe_matrix(const operands *of, const dp_tensor *view, gpu_matrix
     return 1;
 }
 
-static dp_status ask_library(gpu_plan *plan, const operands *of, const dp_tensor *target,
-                             int has_bias)
+static dp_status ask_library(gpu_plan *plan, const operands *of, const dp_tensor *target)
 {
     gpu_device *device = gpu_device_of(plan);
     const dp_tensor b = gpu_view_axis_last(&of->b, of->batch_rank);
@@ -178,8 +159,7 @@ static dp_status ask_library(gpu_plan *plan, const operands *of, const dp_tensor
                            .n = of->n,
                            .k = of->k,
                            .dtype = b.dtype,
-                           .out_dtype = target->dtype,
-                           .has_bias = has_bias};
+                           .out_dtype = target->dtype};
     if (!describe_matrix(of, &of->a, &product.a) || !describe_matrix(of, &b, &product.b) ||
         !describe_matrix(of, target, &product.out))
         return DP_OK;
@@ -190,7 +170,7 @@ static dp_status ask_library(gpu_plan *plan, const operands *of, const dp_tensor
 static dp_status plan_library_with_ending(gpu_plan *plan, const operands *of)
 {
     const dp_tensor sums = dp_tensor_make(NULL, DP_F32, of->out.rank, of->out.shape);
-    const dp_status status = ask_library(plan, of, &sums, 0);
+    const dp_status status = ask_library(plan, of, &sums);
     if (status != DP_OK || !plan->product)
         return status;
     plan->product_bytes =
@@ -204,14 +184,13 @@ static dp_status plan_library_with_ending(gpu_plan *plan, const operands *of)
     return gpu_end_packs(plan, "elementwise/activate", of->out.dtype, 0);
 }
 
-/* Leaves plan->product NULL if the library cannot help. */
+/* Leaves plan->product NULL if the library cannot help. It is never given the bias: some of
+ * cuBLASLt's kernels round the product before they add it. */
 static dp_status plan_library(gpu_plan *plan, const operands *of)
 {
-    const dp_tensor *bias = gpu_tensor(plan, DP_MATMUL_BIAS);
-    const int plain_bias =
-        !bias || (dp_tensor_is_contiguous(bias) && (uintptr_t)bias->data % GPU_PACK_BYTES == 0);
-    if (plain_bias && plan->call->args[DP_MATMUL_ACTIVATION].as.integer == DP_ACTIVATION_IDENTITY) {
-        const dp_status status = ask_library(plan, of, &of->out, bias != NULL);
+    if (!gpu_tensor(plan, DP_MATMUL_BIAS) &&
+        plan->call->args[DP_MATMUL_ACTIVATION].as.integer == DP_ACTIVATION_IDENTITY) {
+        const dp_status status = ask_library(plan, of, &of->out);
         if (status != DP_OK || plan->product)
             return status;
     }
@@ -238,12 +217,10 @@ dp_status gpu_run_matmul(const dp_call *call)
     if (!plan->product)
         return gpu_run(call);
     gpu_device *device = call->context;
-    const dp_tensor *bias = dp_call_tensor(call, DP_MATMUL_BIAS);
     const int has_ending = plan->product_bytes != 0;
     const gpu_product_data data = {
         .a = dp_call_tensor(call, DP_MATMUL_A)->data,
         .b = dp_call_tensor(call, DP_MATMUL_B)->data,
-        .bias = bias && !has_ending ? bias->data : NULL,
         .out = has_ending ? call->scratch : dp_call_tensor(call, DP_MATMUL_OUT)->data,
         .workspace = has_ending ? (char *)call->scratch + plan->product_bytes : call->scratch};
     const dp_status status =

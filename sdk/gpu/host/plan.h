@@ -41,7 +41,6 @@ typedef struct gpu_binding {
 typedef struct gpu_launch {
     gpu_function function;
     int64_t blocks;
-    uint32_t form;
     gpu_space *space; /* the start of the parameter */
     uint32_t args_bytes;
     uint32_t binding_count;

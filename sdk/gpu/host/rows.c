@@ -2,8 +2,6 @@
 #include "operators.h"
 #include "view.h"
 
-enum { LONGEST_FORECAST = 64 * 1024 };
-
 static int32_t axis_of(const gpu_plan *plan, uint32_t attribute, const dp_tensor *tensor)
 {
     const int64_t axis = plan->call->args[attribute].as.integer;
@@ -15,51 +13,47 @@ static gpu_norm_args *begin_norm(gpu_plan *plan, uint32_t x, int32_t row_rank, u
 {
     gpu_norm_args *args = GPU_BEGIN(plan, norm, gpu_tensor(plan, x), row_rank);
     args->eps = (float)plan->call->args[eps].as.real;
-    args->share = 1 / (float)args->space.columns;
+    args->count = (float)args->space.columns;
     gpu_bind(plan, &args->x, x);
     gpu_bind(plan, &args->out, out);
     return args;
 }
 
-/* In decoding a norm has one row, and would otherwise wait for memory a second time for weights. */
-static dp_status end_norm(gpu_plan *plan, const char *kernel, gpu_norm_args *args, uint32_t x,
-                          uint32_t weight)
-{
-    const dp_tensor *weights = gpu_tensor(plan, weight);
-    gpu_bind(plan, &args->weight, weight);
-    const dp_status status = gpu_end_teams(plan, kernel, gpu_tensor(plan, x)->dtype, 0, GPU_GROUP);
-    if (weights && gpu_current(plan)->form != GPU_ANY &&
-        dp_tensor_bytes(weights) <= LONGEST_FORECAST)
-        gpu_forecast_reads(plan, weight, 1, 0, (int64_t)dp_tensor_bytes(weights));
-    return status;
-}
-
 dp_status gpu_plan_layer_norm(gpu_plan *plan)
 {
-    const int32_t axis = axis_of(plan, DP_LAYER_NORM_AXIS, gpu_tensor(plan, DP_LAYER_NORM_X));
+    const dp_tensor *x = gpu_tensor(plan, DP_LAYER_NORM_X);
+    const int32_t axis = axis_of(plan, DP_LAYER_NORM_AXIS, x);
     gpu_norm_args *args =
         begin_norm(plan, DP_LAYER_NORM_X, axis, DP_LAYER_NORM_EPS, DP_LAYER_NORM_OUT);
+    gpu_bind(plan, &args->weight, DP_LAYER_NORM_WEIGHT);
     gpu_bind(plan, &args->bias, DP_LAYER_NORM_BIAS);
     gpu_bind_rows(plan, &args->mean, DP_LAYER_NORM_MEAN);
     gpu_bind_rows(plan, &args->variance, DP_LAYER_NORM_VARIANCE);
-    return end_norm(plan, "norm/layer_norm", args, DP_LAYER_NORM_X, DP_LAYER_NORM_WEIGHT);
+    gpu_merge_axes(plan);
+    const uint32_t form = gpu_form(plan, x->dtype, 0);
+    if (form != GPU_ANY && args->space.columns <= gpu_width(form) * GPU_BLOCK * GPU_HELD_PACKS)
+        return gpu_end_teams(plan, "norm/short_layer_norm", x->dtype, 0, GPU_HELD_PACKS);
+    return gpu_end_teams(plan, "norm/layer_norm", x->dtype, 0, GPU_GROUP);
 }
 
 dp_status gpu_plan_rms_norm(gpu_plan *plan)
 {
-    const int32_t axis = gpu_tensor(plan, DP_RMS_NORM_X)->rank - 1;
-    gpu_norm_args *args = begin_norm(plan, DP_RMS_NORM_X, axis, DP_RMS_NORM_EPS, DP_RMS_NORM_OUT);
-    return end_norm(plan, "norm/rms_norm", args, DP_RMS_NORM_X, DP_RMS_NORM_WEIGHT);
+    const dp_tensor *x = gpu_tensor(plan, DP_RMS_NORM_X);
+    gpu_norm_args *args =
+        begin_norm(plan, DP_RMS_NORM_X, x->rank - 1, DP_RMS_NORM_EPS, DP_RMS_NORM_OUT);
+    gpu_bind(plan, &args->weight, DP_RMS_NORM_WEIGHT);
+    return gpu_end_teams(plan, "norm/rms_norm", x->dtype, 0, GPU_GROUP);
 }
 
 dp_status gpu_plan_add_rms_norm(gpu_plan *plan)
 {
-    const int32_t axis = gpu_tensor(plan, DP_ADD_RMS_NORM_X)->rank - 1;
+    const dp_tensor *x = gpu_tensor(plan, DP_ADD_RMS_NORM_X);
     gpu_norm_args *args =
-        begin_norm(plan, DP_ADD_RMS_NORM_X, axis, DP_ADD_RMS_NORM_EPS, DP_ADD_RMS_NORM_OUT);
+        begin_norm(plan, DP_ADD_RMS_NORM_X, x->rank - 1, DP_ADD_RMS_NORM_EPS, DP_ADD_RMS_NORM_OUT);
     gpu_bind(plan, &args->residual, DP_ADD_RMS_NORM_RESIDUAL);
     gpu_bind(plan, &args->sum, DP_ADD_RMS_NORM_SUM);
-    return end_norm(plan, "norm/add_rms_norm", args, DP_ADD_RMS_NORM_X, DP_ADD_RMS_NORM_WEIGHT);
+    gpu_bind(plan, &args->weight, DP_ADD_RMS_NORM_WEIGHT);
+    return gpu_end_teams(plan, "norm/add_rms_norm", x->dtype, 0, GPU_GROUP);
 }
 
 dp_status gpu_plan_softmax(gpu_plan *plan)

@@ -11,6 +11,7 @@
 #define GPU_MAX_RANK 8    /* DP_MAX_RANK */
 #define GPU_PACK_BYTES 16 /* the widest access of a thread */
 #define GPU_GROUP 4       /* packs that a thread of a team has in flight at once */
+#define GPU_HELD_PACKS 5  /* of a short row, in one thread; many models have 5 * 2^n columns */
 #define GPU_TILE 64       /* rows and columns of a tiled product's share for one block */
 #define GPU_THIN_ROWS 4   /* the most rows of a product that streams its right side once */
 #define GPU_HEAD_PART 8   /* elements of an attention head that one thread holds */
@@ -46,14 +47,6 @@ enum {
     GPU_GELU_TANH
 };
 
-/* Memory that the first `blocks` blocks will read, `bytes` each and `step` apart. A hint. */
-typedef struct gpu_forecast {
-    uint64_t address;
-    uint64_t step;
-    uint32_t bytes;
-    uint32_t blocks;
-} gpu_forecast;
-
 /* The indices that a kernel covers, seen as rows of columns. It starts every parameter. */
 typedef struct gpu_space {
     int64_t first_block; /* of this launch: a grid too large for a driver is launched in parts */
@@ -63,8 +56,7 @@ typedef struct gpu_space {
     int32_t rank;
     uint32_t team_shift; /* 1 << team_shift neighbouring threads share a row */
     uint32_t item_bytes; /* what a kernel that only moves data takes for an element */
-    gpu_forecast forecast;
-    uint64_t status; /* dp_call.status and dp_call.ticket */
+    uint64_t status;     /* dp_call.status and dp_call.ticket */
     uint64_t ticket;
     int64_t shape[GPU_MAX_RANK];
 } gpu_space;
@@ -103,7 +95,7 @@ typedef struct gpu_norm_args {
     gpu_space space;
     gpu_operand x, residual, weight, bias, out, sum, mean, variance;
     float eps;
-    float share; /* 1 / columns */
+    float count; /* of columns */
 } gpu_norm_args;
 
 /* Columns count pairs. */

@@ -137,7 +137,7 @@ GPU_FUNCTION void attend_token(const gpu_attention_args *args, GPU_SHARED float 
     finish_split(args, shared, form, &state, token, head, split);
     check_lengths(args);
 }
-GPU_ENTRIES(attend_token, gpu_attention_args, GPU_BLOCK *GPU_HEAD_PART)
+GPU_ENTRIES(attend_token, gpu_attention_args, GPU_BLOCK *GPU_HEAD_PART, 128)
 
 GPU_FUNCTION void merge_splits(const gpu_attention_args *args, GPU_SHARED float *shared, int form)
 {
@@ -148,8 +148,8 @@ GPU_FUNCTION void merge_splits(const gpu_attention_args *args, GPU_SHARED float 
     float most = GPU_LOWEST;
     float sum = 0.0f;
     float weight = 0.0f;
-    _Pragma("unroll 4") for (int32_t split = 0; split < args->splits; split++)
-    {
+    GPU_UNROLL_SOME
+    for (int32_t split = 0; split < args->splits; split++) {
         GPU_GLOBAL const float *partial = partial_of(args, row, split);
         const float greater = gpu_max(most, partial[columns]);
         const float fade = gpu_exp(most - greater);
@@ -160,4 +160,4 @@ GPU_FUNCTION void merge_splits(const gpu_attention_args *args, GPU_SHARED float 
     }
     write_head_element(args, row_of(&args->space, &args->out, row), column, sum, weight);
 }
-GPU_ANY_ENTRY(merge_splits, gpu_attention_args, 1)
+GPU_ANY_ENTRY(merge_splits, gpu_attention_args, 1, 64)

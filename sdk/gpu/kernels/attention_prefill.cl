@@ -162,4 +162,4 @@ GPU_FUNCTION void attend_tile(const gpu_attention_args *args, GPU_SHARED float *
     }
     write_queries(args, shared, form, tile, &state);
 }
-GPU_FLOAT_ENTRIES(attend_tile, gpu_attention_args, 3 * TILE_WORDS)
+GPU_FLOAT_ENTRIES(attend_tile, gpu_attention_args, 3 * TILE_WORDS, 128)

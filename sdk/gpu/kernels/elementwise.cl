@@ -16,7 +16,7 @@ GPU_FUNCTION void add(const gpu_map_args *args, GPU_SHARED float *shared, int fo
         x[i] += y[i];
     store(form, row_of(space, &args->out, row), column, x);
 }
-GPU_ENTRIES(add, gpu_map_args, 1)
+GPU_ENTRIES(add, gpu_map_args, 1, 40)
 
 /* gelu, and the end of a matmul: activation(x + y), where x may be f32 and y is an optional row. */
 GPU_FUNCTION void activate(const gpu_map_args *args, GPU_SHARED float *shared, int form)
@@ -33,7 +33,7 @@ GPU_FUNCTION void activate(const gpu_map_args *args, GPU_SHARED float *shared, i
         x[i] = activated(form, (int)args->activation, x[i]);
     store(form, row_of(space, &args->out, row), column, x);
 }
-GPU_ENTRIES(activate, gpu_map_args, 1)
+GPU_ENTRIES(activate, gpu_map_args, 1, 40)
 
 /* Among f32, f16 and bf16. */
 GPU_FUNCTION void cast(const gpu_map_args *args, GPU_SHARED float *shared, int form)
@@ -46,4 +46,4 @@ GPU_FUNCTION void cast(const gpu_map_args *args, GPU_SHARED float *shared, int f
     load_mixed(form, row_of(space, &args->x, row), column, x);
     store_mixed(form, row_of(space, &args->out, row), column, x);
 }
-GPU_ENTRIES(cast, gpu_map_args, 1)
+GPU_ENTRIES(cast, gpu_map_args, 1, 40)

@@ -10,42 +10,38 @@
 #include "args.h"
 
 #define GPU_UNROLL _Pragma("unroll")
+#define GPU_UNROLL_SOME _Pragma("unroll 8")
 #define GPU_NO_UNROLL _Pragma("unroll 1")
 #define GPU_AT(type, address) (*(GPU_GLOBAL type *)(address))
 
 #define GPU_MAX_WIDTH 8 /* elements in a pack */
 #define GPU_LOWEST (-3.402823466e38f)
 
-/* The entry point `name`, which runs `body` with `words` words of shared memory. */
-#define GPU_ENTRY(name, body, args_type, words, form)                                              \
-    GPU_KERNEL name(GPU_BY_VALUE args_type args)                                                   \
+/* The entry point `name`, which runs `body` with `words` words of shared memory. `registers` is
+ * what a thread may use: left to itself, a compiler saves registers by making reads wait for each
+ * other. */
+#define GPU_ENTRY(name, body, args_type, words, registers, form)                                   \
+    GPU_KERNEL(registers) name(GPU_BY_VALUE args_type args)                                        \
     {                                                                                              \
         GPU_SHARED_VARIABLE float shared[words];                                                   \
-        begin_kernel(&args.space);                                                                 \
+        gpu_wait_for_earlier_work();                                                               \
         body(&args, shared, form);                                                                 \
     }
 
 /* body_any. */
-#define GPU_ANY_ENTRY(body, args_type, words) GPU_ENTRY(body##_any, body, args_type, words, GPU_ANY)
+#define GPU_ANY_ENTRY(body, args_type, words, registers)                                           \
+    GPU_ENTRY(body##_any, body, args_type, words, registers, GPU_ANY)
 
 /* body_f32, body_f16 and body_bf16. */
-#define GPU_FLOAT_ENTRIES(body, args_type, words)                                                  \
-    GPU_ENTRY(body##_f32, body, args_type, words, GPU_F32)                                         \
-    GPU_ENTRY(body##_f16, body, args_type, words, GPU_F16)                                         \
-    GPU_ENTRY(body##_bf16, body, args_type, words, GPU_BF16)
+#define GPU_FLOAT_ENTRIES(body, args_type, words, registers)                                       \
+    GPU_ENTRY(body##_f32, body, args_type, words, registers, GPU_F32)                              \
+    GPU_ENTRY(body##_f16, body, args_type, words, registers, GPU_F16)                              \
+    GPU_ENTRY(body##_bf16, body, args_type, words, registers, GPU_BF16)
 
 /* All four forms. */
-#define GPU_ENTRIES(body, args_type, words)                                                        \
-    GPU_FLOAT_ENTRIES(body, args_type, words)                                                      \
-    GPU_ANY_ENTRY(body, args_type, words)
-
-GPU_FUNCTION void begin_kernel(const gpu_space *space)
-{
-    const gpu_forecast *forecast = &space->forecast;
-    if (gpu_thread() == 0 && gpu_block() < forecast->blocks)
-        gpu_prefetch(forecast->address + gpu_block() * forecast->step, forecast->bytes);
-    gpu_wait_for_earlier_work();
-}
+#define GPU_ENTRIES(body, args_type, words, registers)                                             \
+    GPU_FLOAT_ENTRIES(body, args_type, words, registers)                                           \
+    GPU_ANY_ENTRY(body, args_type, words, registers)
 
 GPU_FUNCTION int64_t block_index(const gpu_space *space)
 {
@@ -84,6 +80,8 @@ GPU_FUNCTION int take_columns(const gpu_space *space, int width, int64_t *row, i
 GPU_FUNCTION int64_t offset_of(const gpu_space *space, const gpu_operand *operand, int first,
                                int last, uint64_t index)
 {
+    if (last == first)
+        return (int64_t)index * operand->strides[first];
     int64_t offset = 0;
     GPU_NO_UNROLL
     for (int axis = last; axis > first; axis--) {

@@ -73,14 +73,14 @@ GPU_FUNCTION void matmul_one_row(const gpu_thin_matmul_args *args, GPU_SHARED fl
 {
     thin_matmul(args, shared, form, 1);
 }
-GPU_ENTRIES(matmul_one_row, gpu_thin_matmul_args, GPU_TEAM_WORDS)
+GPU_ENTRIES(matmul_one_row, gpu_thin_matmul_args, GPU_TEAM_WORDS, 64)
 
 GPU_FUNCTION void matmul_few_rows(const gpu_thin_matmul_args *args, GPU_SHARED float *shared,
                                   int form)
 {
     thin_matmul(args, shared, form, GPU_THIN_ROWS);
 }
-GPU_ENTRIES(matmul_few_rows, gpu_thin_matmul_args, GPU_TEAM_WORDS)
+GPU_ENTRIES(matmul_few_rows, gpu_thin_matmul_args, GPU_TEAM_WORDS, 80)
 
 GPU_FUNCTION uint64_t element_at(const gpu_matrices *matrices, uint64_t first, int64_t row,
                                  int64_t column)
@@ -154,4 +154,4 @@ GPU_FUNCTION void matmul_tiled(const gpu_tiled_matmul_args *args, GPU_SHARED flo
     }
     write_tile(args, shared, batch, top, left, &sums);
 }
-GPU_FLOAT_ENTRIES(matmul_tiled, gpu_tiled_matmul_args, 2 * TILE_WORDS)
+GPU_FLOAT_ENTRIES(matmul_tiled, gpu_tiled_matmul_args, 2 * TILE_WORDS, 80)

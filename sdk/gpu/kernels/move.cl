@@ -19,7 +19,7 @@ GPU_FUNCTION void copy(const gpu_map_args *args, GPU_SHARED float *shared, int f
     if (take_columns(space, 1, &row, &column))
         move_item(space, row_of(space, &args->out, row), row_of(space, &args->x, row), column);
 }
-GPU_ANY_ENTRY(copy, gpu_map_args, 1)
+GPU_ANY_ENTRY(copy, gpu_map_args, 1, 32)
 
 GPU_FUNCTION void convert(const gpu_map_args *args, GPU_SHARED float *shared, int form)
 {
@@ -31,7 +31,7 @@ GPU_FUNCTION void convert(const gpu_map_args *args, GPU_SHARED float *shared, in
         read_number(args->x.dtype, address_of(form, row_of(space, &args->x, row), column));
     write_number(args->out.dtype, address_of(form, row_of(space, &args->out, row), column), number);
 }
-GPU_ANY_ENTRY(convert, gpu_map_args, 1)
+GPU_ANY_ENTRY(convert, gpu_map_args, 1, 40)
 
 GPU_FUNCTION void embedding(const gpu_embedding_args *args, GPU_SHARED float *shared, int form)
 {
@@ -46,7 +46,7 @@ GPU_FUNCTION void embedding(const gpu_embedding_args *args, GPU_SHARED float *sh
     else if (column == 0)
         report_fault(space, GPU_FAULT_INDEX);
 }
-GPU_ANY_ENTRY(embedding, gpu_embedding_args, 1)
+GPU_ANY_ENTRY(embedding, gpu_embedding_args, 1, 32)
 
 GPU_FUNCTION void write_side(const gpu_cache_write_args *args, const gpu_cache_side *side,
                              int64_t slot, int64_t row, int64_t column)
@@ -74,4 +74,4 @@ GPU_FUNCTION void kv_cache_write(const gpu_cache_write_args *args, GPU_SHARED fl
         report_fault(space, GPU_FAULT_INDEX);
     }
 }
-GPU_ANY_ENTRY(kv_cache_write, gpu_cache_write_args, 1)
+GPU_ANY_ENTRY(kv_cache_write, gpu_cache_write_args, 1, 40)

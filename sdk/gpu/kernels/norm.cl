@@ -21,6 +21,24 @@ GPU_FUNCTION void load_input(const gpu_norm_args *args, int form, int kind, gpu_
     }
 }
 
+GPU_FUNCTION float pack_sum(int form, const float *x)
+{
+    float sum = x[0];
+    GPU_UNROLL
+    for (int i = 1; i < width_of(form); i++)
+        sum += x[i];
+    return sum;
+}
+
+GPU_FUNCTION float pack_squares(int form, const float *x, float mean)
+{
+    float sum = 0.0f;
+    GPU_UNROLL
+    for (int i = 0; i < width_of(form); i++)
+        sum += (x[i] - mean) * (x[i] - mean);
+    return sum;
+}
+
 /* The first pass: the mean of x for layer_norm, and of its squares otherwise. */
 GPU_FUNCTION float first_moment(const gpu_norm_args *args, GPU_SHARED float *shared, int form,
                                 int kind, gpu_team team, gpu_group x)
@@ -30,48 +48,28 @@ GPU_FUNCTION float first_moment(const gpu_norm_args *args, GPU_SHARED float *sha
         float part = 0.0f;
         load_input(args, form, kind, team, start, x);
         GPU_UNROLL
-        for (int pack = 0; pack < GPU_GROUP; pack++) {
-            GPU_UNROLL
-            for (int i = 0; i < width_of(form); i++)
-                part += kind == NORM_LAYER ? x[pack][i] : x[pack][i] * x[pack][i];
-        }
+        for (int pack = 0; pack < GPU_GROUP; pack++)
+            part +=
+                kind == NORM_LAYER ? pack_sum(form, x[pack]) : pack_squares(form, x[pack], 0.0f);
         sum += part;
     }
-    return team_reduce(TEAM_SUM, team.size, shared, sum) * args->share;
+    return team_reduce(TEAM_SUM, team.size, shared, sum) / args->count;
 }
 
-/* The mean is `centre + correction`, which is more exact than one f32. */
-typedef struct norm_moments {
-    float centre, correction, variance;
-} norm_moments;
-
-/* Deviations from a first estimate of the mean do not cancel, and their mean corrects it. */
-GPU_FUNCTION norm_moments centred_moments(const gpu_norm_args *args, GPU_SHARED float *shared,
-                                          int form, gpu_team team, gpu_group x, float centre)
+/* A pass of its own, because the mean of squares less the square of the mean would cancel. */
+GPU_FUNCTION float variance_about(const gpu_norm_args *args, GPU_SHARED float *shared, int form,
+                                  gpu_team team, gpu_group x, float mean)
 {
-    float sum = 0.0f;
     float squares = 0.0f;
     for (int64_t start = team.first; start < team.end; start = next_group(team, start)) {
-        float part = 0.0f;
         if (has_many_groups(team))
             load_input(args, form, NORM_LAYER, team, start, x);
         GPU_UNROLL
-        for (int pack = 0; pack < GPU_GROUP; pack++) {
-            if (!has_pack(team, start, pack))
-                continue;
-            GPU_UNROLL
-            for (int i = 0; i < width_of(form); i++) {
-                sum += x[pack][i] - centre;
-                part += (x[pack][i] - centre) * (x[pack][i] - centre);
-            }
-        }
-        squares += part;
+        for (int pack = 0; pack < GPU_GROUP; pack++)
+            if (has_pack(team, start, pack))
+                squares += pack_squares(form, x[pack], mean);
     }
-    const float correction = team_reduce(TEAM_SUM, team.size, shared, sum) * args->share;
-    const float variance =
-        team_reduce(TEAM_SUM, team.size, shared, squares) * args->share - correction * correction;
-    const norm_moments moments = {centre, correction, variance < 0.0f ? 0.0f : variance};
-    return moments;
+    return team_reduce(TEAM_SUM, team.size, shared, squares) / args->count;
 }
 
 GPU_FUNCTION void apply_weights(const gpu_norm_args *args, int form, int kind, int64_t column,
@@ -93,10 +91,10 @@ GPU_FUNCTION void apply_weights(const gpu_norm_args *args, int form, int kind, i
 }
 
 GPU_FUNCTION void write_rows(const gpu_norm_args *args, int form, int kind, gpu_team team,
-                             gpu_group x, norm_moments moments)
+                             gpu_group x, float mean, float variance)
 {
     const gpu_row out = row_of(&args->space, &args->out, team.row);
-    const float scale = gpu_rsqrt(moments.variance + args->eps);
+    const float scale = gpu_rsqrt(variance + args->eps);
     for (int64_t start = team.first; start < team.end; start = next_group(team, start)) {
         if (has_many_groups(team))
             load_input(args, form, kind, team, start, x);
@@ -110,7 +108,7 @@ GPU_FUNCTION void write_rows(const gpu_norm_args *args, int form, int kind, gpu_
                 store(form, row_of(&args->space, &args->sum, team.row), column, x[pack]);
             GPU_UNROLL
             for (int i = 0; i < width_of(form); i++)
-                values[i] = (x[pack][i] - moments.centre - moments.correction) * scale;
+                values[i] = (x[pack][i] - mean) * scale;
             apply_weights(args, form, kind, column, values);
             store(form, out, column, values);
         }
@@ -122,36 +120,99 @@ GPU_FUNCTION void normalise_rms(const gpu_norm_args *args, GPU_SHARED float *sha
 {
     const gpu_team team = join_team(&args->space, form);
     gpu_group x;
-    const norm_moments moments = {0.0f, 0.0f, first_moment(args, shared, form, kind, team, x)};
-    write_rows(args, form, kind, team, x, moments);
+    const float squares = first_moment(args, shared, form, kind, team, x);
+    write_rows(args, form, kind, team, x, 0.0f, squares);
 }
 
 GPU_FUNCTION void rms_norm(const gpu_norm_args *args, GPU_SHARED float *shared, int form)
 {
     normalise_rms(args, shared, form, NORM_RMS);
 }
-GPU_ENTRIES(rms_norm, gpu_norm_args, GPU_TEAM_WORDS)
+GPU_ENTRIES(rms_norm, gpu_norm_args, GPU_TEAM_WORDS, 64)
 
 GPU_FUNCTION void add_rms_norm(const gpu_norm_args *args, GPU_SHARED float *shared, int form)
 {
     normalise_rms(args, shared, form, NORM_ADD_RMS);
 }
-GPU_ENTRIES(add_rms_norm, gpu_norm_args, GPU_TEAM_WORDS)
+GPU_ENTRIES(add_rms_norm, gpu_norm_args, GPU_TEAM_WORDS, 80)
+
+GPU_FUNCTION void write_moments(const gpu_norm_args *args, gpu_team team, float mean,
+                                float variance)
+{
+    if (args->mean.address && team.leads)
+        GPU_AT(float, row_of(&args->space, &args->mean, team.row).address) = mean;
+    if (args->variance.address && team.leads)
+        GPU_AT(float, row_of(&args->space, &args->variance, team.row).address) = variance;
+}
 
 GPU_FUNCTION void layer_norm(const gpu_norm_args *args, GPU_SHARED float *shared, int form)
 {
-    const gpu_space *space = &args->space;
-    const gpu_team team = join_team(space, form);
+    const gpu_team team = join_team(&args->space, form);
     gpu_group x;
-    const float centre = first_moment(args, shared, form, NORM_LAYER, team, x);
-    const norm_moments moments = centred_moments(args, shared, form, team, x, centre);
-    write_rows(args, form, NORM_LAYER, team, x, moments);
-    /* Deviations from an infinite mean are NaN, but the mean itself is not. */
-    const float mean =
-        moments.correction == moments.correction ? centre + moments.correction : centre;
-    if (team.leads && args->mean.address)
-        write_for_row(space, &args->mean, team.row, mean);
-    if (team.leads && args->variance.address)
-        write_for_row(space, &args->variance, team.row, moments.variance);
+    const float mean = first_moment(args, shared, form, NORM_LAYER, team, x);
+    const float variance = variance_about(args, shared, form, team, x, mean);
+    write_rows(args, form, NORM_LAYER, team, x, mean, variance);
+    write_moments(args, team, mean, variance);
 }
-GPU_ENTRIES(layer_norm, gpu_norm_args, GPU_TEAM_WORDS)
+GPU_ENTRIES(layer_norm, gpu_norm_args, GPU_TEAM_WORDS, 80)
+
+/* `is_usual` is a constant: whether weight and bias are both there, in the dtype of x. */
+GPU_FUNCTION void write_short_row(const gpu_norm_args *args, int form, gpu_team team,
+                                  float x[GPU_HELD_PACKS][GPU_MAX_WIDTH], float scale, int is_usual)
+{
+    const gpu_row out = row_of(&args->space, &args->out, team.row);
+    GPU_UNROLL
+    for (int pack = 0; pack < GPU_HELD_PACKS; pack++) {
+        const uint32_t column = team.first + pack * team.step;
+        float weight[GPU_MAX_WIDTH], bias[GPU_MAX_WIDTH];
+        if (column >= (uint32_t)team.end)
+            return;
+        if (is_usual) {
+            load(form, row_at(&args->space, &args->weight, 0), column, weight);
+            load(form, row_at(&args->space, &args->bias, 0), column, bias);
+        }
+        GPU_UNROLL
+        for (int i = 0; i < width_of(form); i++)
+            x[pack][i] = is_usual ? x[pack][i] * scale * weight[i] + bias[i] : x[pack][i] * scale;
+        if (!is_usual)
+            apply_weights(args, form, NORM_LAYER, column, x[pack]);
+        store(form, out, column, x[pack]);
+    }
+}
+
+/* For rows of at most GPU_HELD_PACKS packs a thread. On short rows the loops and 64-bit columns of
+ * the kernel above take longer than memory does. */
+GPU_FUNCTION void short_layer_norm(const gpu_norm_args *args, GPU_SHARED float *shared, int form)
+{
+    const gpu_team team = join_team(&args->space, form);
+    const gpu_row source = row_of(&args->space, &args->x, team.row);
+    const uint32_t end = (uint32_t)team.end;
+    uint32_t columns[GPU_HELD_PACKS];
+    float x[GPU_HELD_PACKS][GPU_MAX_WIDTH];
+    float sum = 0.0f;
+    GPU_UNROLL
+    for (int pack = 0; pack < GPU_HELD_PACKS; pack++) {
+        columns[pack] = team.first + pack * team.step;
+        unpack(form, fetch_if(columns[pack] < end, form, source, columns[pack]), x[pack]);
+        sum += pack_sum(form, x[pack]);
+    }
+    const float mean = team_reduce(TEAM_SUM, team.size, shared, sum) / args->count;
+
+    float squares = 0.0f;
+    GPU_UNROLL
+    for (int pack = 0; pack < GPU_HELD_PACKS; pack++) {
+        GPU_UNROLL
+        for (int i = 0; i < width_of(form); i++)
+            x[pack][i] -= mean;
+        squares += columns[pack] < end ? pack_squares(form, x[pack], 0.0f) : 0.0f;
+    }
+    const float variance = team_reduce(TEAM_SUM, team.size, shared, squares) / args->count;
+    write_moments(args, team, mean, variance);
+
+    const float scale = gpu_rsqrt(variance + args->eps);
+    if (args->weight.dtype == (uint32_t)form && args->bias.dtype == (uint32_t)form)
+        write_short_row(args, form, team, x, scale, 1);
+    else
+        write_short_row(args, form, team, x, scale, 0);
+}
+GPU_FLOAT_ENTRIES(short_layer_norm, gpu_norm_args, GPU_TEAM_WORDS, 64)

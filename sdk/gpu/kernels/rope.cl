@@ -42,4 +42,4 @@ GPU_FUNCTION void rope(const gpu_rope_args *args, GPU_SHARED float *shared, int 
     store(form, target, low, x);
     store(form, target, high, x + width);
 }
-GPU_ENTRIES(rope, gpu_rope_args, 1)
+GPU_ENTRIES(rope, gpu_rope_args, 1, 64)

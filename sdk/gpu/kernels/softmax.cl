@@ -57,7 +57,7 @@ GPU_FUNCTION void softmax(const gpu_map_args *args, GPU_SHARED float *shared, in
         }
     }
 }
-GPU_ENTRIES(softmax, gpu_map_args, GPU_TEAM_WORDS)
+GPU_ENTRIES(softmax, gpu_map_args, GPU_TEAM_WORDS, 64)
 
 /* A positive integer that orders floats as argmax does: -0 equals 0, and NaN is the greatest. */
 GPU_FUNCTION uint32_t rank_of(float value)
@@ -98,4 +98,4 @@ GPU_FUNCTION void argmax(const gpu_map_args *args, GPU_SHARED float *shared, int
     if (team.leads)
         GPU_AT(int64_t, row_of(space, &args->out, team.row).address) = first;
 }
-GPU_ENTRIES(argmax, gpu_map_args, GPU_TEAM_WORDS)
+GPU_ENTRIES(argmax, gpu_map_args, GPU_TEAM_WORDS, 64)

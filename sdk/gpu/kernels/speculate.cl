@@ -80,4 +80,4 @@ GPU_FUNCTION void speculate_pre_process(const gpu_speculate_args *args, GPU_SHAR
     if (gpu_thread() == 0)
         *entry(&args->output_count, 0) = (int32_t)all.outputs;
 }
-GPU_ANY_ENTRY(speculate_pre_process, gpu_speculate_args, GPU_TEAM_WORDS)
+GPU_ANY_ENTRY(speculate_pre_process, gpu_speculate_args, GPU_TEAM_WORDS, 64)

@@ -24,7 +24,7 @@ GPU_FUNCTION void swiglu(const gpu_swiglu_args *args, GPU_SHARED float *shared, 
         value[i] = gate[i] * sigmoid(form, gate[i]) * value[i] * scale;
     store(form, row_of(space, &args->out, row), column, value);
 }
-GPU_ENTRIES(swiglu, gpu_swiglu_args, 1)
+GPU_ENTRIES(swiglu, gpu_swiglu_args, 1, 40)
 
 typedef struct gradient_rows {
     gpu_row gate, value, dout, dgate, dvalue;
@@ -67,7 +67,7 @@ GPU_FUNCTION void swiglu_bwd(const gpu_swiglu_bwd_args *args, GPU_SHARED float *
     if (take_columns(&args->space, width_of(form), &row, &column))
         write_gradients(form, find_gradient_rows(args, row), column, 1.0f);
 }
-GPU_ENTRIES(swiglu_bwd, gpu_swiglu_bwd_args, 1)
+GPU_ENTRIES(swiglu_bwd, gpu_swiglu_bwd_args, 1, 40)
 
 GPU_FUNCTION void swiglu_scale_bwd(const gpu_swiglu_bwd_args *args, GPU_SHARED float *shared,
                                    int form)
@@ -84,4 +84,4 @@ GPU_FUNCTION void swiglu_scale_bwd(const gpu_swiglu_bwd_args *args, GPU_SHARED f
     if (team.leads && args->dscale.address)
         write_for_row(space, &args->dscale, team.row, dscale);
 }
-GPU_ENTRIES(swiglu_scale_bwd, gpu_swiglu_bwd_args, GPU_TEAM_WORDS)
+GPU_ENTRIES(swiglu_scale_bwd, gpu_swiglu_bwd_args, GPU_TEAM_WORDS, 48)

@@ -17,25 +17,31 @@ GPU_FUNCTION float combine(int how, float a, float b)
     return how == TEAM_SUM ? a + b : gpu_max(a, b);
 }
 
+GPU_FUNCTION float combine_lanes(int how, uint32_t lanes, float value)
+{
+    for (uint32_t step = 1; step < lanes; step *= 2)
+        value = combine(how, value,
+                        gpu_float_from_bits(gpu_shuffle_xor(gpu_bits_from_float(value), step)));
+    return value;
+}
+
 /* TEAM_MAX passes over NaN. */
 GPU_FUNCTION float team_reduce(int how, uint32_t size, GPU_SHARED float *shared, float value)
 {
-    GPU_UNROLL
-    for (uint32_t step = 1; step < GPU_LANES; step *= 2) {
-        const float other = gpu_float_from_bits(gpu_shuffle_xor(gpu_bits_from_float(value), step));
-        value = step < size ? combine(how, value, other) : value;
-    }
-    if (size <= GPU_LANES)
+    if (size < GPU_LANES)
+        return combine_lanes(how, size, value);
+    value = combine_lanes(how, GPU_LANES, value);
+    if (size == GPU_LANES)
         return value;
     if (gpu_thread() % GPU_LANES == 0)
         shared[gpu_thread() / GPU_LANES] = value;
     gpu_barrier();
-    const uint32_t first = (gpu_thread() & ~(size - 1)) / GPU_LANES;
-    value = shared[first];
-    GPU_UNROLL
-    for (uint32_t i = 1; i < GPU_BLOCK / GPU_LANES; i++)
-        if (i < size / GPU_LANES)
-            value = combine(how, value, shared[first + i]);
+    /* Such a team has an even number of sub-groups. */
+    GPU_SHARED const float *parts = shared + (gpu_thread() & ~(size - 1)) / GPU_LANES;
+    value = combine(how, parts[0], parts[1]);
+    GPU_NO_UNROLL
+    for (uint32_t i = 2; i < size / GPU_LANES; i += 2)
+        value = combine(how, value, combine(how, parts[i], parts[i + 1]));
     gpu_barrier();
     return value;
 }

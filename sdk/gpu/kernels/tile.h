@@ -38,8 +38,8 @@ GPU_FUNCTION void tile_multiply(GPU_SHARED const float *left, GPU_SHARED const f
                                 tile_sums *sums)
 {
     gpu_barrier();
-    _Pragma("unroll 8") for (int depth = 0; depth < TILE_DEPTH; depth++)
-    {
+    GPU_UNROLL_SOME
+    for (int depth = 0; depth < TILE_DEPTH; depth++) {
         GPU_UNROLL
         for (int i = 0; i < TILE_PART * TILE_PART; i++)
             sums->at[i / TILE_PART][i % TILE_PART] +=
