@@ -1,0 +1,139 @@
+"""Shapes on both sides of each choice that sdk/gpu makes for matmul and paged_attention.
+
+They are too large for the references to be quick, so PyTorch in f64 gives the expected values.
+"""
+
+import itertools
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from binding import Error, Status
+
+DTYPES = [torch.float32, torch.float16, torch.bfloat16]
+
+
+@pytest.fixture(autouse=True)
+def only_on_gpus(device):
+    if "compute_units" not in device.properties():
+        pytest.skip("needs a device whose kernels are those of sdk/gpu")
+
+
+def assert_rounded_once(out, expected):
+    """Half a unit in the last place, and the error of sums in f32 of values near 1."""
+    half_unit = torch.finfo(out.dtype).eps / 2
+    torch.testing.assert_close(out.double(), expected, rtol=half_unit, atol=2e-5)
+
+
+def shifted(tensor, offset):
+    """The same values and strides, `offset` elements into their storage."""
+    storage = torch.zeros(tensor.numel() + offset, dtype=tensor.dtype)
+    return storage.as_strided(tensor.shape, tensor.stride(), offset).copy_(tensor)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize(
+    ("a_shape", "b_shape"),
+    [
+        ((1, 9000), (9000, 136)),
+        ((3, 1, 2048), (2048, 200)),
+        ((2, 4, 512), (2, 512, 264)),
+        ((5, 4096), (4096, 64)),
+        ((2, 65, 136), (136, 72)),
+        ((2, 3, 40, 96), (2, 3, 96, 56)),
+        ((2, 1, 40, 96), (3, 96, 56)),
+        ((40, 96), (6, 96, 56)),
+        ((16, 14336), (14336, 256)),
+        ((7, 4099), (4099, 67)),
+        ((131, 77), (77, 113)),
+        ((1100, 1024), (1024, 1)),
+    ],
+    ids=str,
+)
+def test_matmul(stream, a_shape, b_shape, dtype):
+    a = torch.randn(a_shape).to(dtype)
+    b = (torch.randn(b_shape) / b_shape[-2] ** 0.5).to(dtype)
+    bias = torch.randn(b_shape[-1]).to(dtype)
+    product = a.double() @ b.double()
+    out = torch.zeros_like(product, dtype=dtype)
+    a_flipped, b_flipped, out_flipped = (t.mT.contiguous().mT for t in (a, b, out))
+    layouts = [
+        (a, b, out, 0),
+        (a, b_flipped, out, 0),
+        (a_flipped, b, out, 0),
+        (a, b_flipped, out_flipped, 0),
+        (a, b_flipped, out, 1),
+    ]
+    endings = [
+        (None, "identity", product),
+        (bias, "identity", product + bias),
+        (bias, "gelu", F.gelu(product + bias)),
+    ]
+    for (*tensors, offset), (added, activation, expected) in itertools.product(layouts, endings):
+        arguments = dict(zip(["a", "b", "out", "bias"], [*tensors, added], strict=True))
+        arguments = {k: shifted(v, offset) for k, v in arguments.items() if v is not None}
+        print({name: tensor.stride() for name, tensor in arguments.items()}, offset, activation)
+        result = stream.run("matmul", activation=activation, **arguments)["out"]
+        assert_rounded_once(result, expected)
+
+
+def attention_call(lengths, head_size, dtype, padding=3, page_size=16):
+    """`lengths` has each sequence's new tokens and keys. What no sequence owns holds NaN."""
+    width = max(keys for _, keys in lengths) // page_size + 2
+    tables = torch.randperm(len(lengths) * width).int().view(len(lengths), width)
+    caches = torch.full((2, tables.numel(), 2, page_size, head_size), torch.nan, dtype=dtype)
+    starts = [0, *itertools.accumulate(new for new, _ in lengths)]
+    q = torch.randn(starts[-1] + padding, 4, head_size).to(dtype)
+    expected = torch.zeros_like(q, dtype=torch.float64)
+    for table, start, (new, keys) in zip(tables, starts, lengths, strict=False):
+        places = torch.arange(keys)
+        k, v = torch.randn(2, keys, 2, head_size).to(dtype)
+        for cache, values in zip(caches, (k, v), strict=True):
+            cache[table[places // page_size], :, places % page_size] = values
+        table[(keys + page_size - 1) // page_size :] = -7
+        heads_first = (t.double().transpose(0, 1) for t in (q[start : start + new], k, v))
+        mask = torch.ones(new, keys, dtype=torch.bool).tril(keys - new)
+        rows = F.scaled_dot_product_attention(*heads_first, mask, enable_gqa=True)
+        expected[start : start + new] = rows.transpose(0, 1)
+    arguments = {"q": q, "k_cache": caches[0], "v_cache": caches[1], "block_tables": tables}
+    arguments["cu_seqlens_q"] = torch.tensor(starts, dtype=torch.int32)
+    arguments["kv_lens"] = torch.tensor([keys for _, keys in lengths], dtype=torch.int32)
+    return arguments, expected
+
+
+BATCHES = {
+    "split": [(1, 2500)],
+    "split, one short": [(1, 3), (0, 9), (1, 1300)],
+    "tiles": [(130, 130)],
+    "tiles, mixed": [(70, 200), (1, 90), (0, 5), (64, 64), (40, 41)],
+}
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("head_size", [40, 64, 128, 50, 320])
+@pytest.mark.parametrize("batch", BATCHES)
+def test_paged_attention(stream, batch, head_size, dtype):
+    arguments, expected = attention_call(BATCHES[batch], head_size, dtype)
+    assert_rounded_once(stream.run("paged_attention", **arguments)["out"], expected)
+
+
+@pytest.mark.parametrize("batch", ["split, one short", "tiles, mixed"])
+@pytest.mark.parametrize(
+    ("name", "place", "value"),
+    [
+        ("block_tables", (0, 0), 10**6),
+        ("block_tables", (0, 0), -1),
+        ("kv_lens", 0, 2**31 - 1),
+        ("kv_lens", 0, 0),
+        ("cu_seqlens_q", 0, -(2**31)),
+        ("cu_seqlens_q", 1, 2**31 - 1),
+        ("cu_seqlens_q", -1, -5),
+    ],
+)
+def test_paged_attention_faults(stream, batch, name, place, value):
+    arguments, _ = attention_call(BATCHES[batch], 64, torch.bfloat16)
+    arguments[name][place] = value
+    with pytest.raises(Error) as raised:
+        stream.run("paged_attention", **arguments)
+    assert raised.value.status == Status.BAD_DATA
