@@ -10,44 +10,56 @@
 #include <emmintrin.h>
 #endif
 
-enum { HUGE_PAGE = 2 << 20, COPY_GRAIN = 128 << 10 };
+enum { ARENA_BYTES = 64 << 20, COPY_GRAIN = 128 << 10 };
 
-/* Lies just before each block. */
-typedef struct {
-    void *start;
-    size_t bytes;
-} mapping;
-
-/* Blocks are mapped, not taken from malloc, so that freeing one always returns it to the system.
- * The slack that aligns a block to a huge page is never touched, and costs only addresses. */
-dp_status cpu_alloc(void *context, uint64_t bytes, void **out_memory)
+void cpu_arena_drop(cpu_arena *arena)
 {
-    (void)context;
-    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    const size_t alignment = bytes >= HUGE_PAGE ? HUGE_PAGE : page;
-    mapping whole = {MAP_FAILED, bytes + alignment};
-    errno = ENOMEM;
-    if (bytes <= PTRDIFF_MAX)
-        whole.start =
-            mmap(NULL, whole.bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (whole.start == MAP_FAILED)
-        return dp_fail(DP_ERROR_OUT_OF_MEMORY, "cannot map %" PRIu64 " bytes: %s", bytes,
-                       strerror(errno));
+    if (arena->bytes > 0 && munmap(arena->start, arena->bytes) != 0)
+        dp_log(DP_LOG_WARN, "cpu: cannot unmap %zu bytes: %s", arena->bytes, strerror(errno));
+    arena->bytes = 0;
+}
 
-    char *block = (char *)whole.start + alignment - (uintptr_t)whole.start % alignment;
-    ((mapping *)block)[-1] = whole;
-    if (bytes >= HUGE_PAGE && madvise(block, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE) != 0)
+static dp_status refill(cpu_arena *arena, size_t bytes)
+{
+    void *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED)
+        return dp_fail(DP_ERROR_OUT_OF_MEMORY, "cannot map %zu bytes: %s", bytes, strerror(errno));
+    if (madvise(start, bytes, MADV_HUGEPAGE) != 0)
         dp_log(DP_LOG_DEBUG, "cpu: no huge pages: %s", strerror(errno));
-    *out_memory = block;
+    cpu_arena_drop(arena);
+    arena->start = start;
+    arena->bytes = bytes;
     return DP_OK;
+}
+
+/* The page before each block holds the size of both. */
+dp_status cpu_arena_take(cpu_arena *arena, uint64_t bytes, void **out_memory)
+{
+    if (bytes > PTRDIFF_MAX)
+        return dp_fail(DP_ERROR_OUT_OF_MEMORY, "%" PRIu64 " bytes exceed the address space", bytes);
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    const size_t whole = (bytes + 2 * page - 1) / page * page;
+    dp_status status = DP_OK;
+    pthread_mutex_lock(&arena->lock);
+    if (whole > arena->bytes)
+        status = refill(arena, whole > ARENA_BYTES ? whole : ARENA_BYTES);
+    if (status == DP_OK) {
+        *(size_t *)arena->start = whole;
+        *out_memory = arena->start + page;
+        arena->start += whole;
+        arena->bytes -= whole;
+    }
+    pthread_mutex_unlock(&arena->lock);
+    return status;
 }
 
 dp_status cpu_free(void *context, void *memory)
 {
     (void)context;
-    const mapping whole = ((const mapping *)memory)[-1];
-    if (munmap(whole.start, whole.bytes) != 0)
-        return dp_fail(DP_ERROR_SYSTEM, "cannot unmap %zu bytes: %s", whole.bytes, strerror(errno));
+    void *start = (char *)memory - sysconf(_SC_PAGESIZE);
+    const size_t whole = *(const size_t *)start;
+    if (munmap(start, whole) != 0)
+        return dp_fail(DP_ERROR_SYSTEM, "cannot unmap %zu bytes: %s", whole, strerror(errno));
     return DP_OK;
 }
 

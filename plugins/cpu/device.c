@@ -1,7 +1,6 @@
 /* The plugin's entry point. Work is done when its call returns, so the core emulates streams and
  * events. */
 #include "device.h"
-#include "blocks.h"
 #include "kernels/kernels.h"
 #include "pool.h"
 
@@ -67,6 +66,7 @@ static dp_status open_device(int32_t index, void **out_context)
     if (!device)
         return dp_fail(DP_ERROR_OUT_OF_MEMORY, "no memory for the table of kernels");
     *device = chosen;
+    pthread_mutex_init(&device->arena.lock, NULL);
     device->kernel_count = collect_kernels(families, device->kernels);
     cpu_pool_open(threads);
     *out_context = device;
@@ -75,8 +75,16 @@ static dp_status open_device(int32_t index, void **out_context)
 
 static void close_device(void *context)
 {
+    cpu_device *device = context;
     cpu_pool_close();
-    free(context);
+    cpu_arena_drop(&device->arena);
+    pthread_mutex_destroy(&device->arena.lock);
+    free(device);
+}
+
+static dp_status allocate(void *context, uint64_t bytes, void **out_memory)
+{
+    return cpu_arena_take(&((cpu_device *)context)->arena, bytes, out_memory);
 }
 
 static dp_status describe(void *context, dp_properties *properties)
@@ -120,5 +128,5 @@ static dp_status copy(void *context, void *stream, void *target, const void *sou
 }
 
 DP_PLUGIN(.device_count = count_devices, .device_open = open_device, .device_close = close_device,
-          .alloc = cpu_alloc, .free = cpu_free, .copy = copy, .device_describe = describe,
+          .alloc = allocate, .free = cpu_free, .copy = copy, .device_describe = describe,
           .device_kernels = list_kernels, .memory_available = memory_available)

@@ -2,6 +2,7 @@
 #ifndef CPU_DEVICE_H
 #define CPU_DEVICE_H
 
+#include "blocks.h"
 #include "machine.h"
 #include "matmul/onednn.h"
 
@@ -10,6 +11,7 @@ typedef struct {
     /* NULL where the instructions are absent or were not chosen. */
     cpu_multiply *multiply_pairs, *multiply_tiles;
     cpu_onednn onednn;
+    cpu_arena arena;
     uint32_t kernel_count;
     dp_kernel kernels[];
 } cpu_device;

@@ -22,7 +22,7 @@
 
 /* A waiter spins through the gap between two operators, then offers its core, then sleeps. */
 enum { SPIN_NANOSECONDS = 30000, YIELD_NANOSECONDS = 400000 };
-enum { TASKS_PER_THREAD = 8, GRAINS_PER_ROUND = 2 };
+enum { TASKS_PER_THREAD = 8, MANY_THREADS = 16 };
 
 typedef struct {
     atomic_uint rings;
@@ -253,7 +253,9 @@ int64_t cpu_pool_split(int64_t work, int64_t grain)
         return 1;
     if (grains <= pool.threads)
         return grains;
-    /* A second round of tasks pays only once each is long enough to hide its start. */
-    const int64_t rounds = grains / pool.threads / GRAINS_PER_ROUND;
+    /* More tasks even out slow threads, but each starts its streams from memory anew. The more
+     * threads there are, the likelier a slow one is, and the shorter a task may be. */
+    const int64_t least = pool.threads < MANY_THREADS ? 2 * MANY_THREADS / pool.threads : 2;
+    const int64_t rounds = grains / pool.threads / least;
     return pool.threads * (rounds < 1 ? 1 : rounds < TASKS_PER_THREAD ? rounds : TASKS_PER_THREAD);
 }

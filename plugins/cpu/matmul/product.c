@@ -35,6 +35,17 @@ INLINE vfloat multiply_add(vfloat a, vfloat b, vfloat sum)
 }
 #endif
 
+/* Prefetching speeds a stream from memory by a tenth on Intel's cores, and slows it as much on
+ * AMD's. */
+INLINE bool streams_need_prefetch(void)
+{
+#ifdef __x86_64__
+    return !__builtin_cpu_is("amd");
+#else
+    return true;
+#endif
+}
+
 /* Without an instruction for pairs, a step of bf16 is taken in two halves. */
 INLINE vfloat load_step(dp_dtype dtype, const char *step, int64_t vector, int half)
 {
@@ -82,14 +93,16 @@ INLINE void multiply_tile(dp_dtype dtype, int rows, int panels, const cpu_produc
     }
     const char *a = (const char *)product->a + first_row * product->a_row * 4;
     const char *b = product->b + first_panel * product->b_panel;
+    const bool few = rows < TILE_ROWS, fetching = !few || streams_need_prefetch();
     for (int64_t left = product->steps; left > 0; left--, b += product->b_step) {
         /* Near the end of these panels, the next ones are fetched. */
         const int64_t onward = panels * product->b_panel - product->steps * product->b_step;
-        const int64_t ahead = PREFETCH_STEPS * product->b_step +
-                              (rows < TILE_ROWS && left <= PREFETCH_STEPS ? onward : 0);
+        const int64_t ahead =
+            PREFETCH_STEPS * product->b_step + (few && left <= PREFETCH_STEPS ? onward : 0);
         UNROLLED
         for (int panel = 0; panel < panels; panel++)
-            __builtin_prefetch(b + ahead + panel * product->b_panel);
+            if (fetching)
+                __builtin_prefetch(b + ahead + panel * product->b_panel);
         UNROLLED
         for (int half = 0; half < halves; half++, a += product->a_step * 4)
             add_step(dtype, rows, vectors, product, a, b, half, sums);
