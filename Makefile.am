@@ -19,7 +19,17 @@ SUBDIRS += tests
 endif
 DIST_SUBDIRS = sdk/ops sdk sdk/gpu $(PROGRAM_DIRS) $(PLUGINS) samples/llm tests
 
-EXTRA_DIST = README.md docs scripts
+EXTRA_DIST = .ci .clang-format .clang-tidy README.md docs pyproject.toml scripts
+
+# A tarball has every plugin, also those that this machine cannot configure.
+dist-hook:
+	for plugin in $$(cd $(srcdir) && echo plugins/*); do \
+	    test -f "$(distdir)/$$plugin/configure.ac" && continue; \
+	    chmod -R u+w "$(distdir)" && \
+	    tar -C $(srcdir) -c --exclude=autom4te.cache --exclude='*~' "$$plugin" | \
+	        tar -C "$(distdir)" -x || exit; \
+	done
+	chmod -R u+w "$(distdir)" && find "$(distdir)" -name __pycache__ -prune -exec rm -r {} +
 
 # The uninstalled library finds the uninstalled plugins beside itself, as the installed one does.
 all-local:

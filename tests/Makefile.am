@@ -32,4 +32,4 @@ AM_TESTS_ENVIRONMENT = \
     export XDG_DATA_HOME=/nonexistent ASAN_OPTIONS=abort_on_error=1; \
     unset DEVPLUG_DISABLE DEVPLUG_FALLBACK DEVPLUG_LOG DEVPLUG_PATH;
 
-EXTRA_DIST = bench plugins python
+EXTRA_DIST = bench plugins python requirements.txt

@@ -20,6 +20,10 @@ typedef struct dpi_allocator {
     dp_memory_stats stats;
     dp_allocator host_allocator;
     _Atomic bool driver_misaligns;
+    /* A thread that waits for cached blocks takes them off the lists. Another that runs out of
+     * memory meanwhile waits for it, and tries again if anything came back. */
+    _Atomic int reclaimers;
+    _Atomic uint64_t reclaimed;
 } dpi_allocator;
 
 void dpi_allocator_init(dp_device *device);

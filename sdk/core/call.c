@@ -99,6 +99,20 @@ dp_status dp_op_call(dp_stream *stream, dp_op op, const dp_value *args, uint32_t
     return status;
 }
 
+dp_status dpi_call_prepare(dp_stream *stream, dpi_arguments *arguments, const dpi_frame *parent)
+{
+    dpi_plan *plan = NULL;
+    const dp_status status = dpi_plan_get(stream, arguments, parent, &plan);
+    if (status != DP_OK || dpi_method_route(plan->choice.method) != DP_ROUTE_COMPOSED)
+        return status;
+    dpi_frame dry = dpi_frame_make(stream->device, arguments, NULL, parent);
+    dry.mode = DPI_DRY;
+    dry.stream = stream;
+    return plan->choice.method == DPI_STAGED
+               ? dpi_staging_run(&dry, arguments, plan->choice.staging)
+               : arguments->op->def.compose(&dry.call);
+}
+
 dp_status dp_op_prepare(dp_stream *stream, dp_op op, const dp_value *args, uint32_t count)
 {
     if (!stream)
@@ -107,9 +121,8 @@ dp_status dp_op_prepare(dp_stream *stream, dp_op op, const dp_value *args, uint3
     dp_status status = dpi_call_read(stream->device, op, args, count, &arguments);
     if (status != DP_OK)
         return status;
-    dpi_plan *plan = NULL;
     dpi_stream_lock(stream);
-    status = dpi_plan_get(stream, &arguments, NULL, &plan);
+    status = dpi_call_prepare(stream, &arguments, NULL);
     dpi_stream_unlock(stream);
     return status;
 }

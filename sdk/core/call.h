@@ -15,6 +15,9 @@ dp_status dpi_call_read_checked(const dp_device *device, dp_op op, const dp_valu
 /* Plans and runs on the locked stream. `parent` is the operator that makes the call, or NULL. */
 dp_status dpi_call(dp_stream *stream, dpi_arguments *arguments, const dpi_frame *parent);
 
+/* Plans a call and its parts on the locked stream. */
+dp_status dpi_call_prepare(dp_stream *stream, dpi_arguments *arguments, const dpi_frame *parent);
+
 /* A frame for a callback that queues work on the locked stream. */
 dpi_frame dpi_frame_make_live(dp_stream *stream, dpi_arguments *arguments, const dp_kernel *kernel,
                               const dpi_frame *parent);

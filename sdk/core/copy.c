@@ -162,8 +162,11 @@ dp_status dp_copy_between(dp_stream *target_stream, void *target, dp_stream *sou
     status = follow(target_stream, source_stream);
     if (status != DP_OK)
         return status;
-    if (target_stream->device != source_stream->device)
-        return copy_across(&(transfer){target_stream, target, source_stream, source, bytes});
+    if (target_stream->device != source_stream->device) {
+        /* Reading the source may fail too, and then the target holds bad data. */
+        status = copy_across(&(transfer){target_stream, target, source_stream, source, bytes});
+        return status == DP_OK ? follow(target_stream, source_stream) : status;
+    }
     status = dp_copy_on_device(target_stream, target, source, bytes);
     return status == DP_OK ? follow(source_stream, target_stream) : status;
 }

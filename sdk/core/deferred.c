@@ -39,22 +39,24 @@ static void retire(dpi_allocator *allocator, dpi_use **link)
     dpi_allocator_unlock(allocator);
 }
 
-/* If no marker can be recorded, waiting for the stream keeps the block safe all the same. */
-static dp_status mark(dpi_use *use, bool *out_pending)
+/* The stream is locked, and is unlocked here. An event recorded during a capture could never be
+ * polled, so such a use keeps its stream and is marked later. If recording fails, waiting for the
+ * stream keeps the block safe all the same. */
+static dp_status mark_and_unlock(dpi_use *use, bool *out_pending)
 {
     dp_stream *stream = use->stream;
-    dp_status status = DP_OK;
-    *out_pending = false;
-    dpi_stream_lock(stream);
-    if (!stream->destroyed) {
+    uint64_t capture = 0;
+    dp_status status = stream->destroyed ? DP_OK : dpi_stream_capture(stream, &capture);
+    if (!stream->destroyed && status == DP_OK && !capture)
         status = dpi_marker_record(stream, &use->marker);
-        *out_pending = status == DP_OK;
-        if (status != DP_OK)
-            dpi_stream_drain(stream);
-    }
+    *out_pending = !stream->destroyed && status == DP_OK;
+    if (status != DP_OK)
+        dpi_stream_drain(stream);
     dpi_stream_unlock(stream);
-    dpi_stream_drop(stream);
-    use->stream = NULL;
+    if (!*out_pending || !capture) {
+        dpi_stream_drop(stream);
+        use->stream = NULL;
+    }
     return status == DP_ERROR_DEVICE_LOST ? DP_OK : status;
 }
 
@@ -65,6 +67,7 @@ static void put_back(dpi_allocator *allocator, dpi_block *block)
         block->next = allocator->deferred;
         allocator->deferred = block;
     } else {
+        allocator->reclaimed++;
         dpi_pool_give(block);
     }
     dpi_allocator_unlock(allocator);
@@ -75,7 +78,8 @@ dp_status dpi_deferred_hold(dp_device *device, dpi_block *block)
     dp_status status = DP_OK;
     for (dpi_use **link = &block->uses; *link;) {
         bool pending = false;
-        const dp_status marked = mark(*link, &pending);
+        dpi_stream_lock((*link)->stream);
+        const dp_status marked = mark_and_unlock(*link, &pending);
         if (marked != DP_OK)
             status = marked;
         if (pending)
@@ -90,12 +94,23 @@ dp_status dpi_deferred_hold(dp_device *device, dpi_block *block)
 static dp_status retire_finished(dp_device *device, dpi_block *block, bool wait)
 {
     while (block->uses) {
+        dpi_use *use = block->uses;
+        bool pending = true;
         bool done = true;
-        const dp_status status = wait ? dpi_marker_wait(device, &block->uses->marker)
-                                      : dpi_marker_query(device, &block->uses->marker, &done);
-        if (status != DP_OK || !done)
+        dp_status status = DP_OK;
+        /* The caller may hold a stream's lock, so it cannot wait for another's. */
+        if (use->stream && pthread_mutex_trylock(&use->stream->lock) == 0)
+            status = mark_and_unlock(use, &pending);
+        if (use->stream)
+            return status;
+        if (pending)
+            status = wait ? dpi_marker_wait(device, &use->marker)
+                          : dpi_marker_query(device, &use->marker, &done);
+        if (pending && (status != DP_OK || !done))
             return status;
         retire(&device->allocator, &block->uses);
+        if (status != DP_OK)
+            return status;
     }
     return DP_OK;
 }
@@ -106,7 +121,10 @@ dp_status dpi_deferred_collect(dp_device *device, bool wait)
     dpi_allocator_lock(allocator);
     dpi_block *block = allocator->deferred;
     allocator->deferred = NULL;
+    allocator->reclaimers += block != NULL;
     dpi_allocator_unlock(allocator);
+    if (!block)
+        return DP_OK;
 
     dp_status status = DP_OK;
     for (dpi_block *next; block; block = next) {
@@ -115,6 +133,7 @@ dp_status dpi_deferred_collect(dp_device *device, bool wait)
             status = retire_finished(device, block, wait);
         put_back(allocator, block);
     }
+    allocator->reclaimers--;
     return status;
 }
 

@@ -221,6 +221,11 @@ void dp_device_close(dp_device *device)
 {
     if (!device || dpi_device_is_inherited(device))
         return;
+    /* Only the last reference needs the lock, which another device may hold for long as it opens.
+     */
+    for (int count = device->references; count > 1;)
+        if (atomic_compare_exchange_weak(&device->references, &count, count - 1))
+            return;
     take_lock();
     if (--device->references == 0) {
         dp_device **link = &open_devices;

@@ -5,8 +5,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+typedef struct dpi_epoch_name {
+    uint64_t stream;
+    uint64_t serial;
+} epoch_name;
+
 struct dpi_epoch {
     _Atomic int references;
+    epoch_name name;
     pthread_mutex_t lock;
     volatile uint64_t *word; /* NULL once the epoch is over */
     const char *device_id;   /* valid as long as `word` */
@@ -15,12 +21,13 @@ struct dpi_epoch {
     char message[512];
 };
 
-static dpi_epoch *epoch_create(volatile uint64_t *word, const char *device_id)
+static dpi_epoch *epoch_create(epoch_name name, volatile uint64_t *word, const char *device_id)
 {
     dpi_epoch *epoch = calloc(1, sizeof *epoch);
     if (epoch) {
         epoch->references = 1;
         pthread_mutex_init(&epoch->lock, NULL);
+        epoch->name = name;
         epoch->word = word;
         epoch->device_id = device_id;
     }
@@ -127,17 +134,6 @@ static dp_status history_add(dpi_history *history, struct dpi_sighting sighting)
     return DP_OK;
 }
 
-static dp_status history_merge(dpi_history *history, const dpi_history *source, uint32_t since)
-{
-    dp_status status = DP_OK;
-    for (uint32_t i = 0; status == DP_OK && i < source->count; i++) {
-        struct dpi_sighting sighting = source->items[i];
-        sighting.since = since;
-        status = history_add(history, sighting);
-    }
-    return status;
-}
-
 /* Keeps the history of a stream that only ever waits from growing. */
 static void history_prune(dpi_history *history)
 {
@@ -164,7 +160,8 @@ dp_status dpi_faults_init(dpi_faults *faults, dp_device *device)
     const dp_status status = dpi_status_word_take(device, &faults->word);
     if (status != DP_OK)
         return status;
-    faults->epoch = epoch_create(faults->word, device->id);
+    static _Atomic uint64_t stream_count;
+    faults->epoch = epoch_create((epoch_name){++stream_count, 0}, faults->word, device->id);
     return faults->epoch ? DP_OK : dpi_no_host_memory();
 }
 
@@ -175,6 +172,7 @@ void dpi_faults_release(dpi_faults *faults, dp_device *device)
     if (faults->word)
         dpi_status_word_return(device, faults->word);
     dpi_history_release(&faults->inherited);
+    free(faults->reported);
 }
 
 void dpi_faults_post(dpi_faults *faults, dp_status status)
@@ -184,7 +182,7 @@ void dpi_faults_post(dpi_faults *faults, dp_status status)
     epoch_enter(epoch);
     if (epoch->status == DP_OK) {
         epoch->status = status;
-        epoch->failed_call = faults->last_call;
+        epoch->failed_call = faults->last_finished + 1;
         snprintf(epoch->message, sizeof epoch->message, "%s", dp_last_error());
     }
     epoch_leave(epoch);
@@ -204,36 +202,82 @@ static dp_status first_error(const dpi_faults *faults)
     return epoch_check(faults->epoch, UINT32_MAX);
 }
 
+static epoch_name *find_reported(const dpi_faults *faults, uint64_t stream)
+{
+    for (uint32_t i = 0; i < faults->reported_count; i++)
+        if (faults->reported[i].stream == stream)
+            return &faults->reported[i];
+    return NULL;
+}
+
+/* Without memory, the worst that happens is that an error is returned twice. */
+static void note_reported(dpi_faults *faults, epoch_name name)
+{
+    epoch_name *known = find_reported(faults, name.stream);
+    if (known) {
+        known->serial = known->serial > name.serial ? known->serial : name.serial;
+        return;
+    }
+    known = realloc(faults->reported, (faults->reported_count + 1) * sizeof *known);
+    if (known) {
+        faults->reported = known;
+        known[faults->reported_count++] = name;
+    }
+}
+
+static bool is_news(const dpi_faults *faults, epoch_name name)
+{
+    const epoch_name *known = find_reported(faults, name.stream);
+    return name.stream != faults->epoch->name.stream && (!known || known->serial < name.serial);
+}
+
 dp_status dpi_faults_collect(dpi_faults *faults)
 {
+    for (uint32_t i = 0; i < faults->inherited.count; i++) {
+        const struct dpi_sighting *item = &faults->inherited.items[i];
+        if (epoch_check(item->epoch, item->last_call) != DP_OK)
+            note_reported(faults, item->epoch->name);
+    }
     const dp_status status = first_error(faults);
-    dpi_epoch *epoch = faults->epoch;
+    history_clear(&faults->inherited);
     /* An epoch without an error goes on, so a loop that records and synchronises calls no malloc.
      * Long before the numbers run out, it ends anyway. */
-    if (status != DP_OK || faults->last_call > UINT32_MAX / 2) {
-        dpi_epoch *next = epoch_create(faults->word, epoch->device_id);
-        if (!next)
-            return status;
+    if (status == DP_OK && faults->last_call < UINT32_MAX / 2)
+        return DP_OK;
+    dpi_epoch *epoch = faults->epoch;
+    const epoch_name name = {epoch->name.stream, epoch->name.serial + 1};
+    dpi_epoch *next = epoch_create(name, faults->word, epoch->device_id);
+    if (next) {
         epoch_end(epoch);
         faults->epoch = next;
-        faults->last_call = 0;
+        faults->last_call = faults->last_finished = 0;
         *faults->word = 0;
     }
-    history_clear(&faults->inherited);
     return status;
 }
 
-dp_status dpi_faults_snapshot(const dpi_faults *faults, dpi_history *history)
+dp_status dpi_faults_snapshot(dpi_faults *faults, dpi_history *history)
 {
+    dp_status status = DP_OK;
     history_clear(history);
-    const dp_status status = history_merge(history, &faults->inherited, 0);
-    if (status != DP_OK || faults->last_call == 0)
+    for (uint32_t i = 0; status == DP_OK && i < faults->inherited.count; i++)
+        status = history_add(history, faults->inherited.items[i]);
+    if (status != DP_OK)
         return status;
+    /* Copies are not numbered, so the record takes a number to stand after them. */
+    dpi_faults_ticket(faults, 0);
     return history_add(history, (struct dpi_sighting){faults->epoch, faults->last_call, 0});
 }
 
 dp_status dpi_faults_inherit(dpi_faults *faults, const dpi_history *history)
 {
+    dp_status status = DP_OK;
     history_prune(&faults->inherited);
-    return history_merge(&faults->inherited, history, faults->last_call);
+    for (uint32_t i = 0; status == DP_OK && i < history->count; i++) {
+        struct dpi_sighting sighting = history->items[i];
+        sighting.since = faults->last_call;
+        if (is_news(faults, sighting.epoch->name))
+            status = history_add(&faults->inherited, sighting);
+    }
+    return status;
 }

@@ -27,7 +27,12 @@ typedef struct dpi_faults {
     volatile uint64_t *word;
     dpi_epoch *epoch;
     uint32_t last_call;
+    uint32_t last_finished; /* `last_call` when the stream was last idle */
     dpi_history inherited;
+    /* For each other stream, the latest epoch whose error this one has returned. Streams that wait
+     * for each other would otherwise hand one error round for ever. */
+    struct dpi_epoch_name *reported;
+    uint32_t reported_count;
 } dpi_faults;
 
 dp_status dpi_faults_init(dpi_faults *faults, dp_device *device);
@@ -40,14 +45,15 @@ static inline uint64_t dpi_faults_ticket(dpi_faults *faults, dp_op op)
     return (uint64_t)faults->last_call << 32 | (uint64_t)op << 8;
 }
 
-/* Keeps the thread's message as the stream's error, unless it has one. The stream is idle. */
+/* Keeps the thread's message as the stream's error, unless it has one. A driver does not say which
+ * call failed, so it is laid to the first since the stream was last idle. */
 void dpi_faults_post(dpi_faults *faults, dp_status status);
 
 /* Returns and clears the first error. The stream is idle. */
 dp_status dpi_faults_collect(dpi_faults *faults);
 
 /* Replaces `history` with what the stream's work so far depends on. */
-dp_status dpi_faults_snapshot(const dpi_faults *faults, dpi_history *history);
+dp_status dpi_faults_snapshot(dpi_faults *faults, dpi_history *history);
 dp_status dpi_faults_inherit(dpi_faults *faults, const dpi_history *history);
 
 /* The first error in work that is complete. */

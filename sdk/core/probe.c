@@ -47,7 +47,7 @@ static int describe_spawn(posix_spawn_file_actions_t *actions, posix_spawnattr_t
 }
 
 /* Returns an errno value. */
-static int spawn(helper *slot, char *program)
+static int spawn(helper *slot, char *program, bool first_only)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
@@ -56,7 +56,8 @@ static int spawn(helper *slot, char *program)
     posix_spawnattr_t attributes;
     posix_spawn_file_actions_init(&actions);
     posix_spawnattr_init(&attributes);
-    char *const arguments[] = {program, slot->probe->manifest->path, NULL};
+    char *const arguments[] = {program, slot->probe->manifest->path, first_only ? "first" : "all",
+                               NULL};
     int error = describe_spawn(&actions, &attributes, ends[1]);
     if (!error)
         error = posix_spawn(&slot->pid, program, &actions, &attributes, arguments, environ);
@@ -86,7 +87,8 @@ static void blame(dpi_probe_answer *answer)
     snprintf(answer->reason, sizeof answer->reason, "%s", dp_last_error());
 }
 
-__attribute__((nonnull)) static dp_status start(helper *slot, dpi_probe *probe, double seconds)
+__attribute__((nonnull)) static dp_status start(helper *slot, dpi_probe *probe, double seconds,
+                                                bool first_only)
 {
     dpi_probe_answer *answer = calloc(1, sizeof *answer);
     if (!answer)
@@ -94,7 +96,7 @@ __attribute__((nonnull)) static dp_status start(helper *slot, dpi_probe *probe, 
     *slot = (helper){.probe = probe, .answer = answer, .deadline = dpi_seconds() + seconds};
     char program[PATH_MAX + sizeof DPI_PROBE_PROGRAM];
     snprintf(program, sizeof program, "%s/" DPI_PROBE_PROGRAM, dpi_own_folder());
-    const int error = spawn(slot, program);
+    const int error = spawn(slot, program, first_only);
     if (error) {
         dpi_error_set("cannot start %s: %s", program, strerror(error));
         blame(answer);
@@ -201,7 +203,7 @@ dp_status dpi_probe_all(dpi_probe *probes, uint32_t count, double seconds, bool 
         nfds_t wait_count = 0;
         for (helper *slot = slots; slot < slots + MAX_HELPERS; slot++) {
             if (!slot->probe && started < count && status == DP_OK)
-                status = start(slot, &probes[started++], seconds);
+                status = start(slot, &probes[started++], seconds, until_first_ready);
             if (slot->probe)
                 waits[wait_count++] = (struct pollfd){.fd = slot->descriptor, .events = POLLIN};
         }

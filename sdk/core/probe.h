@@ -27,7 +27,8 @@ typedef struct dpi_probe {
 } dpi_probe;
 
 /* Fills in the answers; a helper's crash or silence becomes one too. With `until_first_ready`, it
- * returns once the first plugin that is ready is known, and later answers may be NULL. */
+ * returns once the first plugin that is ready is known: an answer has one device at most, and later
+ * answers may be NULL. */
 dp_status dpi_probe_all(dpi_probe *probes, uint32_t count, double seconds, bool until_first_ready);
 
 #endif

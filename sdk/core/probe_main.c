@@ -1,5 +1,6 @@
-/* devplug-probe MANIFEST: opens each device of one plugin and reports on a descriptor of its own,
- * so that nothing the plugin prints can be taken for the answer. */
+/* devplug-probe MANIFEST all|first: opens the devices of one plugin, or those up to the first that
+ * works, and reports on a descriptor of its own, so that nothing the plugin prints can be taken for
+ * the answer. */
 #include "device.h"
 #include "probe.h"
 
@@ -22,13 +23,13 @@ static void note_failure(const dpi_manifest *manifest, dp_status status)
     answer.status = status == DP_ERROR_NO_DEVICE ? DP_PLUGIN_NO_DEVICE : DP_PLUGIN_ERROR;
 }
 
-static void try_devices(const dpi_manifest *manifest)
+static void try_devices(const dpi_manifest *manifest, uint32_t wanted)
 {
     int32_t count = 0;
     dp_status status = dpi_device_count(manifest, &count);
     if (status != DP_OK)
         note_failure(manifest, status);
-    for (int32_t index = 0; index < count && index < DPI_PROBE_MAX_DEVICES; index++) {
+    for (int32_t index = 0; index < count && answer.device_count < wanted; index++) {
         dp_device *device = NULL;
         status = dpi_device_open(manifest, index, &device);
         if (status != DP_OK) {
@@ -47,7 +48,7 @@ static void try_devices(const dpi_manifest *manifest)
 
 int main(int argc, char **argv)
 {
-    if (argc != 2 || fcntl(DPI_PROBE_DESCRIPTOR, F_SETFD, FD_CLOEXEC) != 0) {
+    if (argc != 3 || fcntl(DPI_PROBE_DESCRIPTOR, F_SETFD, FD_CLOEXEC) != 0) {
         fputs(DPI_PROBE_PROGRAM " is started by libdevplug; use `devctl list`\n", stderr);
         return 2;
     }
@@ -57,7 +58,7 @@ int main(int argc, char **argv)
 
     dpi_manifest manifest;
     if (dpi_manifest_read(argv[1], &manifest) == DP_OK && dpi_manifest_usable(&manifest))
-        try_devices(&manifest);
+        try_devices(&manifest, strcmp(argv[2], "first") == 0 ? 1 : DPI_PROBE_MAX_DEVICES);
     else
         note_failure(&manifest, DP_ERROR_PLUGIN);
 

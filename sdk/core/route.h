@@ -30,7 +30,7 @@ typedef struct dpi_choice {
 typedef struct dpi_frame {
     dp_call call;
     dp_device *device;
-    dp_stream *stream; /* NULL: calls are only planned */
+    dp_stream *stream; /* a dry run with one leaves its plans there */
     const struct dpi_frame *parent;
     enum { DPI_PURE, DPI_DRY, DPI_LIVE } mode; /* a pure callback may use no service */
     uintptr_t made_up;                         /* the next address of a dry run */

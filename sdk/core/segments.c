@@ -37,6 +37,7 @@ dp_status dpi_segments_free(dp_device *device, dpi_block *segments)
         if (freed != DP_OK)
             status = freed;
         forget_bytes(&device->allocator, block->segment_bytes);
+        device->allocator.reclaimed++;
         free(block);
     }
     return status;
@@ -77,6 +78,7 @@ static dp_status trim_pool(dp_device *device, dpi_pool *pool)
     dp_stream *owner = segments && device->plugin->has_streams ? pool->stream : NULL;
     if (owner)
         owner->references++;
+    allocator->reclaimers++;
     dpi_allocator_unlock(allocator);
 
     bool idle = true;
@@ -86,12 +88,13 @@ static dp_status trim_pool(dp_device *device, dpi_pool *pool)
         dpi_stream_drop(owner);
     }
     if (idle)
-        return dpi_segments_free(device, segments);
+        status = dpi_segments_free(device, segments);
     dpi_allocator_lock(allocator);
-    for (dpi_block *block = segments, *next; block; block = next) {
+    for (dpi_block *block = segments, *next; !idle && block; block = next) {
         next = block->next;
         dpi_pool_give(block);
     }
+    allocator->reclaimers--;
     dpi_allocator_unlock(allocator);
     return status;
 }
@@ -213,13 +216,10 @@ static dp_status explain_shortage(dp_device *device, uint64_t bytes)
                      cause.data);
 }
 
-static dp_status reclaim_and_retry(dp_stream *stream, dpi_pool *pool, uint64_t bytes,
-                                   dpi_block **out_block)
+static dp_status reclaim_once(dp_device *device, dpi_pool *pool, uint64_t bytes,
+                              dpi_block **out_block)
 {
-    dp_device *device = stream->device;
-    stream->reclaiming++;
     dp_status status = pool->capture ? DP_OK : dp_memory_trim(device);
-    stream->reclaiming--;
     if (status != DP_OK)
         return status;
     dpi_allocator_lock(&device->allocator);
@@ -230,7 +230,27 @@ static dp_status reclaim_and_retry(dp_stream *stream, dpi_pool *pool, uint64_t b
     status = add_segment(device, pool, bytes, segment_size(device, bytes), out_block);
     if (status == DP_ERROR_OUT_OF_MEMORY && segment_size(device, bytes) > bytes)
         status = add_segment(device, pool, bytes, bytes, out_block);
-    return status == DP_ERROR_OUT_OF_MEMORY ? explain_shortage(device, bytes) : status;
+    return status;
+}
+
+static dp_status reclaim_and_retry(dp_stream *stream, dpi_pool *pool, uint64_t bytes,
+                                   dpi_block **out_block)
+{
+    enum { ATTEMPTS = 32 };
+    dpi_allocator *allocator = &stream->device->allocator;
+    dp_status status = DP_ERROR_OUT_OF_MEMORY;
+    bool progress = true;
+    stream->reclaiming++;
+    for (int attempt = 0; attempt < ATTEMPTS && progress && status == DP_ERROR_OUT_OF_MEMORY;
+         attempt++) {
+        const uint64_t reclaimed = allocator->reclaimed;
+        status = reclaim_once(stream->device, pool, bytes, out_block);
+        while (status == DP_ERROR_OUT_OF_MEMORY && allocator->reclaimers > 0)
+            dpi_nap();
+        progress = allocator->reclaimed != reclaimed;
+    }
+    stream->reclaiming--;
+    return status == DP_ERROR_OUT_OF_MEMORY ? explain_shortage(stream->device, bytes) : status;
 }
 
 dp_status dpi_segments_grow(dp_stream *stream, dpi_pool *pool, uint64_t bytes,

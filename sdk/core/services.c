@@ -25,8 +25,10 @@ static dp_status scratch(const dp_call *call, uint64_t bytes, void **out_memory)
     if (status == DP_OK && frame->mode == DPI_LIVE) {
         status = dpi_scratch_take(frame->stream, bytes, out_memory);
     } else if (status == DP_OK) {
-        /* An odd multiple of the alignment, so that no kernel is promised more than that. */
-        const uint64_t alignment = frame->device->properties.alignment;
+        /* An odd multiple of an alignment. A route may count on no more than the device's, and a
+         * plan that is to be found again needs the one that blocks really have. */
+        const uint64_t alignment =
+            frame->stream ? frame->device->allocator.unit : frame->device->properties.alignment;
         *out_memory = (void *)(frame->made_up + alignment);
         frame->made_up += dpi_round_up(bytes, 2 * alignment);
     }
@@ -39,11 +41,14 @@ static dp_status call_op(const dp_call *call, dp_op op, const dp_value *args, ui
     dp_status status = check_frame(frame, "dp_call_op");
     if (status != DP_OK)
         return dpi_error_lend(status);
-    if (frame->mode == DPI_DRY)
+    if (!frame->stream)
         return dpi_error_lend(dpi_route_rehearse(frame, op, args, count));
     dpi_arguments arguments;
     status = dpi_call_read(frame->device, op, args, count, &arguments);
-    return dpi_error_lend(status == DP_OK ? dpi_call(frame->stream, &arguments, frame) : status);
+    if (status == DP_OK)
+        status = frame->mode == DPI_DRY ? dpi_call_prepare(frame->stream, &arguments, frame)
+                                        : dpi_call(frame->stream, &arguments, frame);
+    return dpi_error_lend(status);
 }
 
 static const dp_host services = {.size = sizeof services,

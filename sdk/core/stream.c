@@ -122,34 +122,57 @@ dp_status dpi_stream_drain(dp_stream *stream)
     dp_device *device = stream->device;
     const dp_status status = dpi_plugin_result(
         device, device->calls.stream_synchronize(device->context, stream->handle), "synchronising");
-    if (status == DP_OK || status == DP_ERROR_DEVICE_LOST)
+    if (status == DP_ERROR_DEVICE_LOST)
         return status;
-    dpi_faults_post(&stream->faults, status);
+    if (status != DP_OK)
+        dpi_faults_post(&stream->faults, status);
+    stream->faults.last_finished = stream->faults.last_call;
     return DP_OK;
 }
 
-/* Does the long part of a synchronisation while other threads can still queue work. Returns with
- * the stream locked. */
-static dp_status lock_when_idle(dp_stream *stream)
+/* Does the long part of a synchronisation with the stream unlocked, so that other threads can queue
+ * meanwhile. If they keep doing so, the rest is waited for under the lock. */
+static void wait_unlocked(dp_stream *stream)
 {
-    uint64_t capture = 0;
-    pthread_mutex_lock(&stream->sync_lock);
-    dpi_stream_lock(stream);
-    dp_status status = dpi_stream_capture(stream, &capture);
-    if (status == DP_OK && capture)
-        status = dpi_error(DP_ERROR_UNSUPPORTED,
-                           "%s: a stream cannot be synchronised while a graph is captured on it",
-                           stream->device->id);
-    if (status == DP_OK && stream->device->plugin->has_events) {
+    enum { ATTEMPTS = 4 };
+    dp_status status = DP_OK;
+    bool idle = !stream->device->plugin->has_events;
+    for (int attempt = 0; attempt < ATTEMPTS && status == DP_OK && !idle; attempt++) {
         status = dpi_marker_record(stream, &stream->sync_marker);
+        const uint64_t visits = stream->visits;
         dpi_stream_unlock(stream);
         if (status == DP_OK)
             status = dpi_marker_wait(stream->device, &stream->sync_marker);
         dpi_stream_lock(stream);
-        if (status != DP_OK)
-            dpi_faults_post(&stream->faults, status);
-        status = DP_OK;
+        idle = stream->visits == visits + 1;
     }
+    if (status != DP_OK)
+        dpi_faults_post(&stream->faults, status);
+}
+
+/* *out_captured tells a refusal, after which the stream may be busy, from an error of its work. */
+static dp_status synchronize(dp_stream *stream, bool *out_captured)
+{
+    uint64_t capture = 0;
+    pthread_mutex_lock(&stream->sync_lock);
+    dpi_stream_lock(stream);
+    dp_status status = dpi_device_check(stream->device);
+    if (status == DP_OK)
+        status = dpi_stream_capture(stream, &capture);
+    *out_captured = status == DP_OK && capture;
+    if (*out_captured)
+        status = dpi_error(DP_ERROR_UNSUPPORTED,
+                           "%s: a stream cannot be synchronised or destroyed while a graph is "
+                           "captured on it",
+                           stream->device->id);
+    if (status == DP_OK) {
+        wait_unlocked(stream);
+        status = dpi_stream_drain(stream);
+    }
+    if (status == DP_OK)
+        status = dpi_faults_collect(&stream->faults);
+    stream->settled = stream->visits;
+    dpi_stream_unlock(stream);
     pthread_mutex_unlock(&stream->sync_lock);
     return status;
 }
@@ -158,29 +181,23 @@ dp_status dp_stream_synchronize(dp_stream *stream)
 {
     if (!stream)
         return dpi_null_argument();
-    dp_status status = dpi_device_check(stream->device);
-    if (status != DP_OK)
-        return status;
-    status = lock_when_idle(stream);
-    if (status == DP_OK)
-        status = dpi_stream_drain(stream);
-    if (status == DP_OK)
-        status = dpi_faults_collect(&stream->faults);
-    dpi_stream_unlock(stream);
-    return status;
+    if (dpi_device_is_inherited(stream->device))
+        return dpi_device_check(stream->device);
+    bool captured = false;
+    return synchronize(stream, &captured);
 }
 
-/* Everything but the streams of the host route, which have none of their own. */
-static dp_status close_stream(dp_stream *stream)
+static void close_stream(dp_stream *stream)
 {
     dp_device *device = stream->device;
-    dp_status status = dp_stream_synchronize(stream);
+    dpi_text message;
+    dpi_error_save(&message);
+    for (size_t i = 0; i < DP_COUNT_OF(stream->host_streams); i++)
+        if (dp_stream_destroy(stream->host_streams[i]) != DP_OK)
+            dpi_log(DP_LOG_ERROR, "%s", dp_last_error());
     dpi_stream_lock(stream);
-    if (status == DP_ERROR_DEVICE_LOST) {
-        /* Releases succeed on a lost device, and the plugin is promised an idle stream. */
-        dpi_stream_drain(stream);
-        status = DP_OK;
-    }
+    /* The plugin is promised an idle stream, even if the synchronisation failed early. */
+    dpi_stream_drain(stream);
     dpi_plan_cache_release(stream);
     dpi_scratch_stack_release(&stream->scratch);
     dpi_allocator_detach(stream);
@@ -191,19 +208,22 @@ static dp_status close_stream(dp_stream *stream)
     dpi_stream_unlock(stream);
     dpi_stream_drop(stream);
     dp_device_close(device);
-    return status;
+    dpi_error_set("%s", message.data);
 }
 
 dp_status dp_stream_destroy(dp_stream *stream)
 {
     if (!stream || dpi_device_is_inherited(stream->device))
         return DP_OK;
-    for (size_t i = 0; i < DP_COUNT_OF(stream->host_streams); i++) {
-        dp_stream *host = stream->host_streams[i];
-        if (host && close_stream(host) != DP_OK)
-            dpi_log(DP_LOG_ERROR, "%s", dp_last_error());
-    }
-    return close_stream(stream);
+    dpi_stream_lock(stream);
+    const bool untouched = stream->visits == stream->settled + 1;
+    dpi_stream_unlock(stream);
+    bool captured = false;
+    const dp_status status = synchronize(stream, &captured);
+    if (!captured)
+        close_stream(stream);
+    /* Releases succeed on a lost device, unless that would pass off lost work as done. */
+    return status == DP_ERROR_DEVICE_LOST && untouched ? DP_OK : status;
 }
 
 dp_status dp_stream_callback(dp_stream *stream, void (*function)(void *), void *user)

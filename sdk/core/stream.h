@@ -20,6 +20,8 @@ struct dp_stream {
     dpi_pool *pool;
     dp_stream *host_streams[2]; /* for the host route: the best host, and `ref` */
     bool looked_for_host;
+    uint64_t visits;  /* how often the lock was taken: unchanged, nothing was queued */
+    uint64_t settled; /* `visits` at the end of the latest synchronisation */
 
     /* Lets one thread wait for the stream without holding `lock`. Taken before it. */
     pthread_mutex_t sync_lock;
@@ -36,6 +38,7 @@ struct dp_stream {
 static inline void dpi_stream_lock(dp_stream *stream)
 {
     pthread_mutex_lock(&stream->lock);
+    stream->visits++;
 }
 
 static inline void dpi_stream_unlock(dp_stream *stream)

@@ -53,7 +53,7 @@ static const dp_op_case embedding_cases[] = {
 const dp_op_def dp_def_embedding = {
     OPERATOR(15, "embedding", embedding_args),
     .doc = "The rows of `weight` that x names. An index outside 0 to V − 1 is an index fault.",
-    .flags = DP_OP_MAY_FAULT | DP_OP_KEEPS_BITS,
+    .flags = DP_OP_KEEPS_BITS,
     .dtype_arg = WEIGHT,
     .dtypes = dp_float_dtypes,
     .infer = embedding_infer,

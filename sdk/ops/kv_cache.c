@@ -95,7 +95,7 @@ const dp_op_def dp_def_kv_cache_write = {
     .doc = "Stores each token's keys and values at its slot. Slot −1 is skipped, and any other "
            "outside the cache is an index fault. What a slot that is named twice holds is "
            "unspecified.",
-    .flags = DP_OP_MAY_FAULT | DP_OP_KEEPS_BITS,
+    .flags = DP_OP_KEEPS_BITS,
     .dtypes = dp_float_dtypes,
     .infer = write_infer,
     .reference = write_reference,

@@ -383,7 +383,6 @@ const dp_op_def dp_def_paged_attention = {
         "sequence with new tokens is shorter than their number or longer than M pages. A needed "
         "page outside the cache is an index fault. Table entries that are not needed, and places "
         "past a sequence's end, may hold anything.",
-    .flags = DP_OP_MAY_FAULT,
     .dtypes = dp_float_dtypes,
     .infer = attention_infer,
     .reference = attention_reference,

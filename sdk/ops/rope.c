@@ -122,7 +122,6 @@ const dp_op_def dp_def_rope = {
     OPERATOR(13, "rope", rope_args),
     .doc = "Turns each pair (a, b) of every head into (a·cos − b·sin, b·cos + a·sin). A position "
            "outside 0 to P − 1 is an index fault.",
-    .flags = DP_OP_MAY_FAULT,
     .dtypes = dp_float_dtypes,
     .infer = rope_infer,
     .reference = rope_reference,

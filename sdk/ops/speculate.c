@@ -189,7 +189,6 @@ const dp_op_def dp_def_speculate_pre_process = {
         "input_ids. Its output length is 0 if it is empty, 1 if its encoder length is not 0, and "
         "otherwise its length. A wrong token_num, a negative length or one beyond its source row "
         "is a length fault.",
-    .flags = DP_OP_MAY_FAULT,
     .dtypes = token_dtypes,
     .infer = pack_infer,
     .reference = pack_reference,

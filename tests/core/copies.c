@@ -78,3 +78,18 @@ ON_ONE_DEVICE(copies, a_long_copy_through_the_host_goes_in_stages)
     open_device("discrete", "no-peers");
     copy_between("discrete:0", "discrete:1", (20 << 20) + 7);
 }
+
+ON_ONE_DEVICE(copies, a_failed_read_of_the_source_reaches_the_target)
+{
+    open_device("discrete", "");
+    dp_device *cpu = NULL;
+    dp_stream *target = NULL;
+    char byte = 0;
+    OK(dp_device_open("cpu", &cpu));
+    OK(dp_stream_create(cpu, &target));
+    card->fail_next_sync = DP_ERROR_DEVICE;
+    OK(dp_copy_between(target, &byte, stream, new_memory(stream, 1), 1));
+    FAILS(dp_stream_destroy(target), DP_ERROR_DEVICE, "PLANTED");
+    FAILS(dp_stream_synchronize(stream), DP_ERROR_DEVICE, "PLANTED");
+    dp_device_close(cpu);
+}

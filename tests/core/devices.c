@@ -1,6 +1,7 @@
 #include "fixture.h"
 
-#include <signal.h>
+#include <errno.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -50,12 +51,13 @@ ON_ONE_DEVICE(devices, properties_are_the_plugins_or_the_defaults)
     cr_assert_null(dp_device_property_name(device, 8));
 }
 
-Test(devices, the_host_cannot_read_the_discrete_card, .signal = SIGSEGV)
+ON_ONE_DEVICE(devices, the_host_cannot_read_the_discrete_card)
 {
     open_device("discrete", "");
-    signal(SIGSEGV, SIG_DFL);
-    const volatile char *memory = new_memory(stream, 1);
-    cr_assert_fail("read %d", *memory);
+    int ends[2];
+    cr_assert_eq(pipe(ends), 0);
+    const long written = syscall(SYS_write, ends[1], new_memory(stream, 1), 1);
+    cr_assert(written == -1 && errno == EFAULT);
 }
 
 ON_EVERY_DEVICE(devices, handles_are_released_in_any_order)
@@ -91,8 +93,8 @@ ON_ONE_DEVICE(devices, a_lost_device_fails_all_but_releases_and_harms_no_other)
     const char *message = "discrete:0 is lost: copying to the host: DISCRETE_ERROR_PLANTED";
     void *more = NULL;
     FAILS(dp_memory_alloc(stream, 1, &more), DP_ERROR_DEVICE_LOST, message);
-    FAILS(dp_stream_synchronize(stream), DP_ERROR_DEVICE_LOST, message);
     FAILS(dp_event_record(event, stream), DP_ERROR_DEVICE_LOST, message);
+    FAILS(dp_stream_synchronize(stream), DP_ERROR_DEVICE_LOST, message);
     OK(dp_memory_free(stream, memory));
     dp_event_destroy(event);
 

@@ -1,5 +1,8 @@
 #include "fixture.h"
 
+#include <pthread.h>
+#include <unistd.h>
+
 SUITE(memory);
 
 enum { MIB = 1 << 20 };
@@ -217,4 +220,46 @@ ON_ONE_DEVICE(memory, scratch_of_a_captured_graph_is_never_handed_to_other_work)
     card->capture = 7;
     FAILS(dp_stream_synchronize(stream), DP_ERROR_UNSUPPORTED, "captured");
     card->capture = 0;
+}
+
+ON_ONE_DEVICE(memory, a_block_that_a_captured_stream_uses_waits_for_the_capture)
+{
+    open_device("discrete", "");
+    dp_stream *captured = new_stream();
+    void *native = NULL;
+    OK(dp_stream_native(captured, &native));
+    void *memory = new_memory(stream, 2 * MIB);
+    card->capture = 1;
+    OK(dp_memory_free(captured, memory));
+    OK(dp_memory_trim(device));
+    cr_assert_eq(card->live_blocks, 1);
+    card->capture = 0;
+    OK(dp_memory_trim(device));
+    cr_assert_eq(card->live_blocks, 0);
+    OK(dp_stream_destroy(captured));
+}
+
+static void *trim(void *result)
+{
+    *(dp_status *)result = dp_memory_trim(device);
+    return NULL;
+}
+
+ON_ONE_DEVICE(memory, memory_that_another_thread_is_reclaiming_is_waited_for)
+{
+    open_device("discrete", "");
+    OK(dp_memory_set_limit(device, 10 * MIB));
+    dp_stream *stalled = new_stream();
+    sem_t gate;
+    gate_close(stalled, &gate);
+    OK(dp_memory_free(stalled, new_memory(stalled, 6 * MIB)));
+    pthread_t trimmer;
+    dp_status trimmed = -1;
+    pthread_create(&trimmer, NULL, trim, &trimmed);
+    usleep(20000);
+    gate_open_later(&gate);
+    new_memory(stream, 6 * MIB);
+    pthread_join(trimmer, NULL);
+    OK(trimmed);
+    OK(dp_stream_destroy(stalled));
 }

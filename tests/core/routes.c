@@ -239,3 +239,15 @@ ON_ONE_DEVICE(routes, a_device_without_the_kernel_packs_nothing)
     const dp_tensor packed = pack_b(&a, &a, &out);
     cr_assert_arr_eq(&packed, &a, sizeof a);
 }
+
+ON_ONE_DEVICE(routes, preparing_a_composed_call_plans_its_parts)
+{
+    open_device("discrete", "f32-only");
+    const dp_tensor x = new_tensor(DP_BF16, SHAPE(2), VALUES(1, 2));
+    const dp_value args[] = {dp_tensor_value(&x), dp_tensor_value(&x), dp_tensor_value(&x)};
+    OK(dp_op_prepare(stream, DP_OP_ADD, args, 3));
+    const int made = card->plans_made;
+    OK(dp_op_add(stream, &x, &x, &x));
+    cr_assert_eq(card->plans_made, made);
+    expect_values(&x, VALUES(2, 4), 0);
+}

@@ -199,8 +199,12 @@ ON_ONE_DEVICE(streams, a_thread_that_synchronises_keeps_no_other_from_queueing)
     dp_status waited = -1;
     pthread_create(&waiter, NULL, synchronize_stream, &waited);
     sleep_20_ms(NULL);
-    OK(dp_stream_callback(stream, note_one, &notes));
+    sem_t second_gate;
+    gate_close(stream, &second_gate);
     gate_open(&gate);
+    sleep_20_ms(NULL);
+    OK(dp_stream_callback(stream, note_one, &notes));
+    gate_open(&second_gate);
     pthread_join(waiter, NULL);
     OK(waited);
     OK(dp_stream_synchronize(stream));
@@ -232,4 +236,39 @@ ON_EVERY_DEVICE(streams, threads_share_a_stream)
     for (int i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);
     expect_values(&operands[0], VALUES(THREADS * ROUNDS), 0);
+}
+
+ON_ONE_DEVICE(streams, destroying_a_stream_does_not_pass_off_lost_work_as_done)
+{
+    open_device("discrete", "");
+    OK(dp_stream_callback(stream, sleep_20_ms, NULL));
+    card->fail_next_sync = DP_ERROR_DEVICE_LOST;
+    const dp_status status = dp_stream_destroy(stream);
+    stream = NULL;
+    FAILS(status, DP_ERROR_DEVICE_LOST, "PLANTED");
+}
+
+ON_ONE_DEVICE(streams, a_stream_that_is_captured_cannot_be_destroyed)
+{
+    open_device("discrete", "");
+    void *native = NULL;
+    OK(dp_stream_native(stream, &native));
+    card->capture = 1;
+    FAILS(dp_stream_destroy(stream), DP_ERROR_UNSUPPORTED, "captured");
+    card->capture = 0;
+}
+
+ON_EVERY_DEVICE(streams, a_cleared_error_does_not_come_back_through_another_stream)
+{
+    dp_stream *streams[] = {stream, new_stream(), new_stream()};
+    void *memory[] = {new_memory(stream, 1), new_memory(stream, 1), new_memory(stream, 1)};
+    queue_fault(stream);
+    for (int round = 0; round < 3; round++) {
+        for (int i = 0; i < 2; i++)
+            OK(dp_copy_between(streams[2], memory[2], streams[i], memory[i], 1));
+        for (int i = 0; i < 2; i++)
+            FAILS(dp_stream_synchronize(streams[i]), round ? DP_OK : DP_ERROR_BAD_DATA, "");
+    }
+    OK(dp_stream_destroy(streams[1]));
+    FAILS(dp_stream_destroy(streams[2]), DP_ERROR_BAD_DATA, "embedding");
 }

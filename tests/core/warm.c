@@ -2,6 +2,7 @@
  * replaces malloc. */
 #include <devplug/ops.h>
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -18,7 +19,21 @@ void *__libc_malloc(size_t size);
 void *__libc_calloc(size_t nmemb, size_t size);
 void *__libc_realloc(void *ptr, size_t size);
 
+void *__libc_memalign(size_t alignment, size_t size);
+
 static _Atomic long allocations;
+
+void *aligned_alloc(size_t alignment, size_t size)
+{
+    allocations++;
+    return __libc_memalign(alignment, size);
+}
+
+int posix_memalign(void **memptr, size_t alignment, size_t size)
+{
+    *memptr = aligned_alloc(alignment, size);
+    return *memptr ? 0 : ENOMEM;
+}
 
 void *malloc(size_t size)
 {

@@ -110,7 +110,9 @@ DP_API dp_status dp_stream_wrap(dp_device *device, void *native, dp_stream **out
 /* The driver's handle, still owned by the stream. */
 DP_API dp_status dp_stream_native(dp_stream *stream, void **out_native);
 
-/* Synchronises, and returns what that returns. The stream is gone either way. */
+/* Synchronises, and returns what that returns; a lost device counts only if the stream was used
+ * since its last synchronisation. The stream is gone either way, except that this is refused with
+ * DP_ERROR_UNSUPPORTED while the host program captures a graph on it. */
 DP_API dp_status dp_stream_destroy(dp_stream *stream);
 
 /* Borrowed: not to be closed. */
@@ -149,8 +151,8 @@ DP_API dp_status dp_event_elapsed(dp_event *start, dp_event *end, double *out_se
 DP_API dp_status dp_memory_alloc(dp_stream *stream, uint64_t bytes, void **out_memory);
 
 /* Gives `memory` back to the cache. It is reused only after the work queued so far on `stream`, on
- * the stream that allocated it and on those named to dp_memory_record_use. Does not wait for that
- * work on a device with events. */
+ * the stream that allocated it and on those named to dp_memory_record_use. On a device with events
+ * it does not wait for that work. */
 DP_API dp_status dp_memory_free(dp_stream *stream, void *memory);
 
 /* Says that work on `stream` uses `memory`, an address that dp_memory_alloc gave. */

@@ -70,8 +70,7 @@ typedef struct dp_op_case {
 } dp_op_case;
 
 enum {
-    DP_OP_MAY_FAULT = 1 << 0, /* its kernels may report bad data through the stream's status word */
-    DP_OP_KEEPS_BITS = 1 << 1 /* it only moves elements, so even a NaN keeps its bits */
+    DP_OP_KEEPS_BITS = 1 << 0 /* it only moves elements, so even a NaN keeps its bits */
 };
 
 /* Arrays of `args` and `cases` are walked by the `size` of their first element. */

@@ -107,7 +107,8 @@ typedef struct dp_plugin {
     /* With no driver or no card, fails with DP_ERROR_NO_DEVICE and says what to install. Called
      * before any other function. */
     dp_status (*device_count)(int32_t *out_count);
-    /* The context is the first argument of everything below. A device is open at most once. */
+    /* The context is the first argument of everything below. A device is open at most once, except
+     * that a forked child opens it anew and never touches its parent's context. */
     dp_status (*device_open)(int32_t index, void **out_context);
     /* All of the device's memory, streams, events and plans have been released. */
     void (*device_close)(void *context);

@@ -89,6 +89,7 @@ static inline dp_dtype dp_dtype_parse(const char *name)
     return entry->dtype;
 }
 
+/* Every dtype is one lane of whole bytes; narrower numbers travel packed in u8 tensors. */
 static inline int64_t dp_dtype_bytes(dp_dtype dtype)
 {
     return (dtype >> 8 & 0xff) / 8;
