@@ -15,7 +15,7 @@ extern "C" {
 #define DP_ABI_MINOR 0
 
 #define DP_API __attribute__((visibility("default")))
-#define DP_PRINTF(format_index) __attribute__((format(printf, format_index, format_index + 1)))
+#define DP_PRINTF(index) __attribute__((format(printf, (index), (index) + 1)))
 #define DP_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 /* Later releases may add codes: treat everything but DP_OK as a failure. */
