@@ -151,6 +151,9 @@ bool options_parse(int argc, char **argv, options *out_options)
         return FAIL("unexpected argument '%.80s'; quote a prompt that has spaces", argv[optind]);
     if (!self->model || !*self->model)
         return FAIL("--model is required");
+    if (self->random_weights && !self->prompt && !self->prompt_file && !self->prompt_ids.count &&
+        !parse_ids("0", &self->prompt_ids))
+        return false;
     if ((self->prompt != NULL) + (self->prompt_file != NULL) + (self->prompt_ids.count > 0) != 1)
         return FAIL("give one of --prompt, --prompt-file and --prompt-ids");
     if (self->tokenize && self->logits)

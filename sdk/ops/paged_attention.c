@@ -1,6 +1,8 @@
 /* paged_attention. */
 #include "kv_cache.h"
 
+#include <float.h>
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -110,7 +112,7 @@ static double weigh(const query *of)
     const dp_tensor q = dp_view_row(of->args[Q].as.tensor, of->row);
     const double scale = of->args[SCALE].kind == DP_VALUE_NONE ? 1 / sqrt((double)q.shape[0])
                                                                : of->args[SCALE].as.real;
-    double largest = -INFINITY;
+    double largest = -DBL_MAX;
     double reach = 0;
     double total = 0;
     for (int64_t key = 0; key < of->visible; key++) {
@@ -131,7 +133,7 @@ static double weigh(const query *of)
         total += of->weights[key];
     }
     for (int64_t key = 0; key < of->visible; key++)
-        of->weights[key] /= total;
+        of->weights[key] /= total == 0 ? 1 : total;
     return reach;
 }
 
@@ -333,6 +335,10 @@ static const dp_op_case attention_cases[] = {
              CACHES("[2,1,16,64]:values(1)") "block_tables=i32[1,1]:distinct(0,1) "
                                              "cu_seqlens_q=i32[2]:values(0,1) "
                                              "kv_lens=i32[1]:values(1) scale=1 out:expect(1)"),
+    CASE("no_finite_logit",
+         "q=[41,1,64]:values(1):fixed k_cache=[3,1,16,64]:values(-inf):fixed "
+         "v_cache=[3,1,16,64]:fixed block_tables=i32[2,3]:values(0,1,2) "
+         "cu_seqlens_q=i32[3]:values(0,40,41) kv_lens=i32[2]:values(40,7) out:expect(0)"),
     CASE("page_too_large",
          QUERIES("[1,2,64]") CACHES(
              "[2,1,16,64]") "block_tables=i32[1,2]:values(0,2) cu_seqlens_q=i32[2]:values(0,1) "
@@ -378,7 +384,9 @@ const dp_op_def dp_def_paged_attention = {
         "softmax(scale·q·kᵀ)·v over a paged cache, for prefill, decode and draft rows in one call. "
         "It is causal: a sequence's last new token sees all of its keys, the one before sees one "
         "fewer, and so on. Query head h reads cache head h/(Hq/Hkv). Rows of q from "
-        "cu_seqlens_q[B] on give 0. Probabilities may be rounded to the dtype of q.\n\n"
+        "cu_seqlens_q[B] on give 0. Probabilities may be rounded to the dtype of q. A row whose "
+        "logits are all −inf gives 0. A value that is not finite may also turn the earlier new "
+        "tokens of its sequence into NaN.\n\n"
         "It is a length fault if cu_seqlens_q does not start at 0, falls or passes T, or if a "
         "sequence with new tokens is shorter than their number or longer than M pages. A needed "
         "page outside the cache is an index fault. Table entries that are not needed, and places "

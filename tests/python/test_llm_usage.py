@@ -97,6 +97,11 @@ def test_random_weights_need_only_the_config(run, model, out):
     assert len(logits[0].unique()) == VOCABULARY
 
 
+def test_random_weights_need_no_prompt(devplug_llm, device_name, model):
+    result = devplug_llm("--model", model, "--device", device_name, "--random-weights", "--json")
+    assert report_of(result)["prompt_tokens"] == [0]
+
+
 def test_config_as_people_save_it(run, model):
     expected = run().stdout
     config = json.loads((model / "config.json").read_text()) | {"hidden_size": 128.0}

@@ -114,6 +114,12 @@ static void weigh_wide(const cpu_queries *of, const workspace *space, int64_t qu
         vstore(sums, vload(sums) * shrink);
 }
 
+/* A row without any weight gives 0. */
+INLINE vfloat divisor(vfloat total)
+{
+    return vselect(total == 0, vsplat(1), total);
+}
+
 /* Queries, weights and sums are all stored transposed, with one column for each query. */
 static void attend_wide(const cpu_queries *of, const workspace *space)
 {
@@ -148,7 +154,8 @@ static void attend_wide(const cpu_queries *of, const workspace *space)
     }
     for (int64_t i = 0; i < size * MAX_QUERIES; i += LANES)
         if (i % MAX_QUERIES < padded)
-            vstore(space->sums + i, vload(space->sums + i) / vload(space->total + i % MAX_QUERIES));
+            vstore(space->sums + i,
+                   vload(space->sums + i) / divisor(vload(space->total + i % MAX_QUERIES)));
     for (int64_t query = 0; query < count; query++)
         transfer(of, of->out, query, space->sums + query, MAX_QUERIES);
 }
@@ -218,7 +225,7 @@ static void attend_thin(const cpu_queries *of, const workspace *space)
         }
     }
     for (int64_t query = 0; query < count; query++) {
-        scale_floats(space->sums + query * size, size, 1 / space->total[query]);
+        scale_floats(space->sums + query * size, size, 1 / divisor(vsplat(space->total[query]))[0]);
         transfer(of, of->out, query, space->sums + query * size, 1);
     }
 }
