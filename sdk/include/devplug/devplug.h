@@ -97,6 +97,10 @@ DP_API dp_status dp_device_property(const dp_device *device, const char *name, d
 /* NULL past the last. */
 DP_API const char *dp_device_property_name(const dp_device *device, uint32_t index);
 
+/* The extensions that the device has and this devplug knows, such as "dp.module.1"; NULL past the
+ * last. */
+DP_API const char *dp_device_extension_name(const dp_device *device, uint32_t index);
+
 /* Streams */
 
 DP_API dp_status dp_stream_create(dp_device *device, dp_stream **out_stream);
@@ -195,6 +199,11 @@ DP_API dp_status dp_device_set_allocator(dp_device *device, const dp_allocator *
 DP_API dp_status dp_pinned_alloc(dp_device *device, uint64_t bytes, void **out_memory);
 DP_API dp_status dp_pinned_free(dp_device *device, void *memory);
 
+/* Tells DEVPLUG_VALIDATE about memory on `device` that the host program allocated, and that it is
+ * about to free. Both do nothing while that is off. */
+DP_API dp_status dp_memory_register(dp_device *device, const void *memory, uint64_t bytes);
+DP_API dp_status dp_memory_unregister(dp_device *device, const void *memory);
+
 /* Copies are queued like other work: host memory, pinned or not, must stay valid, and a source
  * unchanged, until the stream has run the copy. The ranges may not overlap. */
 
@@ -214,6 +223,7 @@ DP_API dp_status dp_copy_between(dp_stream *target_stream, void *target, dp_stre
 /* Definitions last as long as the process. Both give NULL where there is none. */
 DP_API const dp_op_def *dp_op_definition(dp_op op);
 DP_API const dp_op_def *dp_op_at(uint32_t index);
+/* A vendor's operators are known once its plugin is loaded, which asking for "PLUGIN.NAME" does. */
 DP_API dp_status dp_op_find(const char *name, dp_op *out_op);
 
 /* Checks inputs and attributes, ignoring addresses and outputs. For each output argument i, makes
@@ -254,8 +264,27 @@ DP_API const char *dp_route_name(dp_route route);
 DP_API dp_status dp_op_route(dp_device *device, dp_op op, const dp_value *args, uint32_t count,
                              dp_route *out_route, const char **out_reason);
 
+/* The DP_DEVIATION_* that the kernels on that route declare. */
+DP_API dp_status dp_op_deviations(dp_device *device, dp_op op, const dp_value *args, uint32_t count,
+                                  uint32_t *out_deviations);
+
 /* How many calls took `route` on the device since it was opened. */
 DP_API uint64_t dp_device_route_count(const dp_device *device, dp_route route);
+
+/* The calls of one operator in one dtype that took the `host` route. */
+typedef struct dp_route_loss {
+    uint32_t size;
+    dp_op op;
+    dp_dtype dtype;
+    uint64_t calls;
+    uint64_t copied_bytes; /* to the host and back */
+    double seconds;        /* copying and computing, without the wait for earlier work */
+} dp_route_loss;
+
+/* What has left the device since it was opened, most time first: the kernels to write next. Fills
+ * at most `capacity` elements, of the size set in the first, and counts all that there are. */
+DP_API dp_status dp_device_route_summary(dp_device *device, dp_route_loss *losses,
+                                         uint32_t capacity, uint32_t *out_count);
 
 enum { DP_FALLBACK_WARN = 0, DP_FALLBACK_ALLOW = 1, DP_FALLBACK_ERROR = 2 };
 

@@ -65,7 +65,7 @@ typedef struct dp_kernel {
 
     /* Bit i: argument i may have a layout other than 0. No other argument ever has. */
     uint32_t packed_args;
-    uint32_t reserved;
+    uint32_t deviations; /* DP_DEVIATION_*, which `devctl test` allows for and reports */
     /* Optional. The size that constant argument `index` takes in the form this kernel reads best,
      * or 0 to leave it as it is. `packed` arrives as its contiguous form; set `layout`, `strides`
      * or both. It is asked whether or not the kernel accepts the call as it stands. */
@@ -166,6 +166,15 @@ typedef struct dp_plugin {
      * DP_ERROR_UNSUPPORTED, the core goes through the host. */
     dp_status (*peer_copy)(void *context, void *stream, void *target, void *source_context,
                            const void *source, uint64_t bytes);
+
+    /* The table of an extension such as DP_MODULE_EXTENSION, or NULL. It lasts until the device
+     * closes. */
+    const void *(*get_extension)(void *context, const char *name);
+
+    /* Operators of the vendor's own, ended by NULL. Each is named "PLUGIN.NAME", and has `infer`,
+     * `reference` and at least one case. Its kernels are listed like any other, with that name as
+     * their `op`. */
+    const dp_op_def *const *ops;
 } dp_plugin;
 
 /* The one symbol that a plugin exports. It is called once. */

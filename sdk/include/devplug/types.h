@@ -154,6 +154,15 @@ static inline int dp_tensor_is_contiguous(const dp_tensor *tensor)
     return 1;
 }
 
+/* Where the element that is number `index` in row-major order lies, in elements from `data`. */
+static inline int64_t dp_tensor_offset(const dp_tensor *tensor, int64_t index)
+{
+    int64_t offset = 0;
+    for (int32_t axis = tensor->rank; axis-- > 1; index /= tensor->shape[axis])
+        offset += index % tensor->shape[axis] * tensor->strides[axis];
+    return tensor->rank > 0 ? offset + index * tensor->strides[0] : 0;
+}
+
 /* The bytes that a strided tensor reaches: from data + *out_begin, which is not positive, up to
  * data + *out_end. Both are 0 for an empty tensor. */
 static inline void dp_tensor_span(const dp_tensor *tensor, int64_t *out_begin, int64_t *out_end)
@@ -174,10 +183,12 @@ enum {
     DP_VALUE_TENSOR = 1,
     DP_VALUE_INT = 2,
     DP_VALUE_FLOAT = 3,
-    DP_VALUE_BOOL = 4,  /* as.integer, 0 or 1 */
-    DP_VALUE_DTYPE = 5, /* as.integer */
-    DP_VALUE_INTS = 6,  /* `count` of as.integers */
-    DP_VALUE_STRING = 7 /* device properties only */
+    DP_VALUE_BOOL = 4,    /* as.integer, 0 or 1 */
+    DP_VALUE_DTYPE = 5,   /* as.integer */
+    DP_VALUE_INTS = 6,    /* `count` of as.integers */
+    DP_VALUE_STRING = 7,  /* device properties only */
+    DP_VALUE_POINTER = 8, /* as.pointer; arguments of a module's functions only, like the next */
+    DP_VALUE_BYTES = 9    /* `count` bytes at as.pointer: a struct passed by value */
 };
 
 /* An argument or a property. All zero bytes mean "left out". What it points at is borrowed for the
@@ -187,6 +198,7 @@ typedef struct dp_value {
         const dp_tensor *tensor;
         const int64_t *integers;
         const char *string;
+        const void *pointer;
         int64_t integer;
         double real;
     } as;
@@ -245,6 +257,21 @@ static inline dp_value dp_string(const char *string)
     return value;
 }
 
+static inline dp_value dp_pointer(const void *pointer)
+{
+    dp_value value = dp_value_make(DP_VALUE_POINTER, 0);
+    value.as.pointer = pointer;
+    return value;
+}
+
+static inline dp_value dp_bytes(const void *bytes, uint32_t count)
+{
+    dp_value value = dp_pointer(bytes);
+    value.kind = DP_VALUE_BYTES;
+    value.count = count;
+    return value;
+}
+
 /* NULL gives a value that is left out. */
 static inline dp_value dp_tensor_value(const dp_tensor *tensor)
 {
@@ -256,6 +283,28 @@ static inline dp_value dp_tensor_value(const dp_tensor *tensor)
 /* An operator's number. Those of op_ids.h are permanent; a vendor's operator gets one when its
  * plugin is loaded. 0 is no operator. */
 typedef uint32_t dp_op;
+
+/* Ways in which a kernel may declare that it departs from the operators' rules. */
+enum {
+    DP_DEVIATION_UNCHECKED_INDICES = 1 << 0, /* a bad index or length is undefined, not a fault */
+    DP_DEVIATION_OWN_RANDOM_BITS = 1 << 1,   /* a seed gives other numbers than on other devices */
+    DP_DEVIATION_FLUSHED_DENORMALS = 1 << 2  /* subnormal inputs and results may count as 0 */
+};
+
+/* The name of one DP_DEVIATION_*, or NULL. */
+static inline const char *dp_deviation_name(uint32_t deviation)
+{
+    switch (deviation) {
+    case DP_DEVIATION_UNCHECKED_INDICES:
+        return "unchecked-indices";
+    case DP_DEVIATION_OWN_RANDOM_BITS:
+        return "own-random-bits";
+    case DP_DEVIATION_FLUSHED_DENORMALS:
+        return "flushed-denormals";
+    default:
+        return NULL;
+    }
+}
 
 /* No operator has more arguments: inputs, attributes and outputs together. */
 #define DP_MAX_ARGS 32
