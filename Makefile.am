@@ -8,7 +8,7 @@ if BUILD_CUDA
 PLUGINS += plugins/cuda
 endif
 
-PROGRAM_DIRS = sdk/support sdk/conformance sdk/devctl
+PROGRAM_DIRS = sdk/support sdk/conformance sdk/devctl sdk/manuals samples/minimal-plugin
 SUBDIRS = sdk/ops sdk sdk/gpu $(PROGRAM_DIRS) $(PLUGINS)
 if BUILD_LLM
 SUBDIRS += samples/llm

@@ -43,6 +43,12 @@ DP_COMPONENT([cpu], [the cpu plugin], [], [AC_CONFIG_SUBDIRS([plugins/cpu])])
 DP_FIND_CUDA
 DP_COMPONENT([cuda], [the cuda plugin], [$cuda_missing], [AC_CONFIG_SUBDIRS([plugins/cuda])])
 
+AC_ARG_VAR([DEVCTL_FOR_BUILD], [in a cross build, a devctl that runs here, to print its man pages])
+AS_IF([test "x$cross_compiling" != xyes], [DEVCTL_FOR_BUILD='$(top_builddir)/sdk/devctl/devctl'],
+    [test -z "$DEVCTL_FOR_BUILD"],
+    [AC_MSG_WARN([without DEVCTL_FOR_BUILD, devctl's man pages and completion are left out])])
+AM_CONDITIONAL([HAVE_DEVCTL_FOR_BUILD], [test -n "$DEVCTL_FOR_BUILD"])
+
 # Each plugin is a package of its own, and finds this tree as it would an installed SDK.
 PKG_CONFIG_PATH="$(pwd)/sdk${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}"
 export PKG_CONFIG_PATH
@@ -50,14 +56,15 @@ export PKG_CONFIG_PATH
 AC_CONFIG_FILES([
     Makefile
     sdk/Makefile
-    sdk/devplug.pc
     sdk/devplug-uninstalled.pc
     sdk/conformance/Makefile
     sdk/devctl/Makefile
     sdk/gpu/Makefile
+    sdk/manuals/Makefile
     sdk/ops/Makefile
     sdk/support/Makefile
     samples/llm/Makefile
+    samples/minimal-plugin/Makefile
     tests/Makefile
 ])
 AC_OUTPUT

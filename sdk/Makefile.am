@@ -27,7 +27,7 @@ libdevplug_la_LIBADD = libcore.la
 libdevplug_la_LDFLAGS = -version-info 1:0:0 -Wl,-z,defs -Wl,-z,nodelete \
     -Wl,--version-script=$(srcdir)/libdevplug.map
 EXTRA_libdevplug_la_DEPENDENCIES = libdevplug.map
-EXTRA_DIST = libdevplug.map
+EXTRA_DIST = libdevplug.map devplug.pc.in
 
 # It has its own copy of the core, so it runs wherever the library finds it.
 probeexecdir = $(plugindir)
@@ -37,3 +37,12 @@ devplug_probe_LDADD = libcore.la
 
 all-local: devplug-probe$(EXEEXT)
 	$(AM_V_at)$(MKDIR_P) .libs/devplug && ln -sf ../../devplug-probe .libs/devplug/
+
+# Its folders are relative to the file itself, so an installed tree can be moved.
+CLEANFILES = devplug.pc
+devplug.pc: devplug.pc.in Makefile
+	$(AM_V_GEN)path() { realpath -m -s --relative-to="$${2:-$(prefix)/}" "$$1/"; } && \
+	sed -e "s|[@]prefix@|$$(path '$(prefix)' '$(pkgconfigdir)')|" \
+	    -e "s|[@]bindir@|$$(path '$(bindir)')|" -e "s|[@]libdir@|$$(path '$(libdir)')|" \
+	    -e "s|[@]includedir@|$$(path '$(includedir)')|" -e "s|[@]datadir@|$$(path '$(datadir)')|" \
+	    -e 's|[@]PACKAGE_VERSION@|$(PACKAGE_VERSION)|' $(srcdir)/devplug.pc.in >$@

@@ -6,3 +6,14 @@ devctl_CFLAGS = $(DP_CFLAGS) $(JANSSON_CFLAGS)
 devctl_LDFLAGS = $(DP_PROGRAM_LDFLAGS)
 devctl_LDADD = ../conformance/libconformance.la ../support/libsupport.la $(DP_LIBRARY) \
     $(JANSSON_LIBS)
+
+devctl_SOURCES += new.c manual.c manual.h completion.c embedded.h
+nodist_devctl_SOURCES = embedded.c
+embedded = completion.bash template/Makefile.am template/README.md template/configure.ac \
+    template/driver.c template/driver.h template/embedding.c template/gitignore \
+    template/kernels.h template/m4/devplug.m4 template/manifest.json.in template/plugin.c
+EXTRA_DIST = embed.sh $(embedded)
+CLEANFILES = embedded.c
+
+embedded.c: embed.sh $(embedded) Makefile
+	$(AM_V_GEN)$(SHELL) $(srcdir)/embed.sh $(srcdir) $(embedded) >$@.new && mv $@.new $@

@@ -10,15 +10,14 @@
 /* Codes for getopt_long, beyond those of letters. */
 enum { OPERAND = 1, FIRST_LONG_CODE = 256 };
 enum { COMMON_JSON, COMMON_HELP, COMMON_COUNT };
-enum { MAX_OPTIONS = COMMAND_MAX_OPTIONS + COMMON_COUNT };
+_Static_assert(COMMAND_MAX_OPTIONS + COMMON_COUNT == COMMAND_ALL_OPTIONS, "a common option is new");
 
 static const command_option common_options[COMMON_COUNT] = {
     [COMMON_JSON] = {.name = "json", .help = "print JSON, for programs"},
     [COMMON_HELP] = {.name = "help", .letter = 'h', .help = "print this help"},
 };
 
-/* The command's own options, then the common ones. An unused place has no name. */
-static const command_option *option_at(const command *self, int index)
+const command_option *command_option_at(const command *self, int index)
 {
     return index < COMMAND_MAX_OPTIONS ? &self->options[index]
                                        : &common_options[index - COMMAND_MAX_OPTIONS];
@@ -39,31 +38,35 @@ int usage_error(const command *self, const char *format, ...)
     return EXIT_USAGE;
 }
 
-static void print_synopsis(const command *self)
+char *command_synopsis(const command *self)
 {
-    print("usage: devctl %s", self->name);
+    char *text = text_format("devctl %s", self->name);
     if (self->operand)
-        print(" %s", self->operand);
+        text_append(&text, " ", "%s", self->operand);
+    if (self->second_operand)
+        text_append(&text, " ", "[%s]", self->second_operand);
     for (int index = 0; index < COMMAND_MAX_OPTIONS && self->options[index].name; index++) {
         const command_option *option = &self->options[index];
-        print(" %s", option->required ? "" : "[");
+        text_append(&text, " ", "%s", option->required ? "" : "[");
         if (option->letter)
-            print("-%c", option->letter);
+            text_append(&text, "", "-%c", option->letter);
         else
-            print("--%s", option->name);
+            text_append(&text, "", "--%s", option->name);
         if (option->value)
-            print(" %s", option->value);
-        print("%s%s", option->required ? "" : "]", option->repeats ? "..." : "");
+            text_append(&text, " ", "%s", option->value);
+        text_append(&text, "", "%s%s", option->required ? "" : "]", option->repeats ? "..." : "");
     }
-    print(" [--json]\n");
+    text_append(&text, " ", "[--json]");
+    return text;
 }
 
 void command_print_help(const command *self)
 {
-    print_synopsis(self);
-    print("\n%s\n\noptions:\n", self->description);
-    for (int index = 0; index < MAX_OPTIONS; index++) {
-        const command_option *option = option_at(self, index);
+    char *synopsis = command_synopsis(self);
+    print("usage: %s\n\n%s\n\noptions:\n", synopsis, self->description);
+    free(synopsis);
+    for (int index = 0; index < COMMAND_ALL_OPTIONS; index++) {
+        const command_option *option = command_option_at(self, index);
         if (!option->name)
             continue;
         const char letter[] = {'-', option->letter, ',', '\0'};
@@ -74,8 +77,8 @@ void command_print_help(const command *self)
 }
 
 typedef struct getopt_tables {
-    char letters[2 * MAX_OPTIONS + 3];
-    struct option names[MAX_OPTIONS + 1];
+    char letters[2 * COMMAND_ALL_OPTIONS + 3];
+    struct option names[COMMAND_ALL_OPTIONS + 1];
 } getopt_tables;
 
 static getopt_tables make_getopt_tables(const command *self)
@@ -84,8 +87,8 @@ static getopt_tables make_getopt_tables(const command *self)
     getopt_tables tables = {.letters = "-:"};
     char *letter = tables.letters + 2;
     struct option *name = tables.names;
-    for (int index = 0; index < MAX_OPTIONS; index++) {
-        const command_option *option = option_at(self, index);
+    for (int index = 0; index < COMMAND_ALL_OPTIONS; index++) {
+        const command_option *option = command_option_at(self, index);
         if (!option->name)
             continue;
         *name++ = (struct option){option->name, option->value ? required_argument : no_argument,
@@ -100,17 +103,20 @@ static getopt_tables make_getopt_tables(const command *self)
 
 static int option_index(const command *self, int code)
 {
-    for (int index = 0; index < MAX_OPTIONS; index++)
-        if (option_at(self, index)->letter == code)
+    for (int index = 0; index < COMMAND_ALL_OPTIONS; index++)
+        if (command_option_at(self, index)->letter == code)
             return index;
     return code - FIRST_LONG_CODE;
 }
 
 static int take_operand(invocation *call, const char *operand)
 {
-    if (!call->command->operand || call->operand)
+    if (call->command->operand && !call->operand)
+        call->operand = operand;
+    else if (call->command->second_operand && !call->second_operand)
+        call->second_operand = operand;
+    else
         return usage_error(call->command, "unexpected argument '%s'", operand);
-    call->operand = operand;
     return EXIT_DONE;
 }
 
@@ -131,7 +137,7 @@ static int refuse_option(const command *self, int code, const char *word)
         return usage_error(self, "%s needs a value", word);
     if (optopt >= FIRST_LONG_CODE)
         return usage_error(self, "--%s takes no value",
-                           option_at(self, optopt - FIRST_LONG_CODE)->name);
+                           command_option_at(self, optopt - FIRST_LONG_CODE)->name);
     if (optopt)
         return usage_error(self, "unknown option '-%c'", optopt);
     return usage_error(self, "unknown option '%s'", word);

@@ -7,6 +7,7 @@
 
 enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
 enum { COMMAND_MAX_OPTIONS = 8 };
+enum { COMMAND_ALL_OPTIONS = COMMAND_MAX_OPTIONS + 2 }; /* with --json and --help */
 
 typedef struct command_option {
     const char *name;
@@ -26,13 +27,15 @@ typedef struct option_values {
 typedef struct invocation {
     const struct command *command;
     const char *operand;
+    const char *second_operand; /* NULL if it was left out */
     bool json;
     option_values options[COMMAND_MAX_OPTIONS]; /* in the order of command.options */
 } invocation;
 
 typedef struct command {
     const char *name;
-    const char *operand; /* what the help calls it; NULL if the command takes none */
+    const char *operand;        /* what the help calls it; NULL if the command takes none */
+    const char *second_operand; /* likewise; it is optional */
     const char *summary;
     const char *description;
     /* --json and --help are added to these. */
@@ -45,11 +48,18 @@ extern const command list_command;
 extern const command info_command;
 extern const command ops_command;
 extern const command run_command;
+extern const command new_command;
 
 /* Parses and runs. argv[0] is the command's name. */
 int command_execute(const command *self, int argc, char **argv);
 
 void command_print_help(const command *self);
+
+/* "devctl NAME OPERAND [OPTION]...". The caller frees it. */
+char *command_synopsis(const command *self);
+
+/* The command's own options, then the common ones. An unused place has no name. */
+const command_option *command_option_at(const command *self, int index);
 
 /* NULL if the option was not given. */
 const char *option_value(const invocation *call, int index);

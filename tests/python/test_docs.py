@@ -16,7 +16,7 @@ def code_blocks(page, language):
 
 def test_the_framework_example_builds_with_pkg_config_and_runs(prefix, device, tmp_path):
     (tmp_path / "example.c").write_text(code_blocks("frameworks.md", "c")[0])
-    flags = f"$(pkg-config --define-variable=prefix={prefix} --cflags --libs devplug)"
+    flags = "$(pkg-config --cflags --libs devplug)"
     subprocess.run(
         f"cc -std=c99 -Wall -Wextra -Werror example.c {flags}",
         shell=True,
