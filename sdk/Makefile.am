@@ -2,8 +2,9 @@ AM_CPPFLAGS = $(DP_CPPFLAGS) $(JANSSON_CFLAGS) -DDP_SYSCONFDIR='"$(sysconfdir)"'
 AM_CFLAGS = $(DP_CFLAGS) -fvisibility=hidden -fno-semantic-interposition
 
 pkginclude_HEADERS = \
-    include/devplug/devplug.h include/devplug/numeric.h include/devplug/op_def.h \
-    include/devplug/op_ids.h include/devplug/ops.h include/devplug/plugin.h include/devplug/types.h
+    include/devplug/devplug.h include/devplug/modules.h include/devplug/numeric.h \
+    include/devplug/op_def.h include/devplug/op_ids.h include/devplug/ops.h \
+    include/devplug/plugin.h include/devplug/types.h
 pkgconfig_DATA = devplug.pc
 
 noinst_LTLIBRARIES = libcore.la
@@ -12,17 +13,21 @@ libcore_la_SOURCES = \
     core/allocator.c core/allocator.h core/arguments.c core/arguments.h core/builtins.h \
     core/call.c core/call.h core/copy.c core/deferred.c core/device.c core/device.h \
     core/device_name.c core/error.c core/error.h core/event.c core/faults.c core/faults.h \
-    core/host_route.c core/loader.c core/loader.h core/log.c core/manifest.c core/manifest.h \
-    core/marker.c core/marker.h core/overlap.c core/pack.c core/pinned.c core/pinned.h \
-    core/plan.c core/plan.h core/plugin_list.c core/pool.c core/pool.h core/probe.c core/probe.h \
-    core/properties.c core/properties.h core/reference_plugin.c core/registry.c core/registry.h \
-    core/route.c core/route.h core/scratch.c core/scratch.h core/search.c core/search.h \
-    core/segments.c core/services.c core/staging.c core/stream.c core/stream.h core/table.c \
-    core/table.h core/util.h
+    core/host_route.c core/launch.c core/layer.c core/layer.h core/loader.c core/loader.h \
+    core/log.c core/manifest.c core/manifest.h core/marker.c core/marker.h core/module.c \
+    core/module.h core/overlap.c core/pack.c core/pinned.c core/pinned.h core/plan.c core/plan.h \
+    core/plugin_list.c core/pool.c core/pool.h core/probe.c core/probe.h core/properties.c \
+    core/properties.h core/reference_plugin.c core/registry.c core/registry.h core/route.c \
+    core/route.h core/scratch.c core/scratch.h core/search.c core/search.h core/segments.c \
+    core/services.c core/signature.c core/signature.h core/staging.c core/stream.c core/stream.h \
+    core/summary.c core/summary.h core/table.c core/table.h core/util.h core/vendor_ops.c
 
 # Plugins keep pointers into the library, so it is never unloaded either.
 lib_LTLIBRARIES = libdevplug.la
-libdevplug_la_SOURCES =
+libdevplug_la_SOURCES = \
+    layers/layers.c layers/layers.h layers/misuse.c layers/order.c layers/order.h layers/regions.c \
+    layers/regions.h layers/trace.c layers/trace_file.c layers/trace_file.h layers/validate.c \
+    layers/validate.h
 libdevplug_la_LIBADD = libcore.la
 libdevplug_la_LDFLAGS = -version-info 1:0:0 -Wl,-z,defs -Wl,-z,nodelete \
     -Wl,--version-script=$(srcdir)/libdevplug.map

@@ -163,7 +163,12 @@ dp_status dp_memory_alloc(dp_stream *stream, uint64_t bytes, void **out_memory)
     if (block)
         *out_memory = hand_out(allocator, block);
     dpi_allocator_unlock(allocator);
-    return block ? DP_OK : allocate_slowly(stream, pool, padded, out_memory);
+    if (!block)
+        status = allocate_slowly(stream, pool, padded, out_memory);
+    if (status != DP_OK)
+        return status;
+    return DPI_TELL(stream->layers, DPI_MEMORY_ALLOCATED, device, stream, .memory = *out_memory,
+                    .bytes = bytes);
 }
 
 /* With the lock. Finds the block, and notes the stream's use of it. */
@@ -190,18 +195,23 @@ dp_status dp_memory_free(dp_stream *stream, void *memory)
     if (dpi_device_is_inherited(stream->device))
         return DP_OK;
     dpi_allocator *allocator = &stream->device->allocator;
+    dp_status status =
+        DPI_TELL(stream->layers, DPI_MEMORY_FREEING, stream->device, stream, .memory = memory);
+    if (status != DP_OK)
+        return status;
     dpi_block *block = NULL;
     dpi_allocator_lock(allocator);
-    const dp_status status = use_block(stream, memory, &block);
-    const bool shared = status == DP_OK && block->uses;
+    status = use_block(stream, memory, &block);
+    const bool deferred = status == DP_OK && (block->uses || allocator->quarantine);
     if (status == DP_OK) {
+        block->held_until = allocator->stats.allocations + allocator->quarantine;
         dpi_table_remove(&allocator->held, &block->node);
         allocator->stats.used_bytes -= block->bytes;
-        if (!shared)
+        if (!deferred)
             dpi_pool_give(block);
     }
     dpi_allocator_unlock(allocator);
-    return shared ? dpi_deferred_hold(stream->device, block) : status;
+    return deferred ? dpi_deferred_hold(stream->device, block) : status;
 }
 
 dp_status dp_memory_record_use(dp_stream *stream, void *memory)
@@ -209,6 +219,9 @@ dp_status dp_memory_record_use(dp_stream *stream, void *memory)
     if (!stream)
         return dpi_null_argument();
     dp_status status = dpi_device_check(stream->device);
+    if (status == DP_OK && memory)
+        status =
+            DPI_TELL(stream->layers, DPI_MEMORY_SHARED, stream->device, stream, .memory = memory);
     if (status != DP_OK || !memory)
         return status;
     dpi_block *block = NULL;

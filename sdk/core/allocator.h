@@ -19,6 +19,7 @@ typedef struct dpi_allocator {
     dpi_use *spare_uses; /* each with a marker */
     dp_memory_stats stats;
     dp_allocator host_allocator;
+    uint32_t quarantine; /* for how many allocations a freed block is held back; a layer sets it */
     _Atomic bool driver_misaligns;
     /* A thread that waits for cached blocks takes them off the lists. Another that runs out of
      * memory meanwhile waits for it, and tries again if anything came back. */

@@ -6,7 +6,6 @@
 
 /* Bounds shapes and reaches, so that kernels can add a few of them without overflow. */
 static const int64_t MAX_BYTES = INT64_C(1) << 60;
-enum { MAX_LIST_LENGTH = 16 };
 
 static const char *kind_name(uint32_t kind)
 {
@@ -40,8 +39,8 @@ static inline dp_status read_value(const dp_arg_def *def, bool required, dp_valu
         return dpi_invalid("%s has rank %d; ranks run from 0 to %d", def->name,
                            value->as.tensor->rank, DP_MAX_RANK);
     if (value->kind == DP_VALUE_INTS &&
-        (value->count > MAX_LIST_LENGTH || (value->count && !value->as.integers)))
-        return dpi_invalid("%s must be a list of at most %d ints", def->name, MAX_LIST_LENGTH);
+        (value->count > DPI_MAX_LIST_LENGTH || (value->count && !value->as.integers)))
+        return dpi_invalid("%s must be a list of at most %d ints", def->name, DPI_MAX_LIST_LENGTH);
     return DP_OK;
 }
 

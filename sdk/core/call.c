@@ -1,5 +1,7 @@
 #include "call.h"
 
+#include "util.h"
+
 static dp_status name_failure(const dp_device *device, const dpi_op *op, dp_status status)
 {
     if (status != DP_OK)
@@ -60,6 +62,35 @@ static dp_status run_on_device(dp_stream *stream, dpi_arguments *arguments,
     return status;
 }
 
+static inline dp_status run(dp_stream *stream, dpi_arguments *arguments, const dpi_plan *plan,
+                            const dpi_frame *parent)
+{
+    if (plan->choice.method == DPI_HOST)
+        return dpi_host_route(stream, arguments, plan);
+    return run_on_device(stream, arguments, &plan->choice, parent);
+}
+
+/* Not inlined, to keep its large description off the stack of ordinary calls. */
+__attribute__((noinline)) static dp_status run_watched(dp_stream *stream, dpi_arguments *arguments,
+                                                       const dpi_plan *plan,
+                                                       const dpi_frame *parent)
+{
+    const dp_op_def *def = &arguments->op->def;
+    dpi_work work;
+    dpi_work_init(&work, def->name, dp_route_name(dpi_method_route(plan->choice.method)));
+    work.nested = parent != NULL;
+    DPI_FOR_EACH_BIT (i, arguments->tensors)
+        work.accesses[work.access_count++] =
+            (dpi_access){def->args[i].name, *dpi_argument_tensor(arguments, i),
+                         dpi_arguments_written(arguments) >> i & 1 ? DPI_WRITES : DPI_READS, false};
+    dp_status status = dpi_work_begin(stream, &work);
+    if (status == DP_OK) {
+        status = run(stream, arguments, plan, parent);
+        dpi_work_end(stream, &work);
+    }
+    return status;
+}
+
 dp_status dpi_call(dp_stream *stream, dpi_arguments *arguments, const dpi_frame *parent)
 {
     dp_device *device = stream->device;
@@ -73,10 +104,9 @@ dp_status dpi_call(dp_stream *stream, dpi_arguments *arguments, const dpi_frame 
 
     const dpi_method method = plan->choice.method;
     plan->running++;
-    if (method == DPI_HOST)
-        status = dpi_host_route(stream, arguments, plan);
-    else if (method != DPI_NOTHING)
-        status = run_on_device(stream, arguments, &plan->choice, parent);
+    if (method != DPI_NOTHING)
+        status = stream->layers ? run_watched(stream, arguments, plan, parent)
+                                : run(stream, arguments, plan, parent);
     plan->running--;
     /* The parts of a call are not calls of their own, but leaving the device always counts. */
     if (status == DP_OK && (!parent || method == DPI_HOST))
@@ -127,24 +157,45 @@ dp_status dp_op_prepare(dp_stream *stream, dp_op op, const dp_value *args, uint3
     return status;
 }
 
+static dp_status ask(dp_device *device, dp_op op, const dp_value *args, uint32_t count,
+                     dpi_choice *out_choice, dpi_text *why)
+{
+    dpi_arguments arguments;
+    dp_status status = dpi_call_read_checked(device, op, args, count, &arguments);
+    if (status == DP_OK)
+        status = dpi_route_choose(device, &arguments, NULL, out_choice, why);
+    if (status == DP_OK)
+        dpi_choice_release(device, out_choice);
+    return status;
+}
+
 dp_status dp_op_route(dp_device *device, dp_op op, const dp_value *args, uint32_t count,
                       dp_route *out_route, const char **out_reason)
 {
     static _Thread_local dpi_text why;
     if (!device || !out_route)
         return dpi_null_argument();
-    dpi_arguments arguments;
     dpi_choice choice;
-    dp_status status = dpi_call_read_checked(device, op, args, count, &arguments);
-    if (status == DP_OK)
-        status = dpi_route_choose(device, &arguments, NULL, &choice, &why);
+    const dp_status status = ask(device, op, args, count, &choice, &why);
     if (status != DP_OK)
         return status;
-    dpi_choice_release(device, &choice);
     *out_route = dpi_method_route(choice.method);
     if (out_reason)
         *out_reason = why.data;
     return DP_OK;
+}
+
+dp_status dp_op_deviations(dp_device *device, dp_op op, const dp_value *args, uint32_t count,
+                           uint32_t *out_deviations)
+{
+    if (!device || !out_deviations)
+        return dpi_null_argument();
+    dpi_choice choice;
+    dpi_text why;
+    const dp_status status = ask(device, op, args, count, &choice, &why);
+    if (status == DP_OK)
+        *out_deviations = choice.deviations;
+    return status;
 }
 
 const char *dp_route_name(dp_route route)

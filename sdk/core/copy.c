@@ -27,11 +27,43 @@ static dp_status check_addresses(const dp_device *device, const void *target, co
     return dpi_device_check(device);
 }
 
+/* The layers hear nothing of it. */
+static dp_status copy_quietly(dp_stream *stream, void *target, const void *source, uint64_t bytes,
+                              uint32_t direction)
+{
+    dpi_stream_lock(stream);
+    const dp_status status = dpi_stream_copy(stream, target, source, bytes, direction);
+    dpi_stream_unlock(stream);
+    return status;
+}
+
+static dp_status copy_watched(dp_stream *stream, void *target, const void *source, uint64_t bytes,
+                              uint32_t direction)
+{
+    static const char *const names[] = {[DP_COPY_TO_DEVICE] = "dp_copy_to_device",
+                                        [DP_COPY_TO_HOST] = "dp_copy_to_host",
+                                        [DP_COPY_ON_DEVICE] = "dp_copy_on_device"};
+    dpi_work work;
+    dpi_work_init(&work, names[direction], "copy");
+    dpi_work_add_bytes(&work, "the source", source, bytes, DPI_READS)->on_host =
+        direction == DP_COPY_TO_DEVICE;
+    dpi_work_add_bytes(&work, "the target", target, bytes, DPI_WRITES)->on_host =
+        direction == DP_COPY_TO_HOST;
+    dpi_stream_lock(stream);
+    dp_status status = dpi_work_begin(stream, &work);
+    if (status == DP_OK) {
+        status = dpi_stream_copy(stream, target, source, bytes, direction);
+        dpi_work_end(stream, &work);
+    }
+    dpi_stream_unlock(stream);
+    return status;
+}
+
 static dp_status queue_copy(dp_stream *stream, void *target, const void *source, uint64_t bytes,
                             uint32_t direction)
 {
     dp_device *device = stream->device;
-    dp_status status = check_addresses(device, target, source, bytes);
+    const dp_status status = check_addresses(device, target, source, bytes);
     if (status != DP_OK || bytes == 0)
         return status;
     const uintptr_t to = (uintptr_t)target;
@@ -39,10 +71,8 @@ static dp_status queue_copy(dp_stream *stream, void *target, const void *source,
     if ((direction == DP_COPY_ON_DEVICE || device->properties.host_addressable) &&
         dpi_max(to, from) - dpi_min(to, from) < bytes)
         return dpi_invalid("%s: the source and the target of a copy overlap", device->id);
-    dpi_stream_lock(stream);
-    status = dpi_stream_copy(stream, target, source, bytes, direction);
-    dpi_stream_unlock(stream);
-    return status;
+    return stream->layers ? copy_watched(stream, target, source, bytes, direction)
+                          : copy_quietly(stream, target, source, bytes, direction);
 }
 
 dp_status dp_copy_to_device(dp_stream *stream, void *target, const void *source, uint64_t bytes)
@@ -101,13 +131,15 @@ static dp_status copy_by_stages(const transfer *job)
     for (uint64_t done = 0; status == DP_OK && done < job->bytes; done += half) {
         const uint64_t bytes = dpi_min(half, job->bytes - done);
         char *buffer = (char *)stage + done / half % 2 * half;
-        status = dp_copy_to_host(job->source_stream, buffer, job->source + done, bytes);
+        status =
+            copy_quietly(job->source_stream, buffer, job->source + done, bytes, DP_COPY_TO_HOST);
         if (status == DP_OK)
             status = drain(job->source_stream);
         if (status == DP_OK)
             status = drain(job->target_stream);
         if (status == DP_OK)
-            status = dp_copy_to_device(job->target_stream, job->target + done, buffer, bytes);
+            status = copy_quietly(job->target_stream, job->target + done, buffer, bytes,
+                                  DP_COPY_TO_DEVICE);
     }
     const dp_status drained = drain(job->target_stream);
     const dp_status freed = dp_pinned_free(device, stage);
@@ -137,16 +169,48 @@ static dp_status copy_across(const transfer *job)
         return status == DP_OK ? drain(worker) : status;
 
     if (job->source_stream->device->properties.host_addressable) {
-        status = dp_copy_to_device(worker, job->target, job->source, job->bytes);
+        status = copy_quietly(worker, job->target, job->source, job->bytes, DP_COPY_TO_DEVICE);
     } else if (job->target_stream->device->properties.host_addressable) {
         worker = job->source_stream;
         status = drain(job->target_stream);
         if (status == DP_OK)
-            status = dp_copy_to_host(worker, job->target, job->source, job->bytes);
+            status = copy_quietly(worker, job->target, job->source, job->bytes, DP_COPY_TO_HOST);
     } else {
         return copy_by_stages(job);
     }
     return status == DP_OK ? drain(worker) : status;
+}
+
+/* Each side hears of its own half. Two streams cannot be locked together, so in a trace these are
+ * marks where the copy starts rather than slices of its length. */
+static dp_status announce(dp_stream *stream, const char *name, const void *memory, uint64_t bytes,
+                          dpi_access_mode mode)
+{
+    if (!stream->layers)
+        return DP_OK;
+    dpi_work work;
+    dpi_work_init(&work, "dp_copy_between", "copy");
+    dpi_work_add_bytes(&work, name, memory, bytes, mode);
+    dpi_stream_lock(stream);
+    const dp_status status = dpi_work_begin(stream, &work);
+    if (status == DP_OK)
+        dpi_work_end(stream, &work);
+    dpi_stream_unlock(stream);
+    return status;
+}
+
+static dp_status copy_between_devices(const transfer *job)
+{
+    dp_status status =
+        announce(job->source_stream, "the source", job->source, job->bytes, DPI_READS);
+    if (status == DP_OK)
+        status = follow(job->target_stream, job->source_stream);
+    if (status == DP_OK)
+        status = announce(job->target_stream, "the target", job->target, job->bytes, DPI_WRITES);
+    if (status == DP_OK)
+        status = copy_across(job);
+    /* Reading the source may fail too, and then the target holds bad data. */
+    return status == DP_OK ? follow(job->target_stream, job->source_stream) : status;
 }
 
 dp_status dp_copy_between(dp_stream *target_stream, void *target, dp_stream *source_stream,
@@ -157,16 +221,15 @@ dp_status dp_copy_between(dp_stream *target_stream, void *target, dp_stream *sou
     if (target_stream == source_stream)
         return dp_copy_on_device(target_stream, target, source, bytes);
     dp_status status = check_addresses(target_stream->device, target, source, bytes);
+    if (status == DP_OK)
+        status = dpi_device_check(source_stream->device);
     if (status != DP_OK || bytes == 0)
         return status;
+    if (target_stream->device != source_stream->device)
+        return copy_between_devices(
+            &(transfer){target_stream, target, source_stream, source, bytes});
     status = follow(target_stream, source_stream);
-    if (status != DP_OK)
-        return status;
-    if (target_stream->device != source_stream->device) {
-        /* Reading the source may fail too, and then the target holds bad data. */
-        status = copy_across(&(transfer){target_stream, target, source_stream, source, bytes});
-        return status == DP_OK ? follow(target_stream, source_stream) : status;
-    }
-    status = dp_copy_on_device(target_stream, target, source, bytes);
+    if (status == DP_OK)
+        status = dp_copy_on_device(target_stream, target, source, bytes);
     return status == DP_OK ? follow(source_stream, target_stream) : status;
 }

@@ -63,7 +63,7 @@ static dp_status mark_and_unlock(dpi_use *use, bool *out_pending)
 static void put_back(dpi_allocator *allocator, dpi_block *block)
 {
     dpi_allocator_lock(allocator);
-    if (block->uses) {
+    if (block->uses || block->held_until > allocator->stats.allocations) {
         block->next = allocator->deferred;
         allocator->deferred = block;
     } else {
@@ -129,6 +129,8 @@ dp_status dpi_deferred_collect(dp_device *device, bool wait)
     dp_status status = DP_OK;
     for (dpi_block *next; block; block = next) {
         next = block->next;
+        if (wait)
+            block->held_until = 0;
         if (status == DP_OK)
             status = retire_finished(device, block, wait);
         put_back(allocator, block);

@@ -33,6 +33,17 @@ __attribute__((constructor)) static void watch_for_forks(void)
     pthread_atfork(NULL, NULL, disown_devices);
 }
 
+__attribute__((destructor)) static void summarise_open_devices(void)
+{
+    if (!open_devices || !dpi_log_enabled(DP_LOG_INFO) || pthread_mutex_trylock(&lock) != 0)
+        return;
+    dpi_log_at_exit();
+    for (dp_device *device = open_devices; device; device = device->next)
+        if (!dpi_device_is_inherited(device))
+            dpi_summary_log(device);
+    drop_lock();
+}
+
 const char *dp_version(void)
 {
     return PACKAGE_VERSION;
@@ -104,8 +115,26 @@ static dp_status read_properties(dp_device *device, const char *plugin_name)
     return status;
 }
 
+static dp_status read_extensions(dp_device *device)
+{
+    const void *table = device->calls.get_extension(device->context, DP_MODULE_EXTENSION);
+    dp_module_calls *modules = &device->modules;
+    if (table)
+        dpi_copy_sized(modules, sizeof *modules, table);
+    if (table && !(modules->load && modules->unload && modules->find && modules->launch))
+        return dpi_error(DP_ERROR_PLUGIN, "%s: its %s needs size, load, unload, find and launch",
+                         device->id, DP_MODULE_EXTENSION);
+    return DP_OK;
+}
+
+const char *dp_device_extension_name(const dp_device *device, uint32_t index)
+{
+    return device && index == 0 && device->modules.load ? DP_MODULE_EXTENSION : NULL;
+}
+
 static void free_device(dp_device *device)
 {
+    dpi_summary_release(&device->summary);
     dpi_properties_release(&device->properties);
     free(device->kernels);
     free(device->loss);
@@ -123,6 +152,7 @@ static dp_status create_device(const dpi_manifest *manifest, const dpi_plugin *p
     device->index = index;
     device->is_host = manifest->host;
     device->references = 1;
+    dpi_summary_init(&device->summary);
     snprintf(device->id, sizeof device->id, "%s:%d", manifest->name, index);
 
     dp_status status = read_fallback_setting(device);
@@ -134,6 +164,10 @@ static dp_status create_device(const dpi_manifest *manifest, const dpi_plugin *p
     status = read_properties(device, manifest->name);
     if (status == DP_OK)
         status = read_kernels(device);
+    if (status == DP_OK)
+        status = read_extensions(device);
+    if (status == DP_OK)
+        status = dpi_layers_attach(device);
     if (status != DP_OK)
         goto close;
 
@@ -145,6 +179,7 @@ static dp_status create_device(const dpi_manifest *manifest, const dpi_plugin *p
     return DP_OK;
 
 close:
+    DPI_TELL(device->layers, DPI_DEVICE_CLOSING, device, .stream = NULL);
     device->calls.device_close(device->context);
 free:
     free_device(device);
@@ -170,6 +205,17 @@ static dp_status load_and_count(const dpi_manifest *manifest, const dpi_plugin *
         *out_count = 0;
         dpi_error_prefix("%s", manifest->name);
     }
+    return status;
+}
+
+dp_status dpi_device_load_plugin(const dpi_manifest *manifest)
+{
+    const dpi_plugin *plugin = NULL;
+    take_lock();
+    const dp_status status = dpi_plugin_load(manifest, &plugin);
+    drop_lock();
+    if (status != DP_OK)
+        dpi_error_prefix("%s", manifest->name);
     return status;
 }
 
@@ -235,6 +281,9 @@ void dp_device_close(dp_device *device)
         /* Callers release their handles on the way out of a failure, and then read its message. */
         dpi_text message;
         dpi_error_save(&message);
+        dpi_summary_log(device);
+        DPI_TELL(device->layers, DPI_DEVICE_CLOSING, device, .stream = NULL);
+        device->layers = 0;
         dpi_allocator_release(device);
         dpi_pinned_release(device);
         device->calls.device_close(device->context);

@@ -1,15 +1,19 @@
 /* An open device.
  *
  * Locks are taken in this order: a stream's, the list of devices', the lock of a host stream that
- * serves the first, an event's, an allocator's, an epoch's, the log's. */
+ * serves the first, an event's, a layer's, an allocator's, an epoch's, the log's. */
 #ifndef DP_CORE_DEVICE_H
 #define DP_CORE_DEVICE_H
 
 #include "allocator.h"
+#include "layer.h"
 #include "loader.h"
 #include "pinned.h"
 #include "properties.h"
 #include "registry.h"
+#include "summary.h"
+
+#include <devplug/modules.h>
 
 #include <stdatomic.h>
 
@@ -33,17 +37,21 @@ struct dp_device {
     uint32_t kernel_count;
     dpi_allocator allocator;
     dpi_pinned pinned;
+    dp_module_calls modules; /* all NULL without the extension */
+    uint32_t layers;         /* a bit for each that is on */
+    void *layer_states[DPI_MAX_LAYERS];
 
     _Atomic int32_t fallback;
     _Atomic uint64_t route_counts[DP_ROUTE_HOST + 1];
-    _Atomic uint32_t warned_dtypes[DPI_MAX_OPS]; /* by the operator's slot */
-    char *_Atomic loss;                          /* the message with which it was lost */
+    dpi_summary summary;
+    char *_Atomic loss; /* the message with which it was lost */
 
     _Atomic int references;
     dp_device *next;
 };
 
-/* Both load the plugin if need be. */
+/* Each loads the plugin if need be. */
+dp_status dpi_device_load_plugin(const dpi_manifest *manifest);
 dp_status dpi_device_count(const dpi_manifest *manifest, int32_t *out_count);
 dp_status dpi_device_open(const dpi_manifest *manifest, int32_t index, dp_device **out_device);
 

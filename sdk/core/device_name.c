@@ -1,4 +1,5 @@
-/* From a name, an alias, `auto` or the need for a host, to a manifest and an index. */
+/* Which manifest is meant: by a name, an alias, `auto`, the need for a host, or a vendor's
+ * operator. */
 #include "device.h"
 #include "probe.h"
 #include "search.h"
@@ -180,4 +181,33 @@ dp_status dp_device_open(const char *name, dp_device **out_device)
                        : open_named(&manifests, stem, index, out_device);
     dpi_manifests_release(&manifests);
     return status;
+}
+
+/* A vendor's operator is named after the plugin that defines it. */
+static dp_status load_definer(const char *op_name)
+{
+    const size_t length = strcspn(op_name, ".");
+    dpi_manifests manifests;
+    dp_status status = dpi_search(&manifests);
+    for (uint32_t i = 0; status == DP_OK && i < manifests.count; i++) {
+        const dpi_manifest *manifest = &manifests.items[i];
+        if (dpi_manifest_usable(manifest) && strlen(manifest->name) == length &&
+            strncmp(manifest->name, op_name, length) == 0)
+            status = dpi_device_load_plugin(manifest);
+    }
+    dpi_manifests_release(&manifests);
+    return status;
+}
+
+dp_status dp_op_find(const char *name, dp_op *out_op)
+{
+    if (!name || !out_op)
+        return dpi_null_argument();
+    const dp_status status =
+        !dpi_op_by_name(name) && strchr(name, '.') ? load_definer(name) : DP_OK;
+    const dpi_op *found = dpi_op_by_name(name);
+    *out_op = found ? found->def.number : 0;
+    if (status != DP_OK || found)
+        return status;
+    return dpi_error(DP_ERROR_NOT_FOUND, "unknown operator \"%.100s\"", name);
 }

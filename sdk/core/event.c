@@ -10,7 +10,15 @@ struct dp_event {
     bool recorded;
     dpi_marker marker;
     dpi_history history;
+    void *layer_states[DPI_MAX_LAYERS];
 };
+
+/* `stream` may be NULL, or another device's. */
+static dp_status tell(dp_event *event, dpi_happening what, dp_stream *stream)
+{
+    dp_device *device = stream ? stream->device : event->device;
+    return DPI_TELL(device->layers, what, device, stream, .event_states = event->layer_states);
+}
 
 dp_status dp_event_create(dp_device *device, uint32_t flags, dp_event **out_event)
 {
@@ -34,14 +42,19 @@ dp_status dp_event_create(dp_device *device, uint32_t flags, dp_event **out_even
     }
     pthread_mutex_init(&event->lock, NULL);
     dpi_device_retain(device);
-    *out_event = event;
-    return DP_OK;
+    status = tell(event, DPI_EVENT_OPENED, NULL);
+    if (status == DP_OK)
+        *out_event = event;
+    else
+        dp_event_destroy(event);
+    return status;
 }
 
 void dp_event_destroy(dp_event *event)
 {
     if (!event || dpi_device_is_inherited(event->device))
         return;
+    tell(event, DPI_EVENT_CLOSING, NULL);
     dpi_marker_destroy(event->device, &event->marker);
     dpi_history_release(&event->history);
     pthread_mutex_destroy(&event->lock);
@@ -66,6 +79,8 @@ dp_status dp_event_record(dp_event *event, dp_stream *stream)
         event->recorded = true;
         status = dpi_faults_snapshot(&stream->faults, &event->history);
     }
+    if (status == DP_OK)
+        status = tell(event, DPI_EVENT_RECORDED, stream);
     pthread_mutex_unlock(&event->lock);
     dpi_stream_unlock(stream);
     return status;
@@ -100,6 +115,8 @@ dp_status dp_event_query(dp_event *event, int32_t *out_done)
     if (status == DP_OK && latest_record(event, &marker))
         status = dpi_marker_query(event->device, &marker, &done);
     *out_done = status == DP_OK && done;
+    if (*out_done)
+        tell(event, DPI_EVENT_FINISHED, NULL);
     return status;
 }
 
@@ -110,6 +127,7 @@ dp_status dp_event_synchronize(dp_event *event)
     dp_status status = wait_on_host(event);
     if (status != DP_OK)
         return status;
+    tell(event, DPI_EVENT_FINISHED, NULL);
     pthread_mutex_lock(&event->lock);
     status = dpi_history_check(&event->history);
     pthread_mutex_unlock(&event->lock);
@@ -131,6 +149,8 @@ dp_status dp_event_elapsed(dp_event *start, dp_event *end, double *out_seconds)
         status = wait_on_host(end);
     if (status != DP_OK)
         return status;
+    tell(start, DPI_EVENT_FINISHED, NULL);
+    tell(end, DPI_EVENT_FINISHED, NULL);
     dpi_marker first;
     dpi_marker last;
     if (!latest_record(start, &first) || !latest_record(end, &last))
@@ -154,6 +174,8 @@ dp_status dp_stream_wait(dp_stream *stream, dp_event *event)
         status = dpi_marker_queue_wait(stream, &event->marker);
     if (status == DP_OK)
         status = dpi_faults_inherit(&stream->faults, &event->history);
+    if (status == DP_OK)
+        status = tell(event, DPI_EVENT_AWAITED, stream);
     pthread_mutex_unlock(&event->lock);
     dpi_stream_unlock(stream);
     return status;

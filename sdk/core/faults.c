@@ -42,18 +42,6 @@ static void epoch_drop(dpi_epoch *epoch)
     }
 }
 
-static const char *fault_text(uint32_t fault)
-{
-    switch (fault) {
-    case DP_FAULT_INDEX:
-        return "an index is out of range";
-    case DP_FAULT_LENGTH:
-        return "the lengths disagree with each other or with the tensors' shapes";
-    default:
-        return "the kernel met bad data";
-    }
-}
-
 /* Locks the epoch, and takes in what a kernel has reported. */
 static void epoch_enter(dpi_epoch *epoch)
 {
@@ -65,7 +53,7 @@ static void epoch_enter(dpi_epoch *epoch)
     epoch->status = DP_ERROR_BAD_DATA;
     epoch->failed_call = (uint32_t)(report >> 32);
     snprintf(epoch->message, sizeof epoch->message, "%s: %s: %s", epoch->device_id,
-             def ? def->name : "a kernel", fault_text(report & 0xff));
+             def ? def->name : "a kernel", dp_fault_text(report & 0xff));
 }
 
 static void epoch_leave(dpi_epoch *epoch)

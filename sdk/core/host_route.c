@@ -10,6 +10,7 @@ typedef struct mirror {
     dp_tensor tensors[DP_MAX_ARGS];
     void *buffers[DP_MAX_ARGS];
     dp_stream *host;
+    uint64_t copied_bytes;
 } mirror;
 
 dp_status dp_device_set_fallback(dp_device *device, int32_t fallback)
@@ -34,22 +35,27 @@ static dp_status check_allowed(dp_stream *stream, const dpi_arguments *arguments
                              : "DEVPLUG_FALLBACK=warn would run it on the host");
 }
 
-static void warn_once(dp_device *device, const dpi_arguments *arguments, const dp_stream *host,
-                      const char *why)
+/* The first call of an operator in a dtype is the one that warns. */
+static dp_status account(dp_device *device, const mirror *copy, double seconds, const char *why)
 {
-    const dpi_op *op = arguments->op;
-    const dp_dtype dtype = dpi_arguments_dtype(arguments);
-    const uint32_t bit = 1U << (dpi_dtype_position(op->def.dtypes, dtype) & 31);
-    if (device->fallback == DP_FALLBACK_WARN &&
-        !(atomic_fetch_or(&device->warned_dtypes[op->slot], bit) & bit))
-        dpi_log(DP_LOG_WARN, "%s: %s in %s runs on the host (%s): %s", device->id, op->def.name,
-                dp_dtype_name(dtype), host->device->id, why);
+    const dp_op_def *def = &copy->arguments.op->def;
+    const dp_route_loss loss = {.op = def->number,
+                                .dtype = dpi_arguments_dtype(&copy->arguments),
+                                .calls = 1,
+                                .copied_bytes = copy->copied_bytes,
+                                .seconds = seconds};
+    bool first = false;
+    const dp_status status = dpi_summary_add(&device->summary, loss, &first);
+    if (first && device->fallback == DP_FALLBACK_WARN)
+        dpi_log(DP_LOG_WARN, "%s: %s in %s runs on the host (%s): %s", device->id, def->name,
+                dp_dtype_name(loss.dtype), copy->host->device->id, why);
+    return status;
 }
 
 /* Takes over the reference to `device`. */
 static dp_status stream_on(dp_device *device, dp_stream **out_stream)
 {
-    const dp_status status = device ? dp_stream_create(device, out_stream) : DP_OK;
+    const dp_status status = device ? dpi_stream_create_private(device, out_stream) : DP_OK;
     dp_device_close(device);
     return status;
 }
@@ -102,6 +108,7 @@ static dp_status fetch(dp_stream *stream, mirror *copy, uint32_t index, dpi_span
     copy->arguments.values[index] = dp_tensor_value(&copy->tensors[index]);
     if (copy->arguments.op->outputs >> index & 1)
         return DP_OK;
+    copy->copied_bytes += bytes;
     return dpi_stream_copy(stream, target, first, bytes, DP_COPY_TO_HOST);
 }
 
@@ -170,9 +177,11 @@ dp_status dpi_host_route(dp_stream *stream, const dpi_arguments *arguments, cons
     dp_status status = check_allowed(stream, arguments, plan->why);
     if (status == DP_OK)
         status = choose_host(stream, &copy.arguments, &copy.host);
+    if (status == DP_OK)
+        status = dpi_stream_drain(stream);
     if (status != DP_OK)
         return status;
-    warn_once(stream->device, arguments, copy.host, plan->why);
+    const double start = dpi_seconds();
 
     const uint32_t copied = stream->device->properties.host_addressable ? 0 : arguments->tensors;
     DPI_FOR_EACH_BIT (i, copied)
@@ -182,11 +191,14 @@ dp_status dpi_host_route(dp_stream *stream, const dpi_arguments *arguments, cons
     if (status == DP_OK)
         status = compute(stream, &copy);
     DPI_FOR_EACH_BIT (i, copied & dpi_arguments_written(arguments))
-        if (status == DP_OK && copy.buffers[i])
+        if (status == DP_OK && copy.buffers[i]) {
             status = write_back(stream, dpi_argument_tensor(arguments, i), &copy.tensors[i]);
+            copy.copied_bytes += dp_tensor_bytes(&copy.tensors[i]);
+        }
     if (copied)
         status = first_failure(status, dpi_stream_drain(stream));
     DPI_FOR_EACH_BIT (i, copied)
         status = first_failure(status, dp_memory_free(copy.host, copy.buffers[i]));
-    return status;
+    return status == DP_OK ? account(stream->device, &copy, dpi_seconds() - start, plan->why)
+                           : status;
 }

@@ -1,5 +1,6 @@
 #include "loader.h"
 
+#include "registry.h"
 #include "util.h"
 
 #include <dlfcn.h>
@@ -37,6 +38,12 @@ static dp_status available_unknown(void *context, uint64_t *out_bytes)
     (void)context;
     *out_bytes = UINT64_MAX;
     return DP_OK;
+}
+
+static const void *no_extension(void *context, const char *name)
+{
+    (void)context, (void)name;
+    return NULL;
 }
 
 static dp_status create_null_stream(void *context, int32_t priority, void **out_stream)
@@ -149,6 +156,8 @@ dp_status dpi_plugin_adopt(const dp_plugin *table, dpi_plugin *out_plugin)
         calls->device_describe = describe_nothing;
     if (!calls->device_kernels)
         calls->device_kernels = no_kernels;
+    if (!calls->get_extension)
+        calls->get_extension = no_extension;
     if (!calls->memory_available)
         calls->memory_available = available_unknown;
     if (!calls->pinned_alloc || !calls->pinned_free) {
@@ -202,6 +211,8 @@ dp_status dpi_plugin_load(const dpi_manifest *manifest, const dpi_plugin **out_p
         status = enter(library, manifest->library, &entry);
     if (status == DP_OK && !entry->adopted)
         status = dpi_plugin_adopt(entry->table, &entry->plugin);
+    if (status == DP_OK && !entry->adopted)
+        status = dpi_registry_add(entry->plugin.calls.ops);
     if (status != DP_OK)
         return status;
     entry->adopted = true;

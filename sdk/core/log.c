@@ -94,3 +94,8 @@ void dp_log_set_level(dp_log_level level)
     pthread_once(&once, read_setting);
     threshold = level;
 }
+
+void dpi_log_at_exit(void)
+{
+    dp_log_set_handler(NULL, NULL);
+}

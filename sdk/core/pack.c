@@ -72,7 +72,6 @@ static dp_status find_packing(dp_device *device, dpi_arguments *arguments, uint3
 static dp_status fill(dp_stream *stream, dpi_arguments *arguments, uint32_t index,
                       const packing *chosen)
 {
-    dpi_stream_lock(stream);
     const uint32_t scratch_count = stream->scratch.count;
     const dpi_frame frame = dpi_frame_make_live(stream, arguments, chosen->kernel, NULL);
     const dp_value copy[] = {arguments->values[index], dp_tensor_value(&chosen->tensor)};
@@ -82,6 +81,24 @@ static dp_status fill(dp_stream *stream, dpi_arguments *arguments, uint32_t inde
             : dp_call_op(&frame.call, dp_builtins.relayout, copy, DP_COUNT_OF(copy));
     dpi_plugin_result(stream->device, status, "packing a tensor");
     dpi_scratch_unwind(stream, scratch_count);
+    return status;
+}
+
+static dp_status fill_watched(dp_stream *stream, dpi_arguments *arguments, uint32_t index,
+                              const packing *chosen)
+{
+    dpi_work work;
+    dpi_work_init(&work, "dp_tensor_pack", dp_route_name(DP_ROUTE_NATIVE));
+    work.accesses[work.access_count++] =
+        (dpi_access){arguments->op->def.args[index].name, *dpi_argument_tensor(arguments, index),
+                     DPI_READS, false};
+    dpi_work_add_bytes(&work, "packed", chosen->tensor.data, chosen->bytes, DPI_WRITES);
+    dpi_stream_lock(stream);
+    dp_status status = dpi_work_begin(stream, &work);
+    if (status == DP_OK) {
+        status = fill(stream, arguments, index, chosen);
+        dpi_work_end(stream, &work);
+    }
     dpi_stream_unlock(stream);
     return status;
 }
@@ -120,7 +137,7 @@ dp_status dp_tensor_pack(dp_stream *stream, dp_op op, const dp_value *args, uint
     if (status == DP_OK && chosen.bytes > 0) {
         status = dp_memory_alloc(stream, chosen.bytes, &chosen.tensor.data);
         if (status == DP_OK)
-            status = fill(stream, &arguments, index, &chosen);
+            status = fill_watched(stream, &arguments, index, &chosen);
         if (status != DP_OK && dp_memory_free(stream, chosen.tensor.data) != DP_OK)
             dpi_log(DP_LOG_ERROR, "%s", dp_last_error());
     }

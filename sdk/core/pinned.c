@@ -108,7 +108,7 @@ dp_status dp_pinned_alloc(dp_device *device, uint64_t bytes, void **out_memory)
     pthread_mutex_unlock(&device->pinned.lock);
     dpi_device_retain(device);
     *out_memory = memory;
-    return DP_OK;
+    return DPI_TELL(device->layers, DPI_MEMORY_PINNED, device, .memory = memory, .bytes = bytes);
 }
 
 dp_status dp_pinned_free(dp_device *device, void *memory)
@@ -119,6 +119,10 @@ dp_status dp_pinned_free(dp_device *device, void *memory)
         return dpi_null_argument();
     if (dpi_device_is_inherited(device))
         return DP_OK;
+    const dp_status allowed =
+        DPI_TELL(device->layers, DPI_MEMORY_UNPINNING, device, .memory = memory);
+    if (allowed != DP_OK)
+        return allowed;
     pthread_mutex_lock(&device->pinned.lock);
     dpi_node *block = dpi_table_find(&device->pinned.blocks, (uintptr_t)memory);
     if (block)

@@ -27,6 +27,7 @@ typedef struct dpi_block {
     struct dpi_block *before, *after;  /* its neighbours in the segment */
     struct dpi_block *previous, *next; /* in a bin; `next` also makes the other lists */
     dpi_use *uses;
+    uint64_t held_until;    /* in quarantine, until the count of allocations reaches this */
     void *segment;          /* as the plugin gave it */
     uint64_t segment_bytes; /* as the plugin was asked */
     bool small;

@@ -11,6 +11,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+/* None: a trace would overwrite the caller's own. */
+const dpi_layer *const dpi_layers[DPI_MAX_LAYERS];
+
 static dpi_probe_answer answer;
 
 static void note_failure(const dpi_manifest *manifest, dp_status status)

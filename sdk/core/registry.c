@@ -2,37 +2,77 @@
 
 #include "builtins.h"
 
-static dpi_op ops[DPI_MAX_OPS];
-static uint32_t op_count;
+#include <stdlib.h>
 
-static void append(const dp_op_def *def)
+/* Vendors' numbers start far above any that a built-in operator will get. */
+enum { MAX_OPS = 4096, FIRST_VENDOR_NUMBER = 0x10000 };
+
+static dpi_op ops[MAX_OPS];
+static _Atomic uint32_t op_count; /* raised once the entries below it are complete */
+
+static void fill(dpi_op *op, const dp_op_def *def)
 {
-    dpi_op *op = &ops[op_count];
-    op->def = *def;
-    op->slot = op_count;
+    *op = (dpi_op){.def = *def,
+                   .reference = {.size = sizeof op->reference,
+                                 .arg_count = def->arg_count,
+                                 .op = def->name,
+                                 .name = "reference",
+                                 .dtypes = def->dtypes,
+                                 .run = def->reference}};
     for (uint32_t i = 0; i < def->arg_count; i++) {
         op->outputs |= def->args[i].flags & DP_ARG_OUTPUT ? 1U << i : 0;
         op->in_place |= def->args[i].flags & DP_ARG_IN_PLACE ? 1U << i : 0;
     }
-    op->reference = (dp_kernel){.size = sizeof op->reference,
-                                .arg_count = def->arg_count,
-                                .op = def->name,
-                                .name = "reference",
-                                .dtypes = def->dtypes,
-                                .run = def->reference};
-    op_count++;
 }
 
 /* The priority puts it before the constructors of a program that links the core statically. */
 __attribute__((constructor(101))) static void register_builtins(void)
 {
     for (uint32_t i = 0; i < dp_builtins.count; i++)
-        append(dp_builtins.defs[i]);
+        fill(&ops[i], dp_builtins.defs[i]);
+    op_count = dp_builtins.count;
+}
+
+static dp_status add_vendor_op(const dp_op_def *given, uint32_t slot)
+{
+    if (slot == MAX_OPS)
+        return dpi_error(DP_ERROR_PLUGIN, "a process can have only %d operators", MAX_OPS);
+    dp_op_def def;
+    const dp_status status = dpi_vendor_op_adopt(given, &def);
+    if (status != DP_OK)
+        return status;
+    for (uint32_t i = 0; i < slot; i++) {
+        if (strcmp(ops[i].def.name, def.name) == 0) {
+            free((void *)def.args);
+            return dpi_error(DP_ERROR_PLUGIN, "its operator %s is defined already", def.name);
+        }
+    }
+    def.number = FIRST_VENDOR_NUMBER + slot - dp_builtins.count;
+    fill(&ops[slot], &def);
+    return DP_OK;
+}
+
+dp_status dpi_registry_add(const dp_op_def *const *defs)
+{
+    uint32_t count = op_count;
+    for (; defs && *defs; defs++, count++) {
+        const dp_status status = add_vendor_op(*defs, count);
+        if (status == DP_OK)
+            continue;
+        while (count > op_count)
+            free((void *)ops[--count].def.args);
+        return status;
+    }
+    op_count = count;
+    return DP_OK;
 }
 
 const dpi_op *dpi_op_by_number(dp_op number)
 {
-    return number - 1 < op_count ? &ops[number - 1] : NULL;
+    if (number - 1 < dp_builtins.count)
+        return &ops[number - 1];
+    const uint32_t position = number - FIRST_VENDOR_NUMBER;
+    return position < op_count - dp_builtins.count ? &ops[dp_builtins.count + position] : NULL;
 }
 
 const dpi_op *dpi_op_by_name(const char *name)
@@ -52,13 +92,4 @@ const dp_op_def *dp_op_definition(dp_op op)
 const dp_op_def *dp_op_at(uint32_t index)
 {
     return index < op_count ? &ops[index].def : NULL;
-}
-
-dp_status dp_op_find(const char *name, dp_op *out_op)
-{
-    if (!name || !out_op)
-        return dpi_null_argument();
-    const dpi_op *found = dpi_op_by_name(name);
-    *out_op = found ? found->def.number : 0;
-    return found ? DP_OK : dpi_error(DP_ERROR_NOT_FOUND, "unknown operator \"%.100s\"", name);
 }

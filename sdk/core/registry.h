@@ -6,11 +6,11 @@
 
 #include <devplug/plugin.h>
 
-#define DPI_MAX_OPS 2048
+enum { DPI_MAX_LIST_LENGTH = 16 };
 
 typedef struct dpi_op {
     dp_op_def def;
-    uint32_t slot;    /* below DPI_MAX_OPS */
+
     uint32_t outputs; /* these two have a bit for each argument */
     uint32_t in_place;
     dp_kernel reference; /* its kernel on `ref` */
@@ -19,6 +19,13 @@ typedef struct dpi_op {
 /* Both give NULL where there is none. */
 const dpi_op *dpi_op_by_number(dp_op number);
 const dpi_op *dpi_op_by_name(const char *name);
+
+/* Adds all of a plugin's operators, or none. The caller holds the lock of device.c. */
+dp_status dpi_registry_add(const dp_op_def *const *defs);
+
+/* vendor_ops.c. Checks a definition of any size, and gives a full-sized copy with `args` on the
+ * heap. */
+dp_status dpi_vendor_op_adopt(const dp_op_def *given, dp_op_def *out_def);
 
 /* The position of `dtype` in a list that ends with 0, or -1. */
 static inline int dpi_dtype_position(const dp_dtype *dtypes, dp_dtype dtype)

@@ -73,7 +73,7 @@ static dp_status try_kernel(dp_device *device, dpi_arguments *arguments, const d
     if (*out_refusal)
         return DP_OK;
 
-    dpi_choice made = {.method = DPI_KERNEL, .kernel = kernel};
+    dpi_choice made = {.method = DPI_KERNEL, .kernel = kernel, .deviations = kernel->deviations};
     const dp_status status =
         kernel->prepare ? kernel->prepare(&frame.call, &made.plan, &made.scratch_bytes) : DP_OK;
     if (status == DP_OK) {
@@ -169,11 +169,14 @@ static dp_status has_staged_kernel(dp_device *device, const dpi_arguments *argum
 }
 
 /* The result of a dry run, which declines with DP_ERROR_UNSUPPORTED. */
-static dp_status judge_rehearsal(dp_status status, dpi_method method, const char *what,
-                                 dpi_choice *choice, dpi_text *why)
+static dp_status judge_rehearsal(dp_status status, dpi_frame *dry, dpi_method method,
+                                 const char *what, dpi_choice *choice, dpi_text *why)
 {
+    const uint32_t deviations = dry->deviations;
+    dry->deviations = 0;
     if (status == DP_OK) {
         choice->method = method;
+        choice->deviations = deviations;
         dpi_text_add(why, "; it runs %s", what);
     } else if (status == DP_ERROR_UNSUPPORTED) {
         dpi_error_claim(status);
@@ -183,7 +186,7 @@ static dp_status judge_rehearsal(dp_status status, dpi_method method, const char
     return status;
 }
 
-static dp_status try_staging(const dpi_frame *dry, const dpi_arguments *arguments, bool widen,
+static dp_status try_staging(dpi_frame *dry, const dpi_arguments *arguments, bool widen,
                              dpi_choice *choice, dpi_text *why)
 {
     dpi_staging staging = fullest_staging(dry->device, arguments, widen);
@@ -201,7 +204,7 @@ static dp_status try_staging(const dpi_frame *dry, const dpi_arguments *argument
             staging = fewer;
     }
     choice->staging = staging;
-    return judge_rehearsal(dpi_staging_run(dry, arguments, staging), DPI_STAGED,
+    return judge_rehearsal(dpi_staging_run(dry, arguments, staging), dry, DPI_STAGED,
                            widen ? "between casts to and from f32" : "on contiguous copies", choice,
                            why);
 }
@@ -234,8 +237,8 @@ static dp_status try_composed(dp_device *device, dpi_arguments *arguments, const
         status = try_staging(&dry, arguments, true, choice, why);
     if (status == DP_OK && choice->method == DPI_HOST && def->compose &&
         !dpi_arguments_packed(arguments))
-        status = judge_rehearsal(def->compose(&dry.call), DPI_COMPOSITION, "as other operators",
-                                 choice, why);
+        status = judge_rehearsal(def->compose(&dry.call), &dry, DPI_COMPOSITION,
+                                 "as other operators", choice, why);
     return status;
 }
 
@@ -263,8 +266,7 @@ dp_status dpi_route_choose(dp_device *device, dpi_arguments *arguments, const dp
     return status;
 }
 
-dp_status dpi_route_rehearse(const dpi_frame *parent, dp_op op, const dp_value *args,
-                             uint32_t count)
+dp_status dpi_route_rehearse(dpi_frame *parent, dp_op op, const dp_value *args, uint32_t count)
 {
     dpi_arguments arguments;
     dp_status status = dpi_arguments_read(op, args, count, &arguments);
@@ -280,6 +282,7 @@ dp_status dpi_route_rehearse(const dpi_frame *parent, dp_op op, const dp_value *
     dpi_text why;
     status = dpi_route_choose(parent->device, &arguments, parent, &choice, &why);
     dpi_choice_release(parent->device, &choice);
+    parent->deviations |= choice.deviations;
     if (status == DP_OK && choice.method == DPI_HOST)
         return dpi_error(DP_ERROR_UNSUPPORTED, "%s in %s would leave the device",
                          arguments.op->def.name, dp_dtype_name(dpi_arguments_dtype(&arguments)));

@@ -24,6 +24,7 @@ typedef struct dpi_choice {
     void *plan;
     uint64_t scratch_bytes;
     dpi_staging staging;
+    uint32_t deviations; /* of every kernel on the way */
 } dpi_choice;
 
 /* One level of operators that call operators. A plugin's services find it from its `call`. */
@@ -34,6 +35,7 @@ typedef struct dpi_frame {
     const struct dpi_frame *parent;
     enum { DPI_PURE, DPI_DRY, DPI_LIVE } mode; /* a pure callback may use no service */
     uintptr_t made_up;                         /* the next address of a dry run */
+    uint32_t deviations;                       /* of the calls that a dry run has made */
 } dpi_frame;
 
 /* For a callback that takes `arguments`. `kernel` and `parent` may be NULL. */
@@ -46,8 +48,7 @@ dp_status dpi_route_choose(dp_device *device, dpi_arguments *arguments, const dp
 void dpi_choice_release(dp_device *device, dpi_choice *choice);
 
 /* Checks and plans a call of `parent`. DP_ERROR_UNSUPPORTED if it would leave the device. */
-dp_status dpi_route_rehearse(const dpi_frame *parent, dp_op op, const dp_value *args,
-                             uint32_t count);
+dp_status dpi_route_rehearse(dpi_frame *parent, dp_op op, const dp_value *args, uint32_t count);
 
 /* The kernels that a device has for an operator, in order. `cursor` starts as 0. */
 const dp_kernel *dpi_kernel_next(const dp_device *device, const dpi_op *op, uint32_t *cursor);

@@ -33,6 +33,8 @@ dp_status dpi_segments_free(dp_device *device, dpi_block *segments)
     dp_status status = DP_OK;
     for (dpi_block *block = segments, *next; block; block = next) {
         next = block->next;
+        DPI_TELL(device->layers, DPI_MEMORY_RETURNED, device, .memory = block->segment,
+                 .bytes = block->segment_bytes);
         const dp_status freed = driver_free(device, block->segment);
         if (freed != DP_OK)
             status = freed;

@@ -37,7 +37,7 @@ static dp_status scratch(const dp_call *call, uint64_t bytes, void **out_memory)
 
 static dp_status call_op(const dp_call *call, dp_op op, const dp_value *args, uint32_t count)
 {
-    const dpi_frame *frame = (const dpi_frame *)call;
+    dpi_frame *frame = (dpi_frame *)call;
     dp_status status = check_frame(frame, "dp_call_op");
     if (status != DP_OK)
         return dpi_error_lend(status);

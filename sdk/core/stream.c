@@ -29,7 +29,7 @@ void dpi_stream_drop(dp_stream *stream)
 
 /* `native` points at the handle to wrap, or is NULL for a new stream. */
 static dp_status create_stream(dp_device *device, int32_t priority, void *const *native,
-                               dp_stream **out_stream)
+                               uint32_t layers, dp_stream **out_stream)
 {
     *out_stream = NULL;
     dp_status status = dpi_device_check(device);
@@ -39,6 +39,7 @@ static dp_status create_stream(dp_device *device, int32_t priority, void *const 
     if (!stream)
         return dpi_no_host_memory();
     stream->shared_with_host = native != NULL;
+    stream->layers = layers;
     status = dpi_faults_init(&stream->faults, device);
     if (status == DP_OK)
         status = dpi_marker_create(device, false, &stream->sync_marker);
@@ -49,6 +50,8 @@ static dp_status create_stream(dp_device *device, int32_t priority, void *const 
     if (dpi_plugin_result(device, status, native ? "wrapping a stream" : "creating a stream"))
         goto destroy_marker;
     status = dpi_allocator_attach(stream);
+    if (status == DP_OK)
+        status = DPI_TELL(layers, DPI_STREAM_OPENED, device, .stream = stream);
     if (status != DP_OK)
         goto destroy_handle;
     dpi_device_retain(device);
@@ -56,6 +59,7 @@ static dp_status create_stream(dp_device *device, int32_t priority, void *const 
     return DP_OK;
 
 destroy_handle:
+    dpi_allocator_detach(stream);
     device->calls.stream_destroy(device->context, stream->handle);
 destroy_marker:
     dpi_marker_destroy(device, &stream->sync_marker);
@@ -67,7 +71,13 @@ release_faults:
 
 dp_status dp_stream_create(dp_device *device, dp_stream **out_stream)
 {
-    return device && out_stream ? create_stream(device, 0, NULL, out_stream) : dpi_null_argument();
+    return device && out_stream ? create_stream(device, 0, NULL, device->layers, out_stream)
+                                : dpi_null_argument();
+}
+
+dp_status dpi_stream_create_private(dp_device *device, dp_stream **out_stream)
+{
+    return create_stream(device, 0, NULL, 0, out_stream);
 }
 
 dp_status dp_stream_create_with_priority(dp_device *device, int32_t priority,
@@ -75,14 +85,14 @@ dp_status dp_stream_create_with_priority(dp_device *device, int32_t priority,
 {
     if (!device || !out_stream)
         return dpi_null_argument();
-    return create_stream(device, priority, NULL, out_stream);
+    return create_stream(device, priority, NULL, device->layers, out_stream);
 }
 
 dp_status dp_stream_wrap(dp_device *device, void *native, dp_stream **out_stream)
 {
     if (!device || !out_stream)
         return dpi_null_argument();
-    return create_stream(device, 0, &native, out_stream);
+    return create_stream(device, 0, &native, device->layers, out_stream);
 }
 
 dp_status dp_stream_native(dp_stream *stream, void **out_native)
@@ -169,8 +179,10 @@ static dp_status synchronize(dp_stream *stream, bool *out_captured)
         wait_unlocked(stream);
         status = dpi_stream_drain(stream);
     }
-    if (status == DP_OK)
+    if (status == DP_OK) {
+        DPI_TELL(stream->layers, DPI_STREAM_FINISHED, stream->device, .stream = stream);
         status = dpi_faults_collect(&stream->faults);
+    }
     stream->settled = stream->visits;
     dpi_stream_unlock(stream);
     pthread_mutex_unlock(&stream->sync_lock);
@@ -198,6 +210,7 @@ static void close_stream(dp_stream *stream)
     dpi_stream_lock(stream);
     /* The plugin is promised an idle stream, even if the synchronisation failed early. */
     dpi_stream_drain(stream);
+    DPI_TELL(stream->layers, DPI_STREAM_CLOSING, device, .stream = stream);
     dpi_plan_cache_release(stream);
     dpi_scratch_stack_release(&stream->scratch);
     dpi_allocator_detach(stream);

@@ -18,6 +18,8 @@ struct dp_stream {
     dpi_plan_cache plans;
     dpi_scratch_stack scratch;
     dpi_pool *pool;
+    uint32_t layers; /* the device's, or 0 on a stream that the core made for itself */
+    void *layer_states[DPI_MAX_LAYERS];
     dp_stream *host_streams[2]; /* for the host route: the best host, and `ref` */
     bool looked_for_host;
     uint64_t visits;  /* how often the lock was taken: unchanged, nothing was queued */
@@ -31,7 +33,7 @@ struct dp_stream {
     _Atomic int reclaiming;        /* threads that are freeing the cache on its behalf */
     /* The allocator keeps references, which may outlast dp_stream_destroy. A destroyed stream is
      * idle for good, and only its lock and this flag may be touched. */
-    bool destroyed;
+    _Atomic bool destroyed;
     _Atomic int references;
 };
 
@@ -45,6 +47,9 @@ static inline void dpi_stream_unlock(dp_stream *stream)
 {
     pthread_mutex_unlock(&stream->lock);
 }
+
+/* A stream of which the layers hear nothing. */
+dp_status dpi_stream_create_private(dp_device *device, dp_stream **out_stream);
 
 void dpi_stream_drop(dp_stream *stream);
 

@@ -26,7 +26,8 @@ DP_API dp_status dp_module_load(struct dp_device *device, const void *image, uin
                                 dp_module **out_module);
 DP_API dp_status dp_module_load_file(struct dp_device *device, const char *path,
                                      dp_module **out_module);
-/* Waits for the streams that its functions were launched on. Their errors stay on them. */
+/* Waits for the streams that its functions were launched on; their errors stay on them. Refused
+ * with DP_ERROR_UNSUPPORTED while the host program captures a graph on one of them. */
 DP_API dp_status dp_module_destroy(dp_module *module);
 
 /* A function of the module, which owns it. `signature` lists its parameters, laid out as C does:

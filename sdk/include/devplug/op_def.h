@@ -61,7 +61,11 @@ enum {
  *   @dtypes(f32,bf16)   only these dtypes of the call
  *   @fault(index)       or length: the call reports that fault
  *   @rows(count)        stretches every tensor whose first axis is as long as the first argument's
- *                       to that many rows: its last row stays last, and the others repeat */
+ *                       to that many rows: its last row stays last, and the others repeat
+ *
+ * A benchmark case may put braces around whole numbers: x=i32[{64}]:integers(0,{255}) w=[{256},8].
+ * For a small or slow device they are all halved, rounding down, as long as none becomes 0. Without
+ * braces, a case whose inputs are all floats shrinks along the axes that @rows would stretch. */
 typedef struct dp_op_case {
     uint32_t size;
     uint32_t flags; /* DP_CASE_* */
@@ -72,6 +76,13 @@ typedef struct dp_op_case {
 enum {
     DP_OP_KEEPS_BITS = 1 << 0 /* it only moves elements, so even a NaN keeps its bits */
 };
+
+/* The least work that a call needs. */
+typedef struct dp_op_cost {
+    uint32_t size;
+    uint64_t bytes;      /* read from device memory and written to it */
+    uint64_t operations; /* the multiplications and additions of matrix products */
+} dp_op_cost;
 
 /* Arrays of `args` and `cases` are walked by the `size` of their first element. */
 typedef struct dp_op_def {
@@ -107,6 +118,11 @@ typedef struct dp_op_def {
      * f16 and bf16 widened to f32. For each tensor i that it wrote, bounds[i] is an f32 tensor of
      * that shape, holding 0, to fill in. A bound that is not finite counts as 0. */
     dp_status (*tolerance)(const dp_value *args, dp_dtype dtype, const dp_tensor *bounds);
+
+    /* Optional, for `devctl bench`. `cost` arrives with no operations and with the bytes of all
+     * tensors, in-place ones twice, for this to correct. `args` is one of `cases`, in which only
+     * inputs of i32 and i64 have data, in host memory. */
+    void (*cost)(const dp_value *args, dp_op_cost *cost);
 } dp_op_def;
 
 #ifdef __cplusplus

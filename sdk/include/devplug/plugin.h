@@ -37,6 +37,19 @@ enum {
     DP_FAULT_LENGTH = 2 /* lengths disagree with each other or with a tensor's shape */
 };
 
+/* What the message of DP_ERROR_BAD_DATA says about a DP_FAULT_*. */
+static inline const char *dp_fault_text(uint32_t fault)
+{
+    switch (fault) {
+    case DP_FAULT_INDEX:
+        return "an index is out of range";
+    case DP_FAULT_LENGTH:
+        return "the lengths disagree with each other or with the tensors' shapes";
+    default:
+        return "the kernel met bad data";
+    }
+}
+
 /* An implementation of an operator. The core has checked the call against the schema, and does not
  * run one whose outputs are all empty. */
 typedef struct dp_kernel {

@@ -1,0 +1,95 @@
+/* Checks the operators that a plugin defines, so that the core can rely on them like its own. */
+#include "registry.h"
+
+#include "util.h"
+
+#include <stdlib.h>
+
+static bool is_name(const char *name, const char *more)
+{
+    for (const char *at = name; at && *at; at++)
+        if (!(*at >= 'a' && *at <= 'z') && !(*at >= '0' && *at <= '9') && !strchr(more, *at))
+            return false;
+    return name && *name && strlen(name) < 128;
+}
+
+static const char *argument_flaw(const dp_op_def *def, uint32_t index)
+{
+    const dp_arg_def *arg = &def->args[index];
+    const uint32_t written = arg->flags & (DP_ARG_OUTPUT | DP_ARG_IN_PLACE);
+    if (!is_name(arg->name, "_"))
+        return "an argument's name must be lower-case letters, digits and '_'";
+    for (uint32_t earlier = 0; earlier < index; earlier++)
+        if (strcmp(def->args[earlier].name, arg->name) == 0)
+            return "two arguments have one name";
+    if (arg->kind < DP_VALUE_TENSOR || arg->kind > DP_VALUE_INTS)
+        return "an argument must be a tensor, an int, a float, a bool, a dtype or a list of ints";
+    if (written == (DP_ARG_OUTPUT | DP_ARG_IN_PLACE) || (written && arg->kind != DP_VALUE_TENSOR))
+        return "only a tensor is an output or in place, and none is both";
+    if (arg->default_value.kind != DP_VALUE_NONE &&
+        (arg->default_value.kind != arg->kind || arg->kind == DP_VALUE_TENSOR))
+        return "a default must be of its attribute's kind";
+    if (arg->default_value.kind == DP_VALUE_INTS && arg->default_value.count > DPI_MAX_LIST_LENGTH)
+        return "a default list is too long";
+    return NULL;
+}
+
+static const char *schema_flaw(const dp_op_def *def)
+{
+    bool writes = false;
+    for (uint32_t i = 0; i < def->arg_count; i++) {
+        const char *flaw = argument_flaw(def, i);
+        if (flaw)
+            return flaw;
+        writes |= (def->args[i].flags & (DP_ARG_OUTPUT | DP_ARG_IN_PLACE)) != 0;
+    }
+    if (!writes)
+        return "it has no output";
+    if (def->dtype_arg >= def->arg_count || def->args[def->dtype_arg].kind != DP_VALUE_TENSOR ||
+        def->args[def->dtype_arg].flags & (DP_ARG_OPTIONAL | DP_ARG_OUTPUT))
+        return "dtype_arg must be a required input tensor";
+    return NULL;
+}
+
+static const char *outline_flaw(const dp_op_def *def)
+{
+    const char *dot = def->name ? strchr(def->name, '.') : NULL;
+    if (!is_name(def->name, "_-.") || !dot || dot == def->name || !dot[1])
+        return "its name must be PLUGIN.NAME, in lower case";
+    if (!def->infer || !def->reference || !def->dtypes || !def->dtypes[0])
+        return "it needs infer, reference and dtypes";
+    if (!def->args || def->arg_count == 0 || def->arg_count > DP_MAX_ARGS ||
+        def->args->size <= offsetof(dp_arg_def, name))
+        return "it needs 1 to 32 arguments, each starting with its size";
+    if (!def->cases || def->case_count == 0 || def->cases->size <= offsetof(dp_op_case, text))
+        return "it needs a case, starting with its size";
+    for (uint32_t i = 0; i < def->case_count; i++) {
+        const dp_op_case *example = dpi_sized_at(def->cases, i);
+        if (!example->name || !example->text)
+            return "each case needs a name and a text";
+    }
+    return NULL;
+}
+
+dp_status dpi_vendor_op_adopt(const dp_op_def *given, dp_op_def *out_def)
+{
+    dpi_copy_sized(out_def, sizeof *out_def, given);
+    const char *flaw = outline_flaw(out_def);
+    if (!flaw) {
+        dp_arg_def *args = calloc(out_def->arg_count, sizeof *args);
+        if (!args)
+            return dpi_no_host_memory();
+        for (uint32_t i = 0; i < out_def->arg_count; i++) {
+            dpi_copy_sized(&args[i], sizeof *args, dpi_sized_at(out_def->args, i));
+            args[i].doc = args[i].doc ? args[i].doc : "";
+        }
+        out_def->args = args;
+        out_def->doc = out_def->doc ? out_def->doc : "";
+        flaw = schema_flaw(out_def);
+        if (!flaw)
+            return DP_OK;
+        free(args);
+    }
+    return dpi_error(DP_ERROR_PLUGIN, "its operator \"%.100s\" is malformed: %s",
+                     out_def->name ? out_def->name : "", flaw);
+}
