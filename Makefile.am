@@ -9,6 +9,7 @@ PLUGINS += plugins/cuda
 endif
 
 PROGRAM_DIRS = sdk/support sdk/conformance sdk/devctl sdk/manuals samples/minimal-plugin
+PROGRAM_DIRS += samples/custom-kernel
 SUBDIRS = sdk/ops sdk sdk/gpu $(PROGRAM_DIRS) $(PLUGINS)
 if BUILD_LLM
 SUBDIRS += samples/llm

@@ -39,6 +39,9 @@ PKG_CHECK_MODULES([CRITERION], [criterion], [tests_missing=],
 DP_COMPONENT([tests], [the tests], [$tests_missing])
 
 DP_COMPONENT([cpu], [the cpu plugin], [], [AC_CONFIG_SUBDIRS([plugins/cpu])])
+PKG_CHECK_MODULES([FFI], [libffi], [ffi_missing=],
+    [ffi_missing="libffi is missing; install libffi-dev or libffi-devel"])
+DP_COMPONENT([ffi], [modules on cpu], [$ffi_missing])
 
 DP_FIND_CUDA
 DP_COMPONENT([cuda], [the cuda plugin], [$cuda_missing], [AC_CONFIG_SUBDIRS([plugins/cuda])])
@@ -63,6 +66,7 @@ AC_CONFIG_FILES([
     sdk/manuals/Makefile
     sdk/ops/Makefile
     sdk/support/Makefile
+    samples/custom-kernel/Makefile
     samples/llm/Makefile
     samples/minimal-plugin/Makefile
     tests/Makefile

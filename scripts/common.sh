@@ -7,7 +7,8 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/devplug
 
 # Debian's names.
 # shellcheck disable=SC2034
-build_packages=(autoconf automake gcc libc6-dev libjansson-dev libpcre2-dev libtool make pkg-config)
+build_packages=(autoconf automake gcc libc6-dev libffi-dev libjansson-dev libpcre2-dev libtool make
+    pkg-config)
 
 step() {
     printf '\n== %s\n' "$*"

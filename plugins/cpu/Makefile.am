@@ -11,7 +11,14 @@ libdevplug_cpu_la_SOURCES = \
 	blocks.c blocks.h device.c device.h isa.c machine.h move.c move.h pool.c pool.h \
 	resources.c rows.c rows.h views.c views.h \
 	kernels/index.c kernels/kernels.h kernels/speculate.c \
-	matmul/onednn.c matmul/onednn.h matmul/plan.c matmul/plan.h
+	matmul/onednn.c matmul/onednn.h matmul/plan.c matmul/plan.h modules/module.h
+
+if HAVE_FFI
+libdevplug_cpu_la_CPPFLAGS = $(AM_CPPFLAGS) $(FFI_CFLAGS) -DCPU_MODULES
+libdevplug_cpu_la_LIBADD += $(FFI_LIBS)
+libdevplug_cpu_la_SOURCES += \
+	modules/interface.c modules/interface.h modules/module.c modules/object.c modules/object.h
+endif
 
 # Compiled once for each instruction set.
 vector_sources = \

@@ -24,5 +24,14 @@ AC_SEARCH_LIBS([dlopen], [dl])
 PKG_CHECK_MODULES([DEVPLUG], [devplug >= 1.0])
 AC_SUBST([plugindir], ['${libdir}/devplug'])
 
+AC_ARG_ENABLE([ffi],
+    [AS_HELP_STRING([--enable-ffi], [require modules, which need libffi (default: if possible)])])
+have_ffi=no
+ffi_missing="libffi is missing; install libffi-dev or libffi-devel"
+AS_IF([test "x$enable_ffi" != xno], [PKG_CHECK_MODULES([FFI], [libffi], [have_ffi=yes],
+    [AS_IF([test "x$enable_ffi" = xyes], [AC_MSG_ERROR([--enable-ffi was given, but $ffi_missing])],
+        [AC_MSG_WARN([the plugin will have no modules: $ffi_missing])])])])
+AM_CONDITIONAL([HAVE_FFI], [test "$have_ffi" = yes])
+
 AC_CONFIG_FILES([Makefile cpu.json])
 AC_OUTPUT

@@ -2,6 +2,7 @@
  * events. */
 #include "device.h"
 #include "kernels/kernels.h"
+#include "modules/module.h"
 #include "pool.h"
 
 #include <stdlib.h>
@@ -99,6 +100,9 @@ static dp_status describe(void *context, dp_properties *properties)
     dp_set_property(properties, "isa", dp_string(cpu_isa_name(device->isa)));
     dp_set_property(properties, "onednn", dp_string(device->onednn.version));
     dp_set_property(properties, "threads", dp_int(cpu_pool_threads()));
+#ifdef CPU_MODULES
+    dp_set_property(properties, DP_PROPERTY_MODULE_FORMATS, dp_string("so"));
+#endif
     return DP_OK;
 }
 
@@ -127,6 +131,20 @@ static dp_status copy(void *context, void *stream, void *target, const void *sou
     return DP_OK;
 }
 
+static const void *get_extension(void *context, const char *name)
+{
+    (void)context;
+    if (strcmp(name, DP_MODULE_EXTENSION) != 0)
+        return NULL;
+#ifdef CPU_MODULES
+    return &cpu_module_calls;
+#else
+    dp_log(DP_LOG_INFO, "cpu: no modules, because the plugin was built without libffi");
+    return NULL;
+#endif
+}
+
 DP_PLUGIN(.device_count = count_devices, .device_open = open_device, .device_close = close_device,
           .alloc = allocate, .free = cpu_free, .copy = copy, .device_describe = describe,
-          .device_kernels = list_kernels, .memory_available = memory_available)
+          .device_kernels = list_kernels, .memory_available = memory_available,
+          .get_extension = get_extension)

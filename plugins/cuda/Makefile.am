@@ -7,7 +7,7 @@ AM_CFLAGS = $(DP_CFLAGS)
 plugin_DATA = cuda.json
 plugin_LTLIBRARIES = libdevplug-cuda.la
 libdevplug_cuda_la_SOURCES = blas.c blas.h device.c device.h dialect.h driver.c driver.h \
-    launch.c launch.h memory.c memory.h plugin.c stream.c stream.h
+    image.c image.h launch.c launch.h memory.c memory.h module.c module.h plugin.c stream.c stream.h
 libdevplug_cuda_la_LIBADD = $(GPU_OBJECTS) -lm
 libdevplug_cuda_la_LDFLAGS = -module -avoid-version -Wl,-z,defs \
     -export-symbols-regex '^dp_plugin_entry$$'

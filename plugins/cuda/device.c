@@ -5,6 +5,7 @@
 
 #include "blas.h"
 #include "launch.h"
+#include "module.h"
 
 enum { OLDEST_MAJOR = 8, GRANULARITY = 2 << 20, ALIGNMENT = 256 };
 
@@ -93,6 +94,7 @@ dp_status cuda_device_describe(void *context, dp_properties *properties)
     dp_set_property(properties, DP_PROPERTY_MEMORY_BYTES, dp_int((int64_t)bytes));
     dp_set_property(properties, DP_PROPERTY_ALIGNMENT, dp_int(ALIGNMENT));
     dp_set_property(properties, DP_PROPERTY_GRANULARITY, dp_int(GRANULARITY));
+    dp_set_property(properties, DP_PROPERTY_MODULE_FORMATS, dp_string("cubin,fatbin,ptx"));
     dp_set_property(properties, "compute_units", dp_int(device->gpu.compute_units));
     set_version(properties, "compute_capability", device->major, device->minor);
     set_version(properties, "driver_version", driver / 1000, driver % 1000 / 10);
@@ -111,4 +113,10 @@ dp_status cuda_device_kernels(void *context, const dp_kernel **out_kernels, uint
         *out_count = 0;
     }
     return DP_OK;
+}
+
+const void *cuda_device_extension(void *context, const char *name)
+{
+    (void)context;
+    return strcmp(name, DP_MODULE_EXTENSION) == 0 ? &cuda_module_calls : NULL;
 }

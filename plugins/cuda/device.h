@@ -24,6 +24,7 @@ dp_status cuda_device_open(int32_t index, void **out_context);
 void cuda_device_close(void *context);
 dp_status cuda_device_describe(void *context, dp_properties *properties);
 dp_status cuda_device_kernels(void *context, const dp_kernel **out_kernels, uint32_t *out_count);
+const void *cuda_device_extension(void *context, const char *name);
 
 /* Evaluates `call`, an expression that gives a CUresult, in the context of a cuda_device. `scope`
  * is a cuda_scope of the caller's. */

@@ -16,6 +16,10 @@ static void start_driver(void)
     static const gpu_symbol symbols[] = {CUDA_FUNCTIONS(DRIVER_SYMBOL)};
     if (!gpu_library_open(&library, DRIVER_FILE, symbols, DP_COUNT_OF(symbols), &cuda))
         return;
+    static const gpu_symbol optional[] = {DRIVER_SYMBOL(cuFuncGetParamInfo)};
+    gpu_library newer = {""};
+    if (!gpu_library_open(&newer, DRIVER_FILE, optional, DP_COUNT_OF(optional), &cuda))
+        dp_log(DP_LOG_INFO, "cuda: signatures are not checked: %s", newer.problem);
     start_result = cuda.cuInit(0);
     if (start_result == CUDA_SUCCESS)
         start_result = cuda.cuDriverGetVersion(&driver_version);

@@ -27,6 +27,7 @@
     X(cuEventRecord)                                                                               \
     X(cuEventSynchronize)                                                                          \
     X(cuFuncGetAttribute)                                                                          \
+    X(cuFuncSetAttribute)                                                                          \
     X(cuGetErrorName)                                                                              \
     X(cuGetErrorString)                                                                            \
     X(cuInit)                                                                                      \
@@ -43,6 +44,7 @@
     X(cuMemcpyPeerAsync)                                                                           \
     X(cuModuleGetFunction)                                                                         \
     X(cuModuleLoadData)                                                                            \
+    X(cuModuleLoadDataEx)                                                                          \
     X(cuModuleUnload)                                                                              \
     X(cuStreamCreateWithPriority)                                                                  \
     X(cuStreamDestroy)                                                                             \
@@ -54,6 +56,7 @@
 
 typedef struct cuda_driver {
     CUDA_FUNCTIONS(GPU_SYMBOL_FIELD)
+    GPU_SYMBOL_FIELD(cuFuncGetParamInfo) /* NULL before CUDA 12.4 */
 } cuda_driver;
 
 /* Filled once cuda_driver_open has succeeded. */

@@ -59,6 +59,19 @@ dp_status cuda_find_kernel(gpu_device *gpu, const char *module, const char *name
     return cuda_check(result, "loading a kernel");
 }
 
+/* Launching is legal in every capture mode, so a thread that has the context needs no scope. */
+dp_status cuda_launch(const cuda_device *device, const CUlaunchConfig *config, CUfunction function,
+                      void **values)
+{
+    CUcontext current = NULL;
+    cuda_scope scope;
+    const CUresult result =
+        cuda.cuCtxGetCurrent(&current) == CUDA_SUCCESS && current == device->context
+            ? cuda.cuLaunchKernelEx(config, function, values, NULL)
+            : CUDA_WITHIN(device, scope, cuda.cuLaunchKernelEx(config, function, values, NULL));
+    return cuda_check(result, "launching a kernel");
+}
+
 dp_status cuda_launch_kernel(gpu_device *gpu, void *stream, const gpu_function *function,
                              uint32_t blocks, void *args, uint32_t args_bytes)
 {
@@ -74,10 +87,7 @@ dp_status cuda_launch_kernel(gpu_device *gpu, void *stream, const gpu_function *
                                    .hStream = cuda_stream_handle(stream),
                                    .attrs = &early,
                                    .numAttrs = function->flags & STARTS_EARLY ? 1 : 0};
-    cuda_scope scope;
-    const CUresult result =
-        CUDA_WITHIN(gpu, scope, cuda.cuLaunchKernelEx(&config, function->handle, &args, NULL));
-    return cuda_check(result, "launching a kernel");
+    return cuda_launch((const cuda_device *)gpu, &config, function->handle, &args);
 }
 
 void cuda_unload_kernels(cuda_device *device)

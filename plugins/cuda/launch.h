@@ -10,4 +10,8 @@ dp_status cuda_launch_kernel(gpu_device *gpu, void *stream, const gpu_function *
                              uint32_t blocks, void *args, uint32_t args_bytes);
 void cuda_unload_kernels(cuda_device *device);
 
+/* Queues any kernel of the device's context, from any thread. */
+dp_status cuda_launch(const cuda_device *device, const CUlaunchConfig *config, CUfunction function,
+                      void **values);
+
 #endif

@@ -14,4 +14,4 @@ DP_PLUGIN(.device_count = cuda_device_count, .device_open = cuda_device_open,
           .event_query = cuda_event_query, .event_synchronize = cuda_event_synchronize,
           .event_elapsed = cuda_event_elapsed, .stream_wait = cuda_stream_wait,
           .pinned_alloc = cuda_pinned_alloc, .pinned_free = cuda_pinned_free,
-          .peer_copy = cuda_peer_copy)
+          .peer_copy = cuda_peer_copy, .get_extension = cuda_device_extension)

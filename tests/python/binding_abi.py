@@ -47,6 +47,8 @@ class Kind(IntEnum):
     DTYPE = 5
     INTS = 6
     STRING = 7
+    POINTER = 8
+    BYTES = 9
 
 
 _DLPACK_CODES = {
@@ -132,6 +134,15 @@ class MemoryStats(ctypes.Structure):
         ("available_bytes", c_uint64),
         ("allocations", c_uint64),
         ("driver_allocations", c_uint64),
+    )
+
+
+class Launch(ctypes.Structure):
+    _fields_ = (
+        ("size", c_uint32),
+        ("grid", c_uint32 * 3),
+        ("block", c_uint32 * 3),
+        ("shared_bytes", c_uint32),
     )
 
 

@@ -1,0 +1,230 @@
+#include "module.h"
+
+#include <stdlib.h>
+
+#include "image.h"
+#include "launch.h"
+#include "stream.h"
+
+enum { LOG_BYTES = 768 };
+
+/* A kernel and what a launch of it may ask for. */
+typedef struct {
+    CUfunction handle;
+    int grid[3];
+    int block[3];
+    int threads;
+    int shared_bytes; /* beside its static shared memory */
+} module_function;
+
+static dp_status refuse_image(const cuda_device *device, CUresult result, char *log)
+{
+    for (size_t end = strlen(log); end > 0 && log[end - 1] == '\n'; end--)
+        log[end - 1] = '\0';
+    for (char *line_end = log; (line_end = strchr(line_end, '\n'));)
+        *line_end = ' ';
+    const char *colon = *log ? ": " : "";
+    switch (result) {
+    case CUDA_ERROR_NO_BINARY_FOR_GPU:
+        return dp_fail(DP_ERROR_UNSUPPORTED,
+                       "the image has no code for this GPU; build it with -arch=sm_%d%d%s%s",
+                       device->major, device->minor, colon, log);
+    case CUDA_ERROR_UNSUPPORTED_PTX_VERSION:
+        return dp_fail(DP_ERROR_UNSUPPORTED,
+                       "the PTX is newer than the driver; update that, or build a cubin%s%s", colon,
+                       log);
+    case CUDA_ERROR_INVALID_PTX:
+        return dp_fail(DP_ERROR_INVALID_ARGUMENT, "the PTX does not compile%s%s", colon, log);
+    case CUDA_ERROR_INVALID_IMAGE:
+    case CUDA_ERROR_INVALID_SOURCE:
+    case CUDA_ERROR_SHARED_OBJECT_SYMBOL_NOT_FOUND:
+        return dp_fail(DP_ERROR_INVALID_ARGUMENT,
+                       "the driver refuses the image (CUDA error %d)%s%s", (int)result, colon, log);
+    default:
+        return cuda_check(result, *log ? log : "loading the image");
+    }
+}
+
+static dp_status load(void *context, const void *image, uint64_t bytes, const char *path,
+                      void **out_module)
+{
+    (void)path;
+    const char *problem = cuda_image_problem(image, bytes);
+    if (problem)
+        return dp_fail(DP_ERROR_INVALID_ARGUMENT, "the image %s", problem);
+    char log[LOG_BYTES + 1] = "";
+    CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+    void *values[] = {log, (void *)LOG_BYTES};
+    CUmodule module = NULL;
+    cuda_scope scope;
+    const CUresult result =
+        CUDA_WITHIN(context, scope,
+                    cuda.cuModuleLoadDataEx(&module, image, DP_COUNT_OF(options), options, values));
+    if (result != CUDA_SUCCESS)
+        return refuse_image(context, result, log);
+    *out_module = module;
+    return DP_OK;
+}
+
+static dp_status unload(void *context, void *module)
+{
+    cuda_scope scope;
+    return cuda_check(CUDA_WITHIN(context, scope, cuda.cuModuleUnload(module)),
+                      "unloading the module");
+}
+
+/* Also lifts the kernel's default of 48 KB of dynamic shared memory to all that there is. */
+static CUresult read_limits(const cuda_device *device, module_function *function)
+{
+    int own_shared = 0;
+    const struct {
+        int *value;
+        CUdevice_attribute attribute;
+    } limits[] = {
+        {&function->grid[0], CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X},
+        {&function->grid[1], CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y},
+        {&function->grid[2], CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z},
+        {&function->block[0], CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X},
+        {&function->block[1], CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y},
+        {&function->block[2], CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z},
+        {&function->shared_bytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN},
+    };
+    CUresult result = cuda.cuFuncGetAttribute(
+        &function->threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function->handle);
+    if (result == CUDA_SUCCESS)
+        result = cuda.cuFuncGetAttribute(&own_shared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES,
+                                         function->handle);
+    for (size_t i = 0; i < DP_COUNT_OF(limits) && result == CUDA_SUCCESS; i++)
+        result = cuda.cuDeviceGetAttribute(limits[i].value, limits[i].attribute, device->handle);
+    if (result != CUDA_SUCCESS)
+        return result;
+    function->shared_bytes -= own_shared;
+    return cuda.cuFuncSetAttribute(
+        function->handle, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, function->shared_bytes);
+}
+
+/* The sizes of a kernel's parameters, as far as a signature could list them. */
+typedef struct {
+    uint32_t count;
+    size_t bytes[DP_MAX_ARGS];
+} parameter_sizes;
+
+static CUresult read_parameters(CUfunction handle, parameter_sizes *sizes)
+{
+    for (;; sizes->count++) {
+        size_t offset = 0;
+        size_t bytes = 0;
+        const CUresult result = cuda.cuFuncGetParamInfo(handle, sizes->count, &offset, &bytes);
+        if (result != CUDA_SUCCESS) /* an index past the last is an invalid value */
+            return result == CUDA_ERROR_INVALID_VALUE ? CUDA_SUCCESS : result;
+        if (sizes->count < DP_MAX_ARGS)
+            sizes->bytes[sizes->count] = bytes;
+    }
+}
+
+/* Offsets may differ, as for a float4: the driver places each parameter by itself. */
+static dp_status check_signature(void *context, CUfunction handle, const char *name,
+                                 const dp_parameter *signature)
+{
+    parameter_sizes sizes = {0};
+    cuda_scope scope;
+    const CUresult result = CUDA_WITHIN(context, scope, read_parameters(handle, &sizes));
+    if (result != CUDA_SUCCESS)
+        return cuda_check(result, "reading the kernel's parameters");
+    if (sizes.count != signature->field_count)
+        return dp_fail(DP_ERROR_INVALID_ARGUMENT, "%s has %u parameters, but the signature has %u",
+                       name, sizes.count, signature->field_count);
+    for (uint32_t i = 0; i < sizes.count && i < DP_MAX_ARGS; i++)
+        if (sizes.bytes[i] != signature->fields[i]->bytes)
+            return dp_fail(DP_ERROR_INVALID_ARGUMENT,
+                           "parameter %u of %s has %zu bytes, but in the signature it has %u", i,
+                           name, sizes.bytes[i], signature->fields[i]->bytes);
+    return DP_OK;
+}
+
+static dp_status find(void *context, void *module, const char *name, const dp_parameter *signature,
+                      void **out_function)
+{
+    module_function found = {0};
+    cuda_scope scope;
+    CUresult result =
+        CUDA_WITHIN(context, scope, cuda.cuModuleGetFunction(&found.handle, module, name));
+    if (result == CUDA_ERROR_NOT_FOUND)
+        return dp_fail(DP_ERROR_NOT_FOUND,
+                       "the module has no function %s; one must be extern \"C\" and __global__",
+                       name);
+    if (result == CUDA_SUCCESS)
+        result = CUDA_WITHIN(context, scope, read_limits(context, &found));
+    dp_status status = cuda_check(result, "loading the kernel");
+    if (status == DP_OK && cuda.cuFuncGetParamInfo)
+        status = check_signature(context, found.handle, name, signature);
+    if (status != DP_OK)
+        return status;
+    module_function *function = malloc(sizeof *function);
+    if (!function)
+        return dp_fail(DP_ERROR_OUT_OF_MEMORY, "no host memory for a function");
+    *function = found;
+    *out_function = function;
+    return DP_OK;
+}
+
+static void release(void *context, void *function)
+{
+    (void)context;
+    free(function);
+}
+
+/* The driver would only say "invalid argument", and might end the host's capture over it. */
+static dp_status check_limits(const module_function *function, const dp_launch *launch)
+{
+    for (int axis = 0; axis < 3; axis++) {
+        if (launch->grid[axis] > (uint32_t)function->grid[axis])
+            return dp_fail(DP_ERROR_INVALID_ARGUMENT,
+                           "the grid has %u blocks along %c; the GPU allows at most %d",
+                           launch->grid[axis], 'x' + axis, function->grid[axis]);
+        if (launch->block[axis] > (uint32_t)function->block[axis])
+            return dp_fail(DP_ERROR_INVALID_ARGUMENT,
+                           "a block has %u threads along %c; the GPU allows at most %d",
+                           launch->block[axis], 'x' + axis, function->block[axis]);
+    }
+    const uint32_t threads = launch->block[0] * launch->block[1] * launch->block[2];
+    if (threads > (uint32_t)function->threads)
+        return dp_fail(DP_ERROR_INVALID_ARGUMENT,
+                       "a block has %u threads; this kernel allows at most %d", threads,
+                       function->threads);
+    if (launch->shared_bytes > (uint32_t)function->shared_bytes)
+        return dp_fail(DP_ERROR_INVALID_ARGUMENT,
+                       "%u bytes of shared memory are too many; a block of this kernel has at "
+                       "most %d",
+                       launch->shared_bytes, function->shared_bytes);
+    return DP_OK;
+}
+
+/* A user's kernel does not wait for the one ahead by itself, so it never starts early. One of ours
+ * that follows it does wait, for its end and its writes. */
+static dp_status launch_function(void *context, void *stream, void *handle, const dp_launch *launch,
+                                 void **values)
+{
+    const module_function *function = handle;
+    const dp_status status = check_limits(function, launch);
+    if (status != DP_OK)
+        return status;
+    const CUlaunchConfig config = {.gridDimX = launch->grid[0],
+                                   .gridDimY = launch->grid[1],
+                                   .gridDimZ = launch->grid[2],
+                                   .blockDimX = launch->block[0],
+                                   .blockDimY = launch->block[1],
+                                   .blockDimZ = launch->block[2],
+                                   .sharedMemBytes = launch->shared_bytes,
+                                   .hStream = cuda_stream_handle(stream)};
+    return cuda_launch(context, &config, function->handle, values);
+}
+
+const dp_module_calls cuda_module_calls = {
+    .size = sizeof(dp_module_calls),
+    .load = load,
+    .unload = unload,
+    .find = find,
+    .release = release,
+    .launch = launch_function,
+};
