@@ -1,6 +1,8 @@
 /* The parser of case texts. A read_* function moves the cursor past what it understood. */
 #include "case.h"
 
+#include <devplug/plugin.h>
+
 #include <stdlib.h>
 
 typedef struct word {
@@ -215,6 +217,7 @@ static bool read_directive(const char **cursor, dp_case *test)
         return false;
     if (is(&name, "fault") && read_choice(cursor, faults, &fault)) {
         test->fault = faults[fault];
+        test->fault_code = fault == 0 ? DP_FAULT_INDEX : DP_FAULT_LENGTH;
         return skip(cursor, ')');
     }
     return ((is(&name, "dtypes") && read_dtypes(cursor, test)) ||

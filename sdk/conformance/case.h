@@ -54,10 +54,11 @@ typedef struct dp_case {
     const dp_op_def *def;
     const dp_op_case *source;
     dp_dtype dtype;
-    bool excluded;     /* the case is not for this dtype, and nothing below is set */
-    const char *fault; /* "index" or "length" if the call must report one */
-    int64_t rows;      /* what @rows stretches to, or 0 */
-    dp_operands call;  /* contiguous tensors, outputs too, with NULL for data; defaults filled in */
+    bool excluded;       /* the case is not for this dtype, and nothing below is set */
+    const char *fault;   /* "index" or "length" if the call must report one */
+    uint32_t fault_code; /* the same as a DP_FAULT_* */
+    int64_t rows;        /* what @rows stretches to, or 0 */
+    dp_operands call; /* contiguous tensors, outputs too, with NULL for data; defaults filled in */
     dp_recipe recipes[DP_MAX_ARGS];
 } dp_case;
 

@@ -1,5 +1,7 @@
 #include "execute.h"
 
+#include <devplug/plugin.h>
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -29,18 +31,42 @@ static dp_tensor view_in(const staging *stage, uint32_t index, char *image)
     return view;
 }
 
+/* Sets the tensor's strides. The region that it gives has no images yet. */
+static region plan_region(const dp_case *test, dp_variant variant, uint64_t seed, uint32_t index,
+                          dp_tensor *tensor)
+{
+    const int64_t lead =
+        dp_variant_place(test, variant, seed, index, tensor) * dp_dtype_bytes(tensor->dtype);
+    int64_t begin;
+    int64_t end;
+    dp_tensor_span(tensor, &begin, &end);
+    const int64_t origin = GUARD_BYTES + lead - begin;
+    return (region){.bytes = (uint64_t)(origin + end + GUARD_BYTES), .origin = origin};
+}
+
+void dp_execute_layout(const dp_case *test, dp_variant variant, uint64_t seed,
+                       dp_operands *out_call)
+{
+    dp_operands_copy(out_call, &test->call);
+    for (uint32_t i = 0; i < out_call->count; i++) {
+        dp_tensor *tensor = &out_call->tensors[i];
+        const uint32_t owner = dp_variant_owner(test, variant, i);
+        if (owner != i) {
+            *tensor = out_call->tensors[owner];
+        } else if (dp_operands_has(out_call, i) && dp_tensor_count(tensor) > 0) {
+            const region place = plan_region(test, variant, seed, i, tensor);
+            const uintptr_t address = ((uintptr_t)(i + 1) << 40) + (uintptr_t)place.origin;
+            memcpy((void *)&tensor->data, &address, sizeof address);
+        }
+    }
+}
+
 static bool upload(staging *stage, uint32_t index)
 {
     const dp_execution *how = stage->how;
     dp_tensor *tensor = &stage->call.tensors[index];
     region *place = &stage->regions[index];
-    const int64_t lead = dp_variant_place(how->test, how->variant, how->seed, index, tensor) *
-                         dp_dtype_bytes(tensor->dtype);
-    int64_t begin;
-    int64_t end;
-    dp_tensor_span(tensor, &begin, &end);
-    place->origin = GUARD_BYTES + lead - begin;
-    place->bytes = (uint64_t)(place->origin + end + GUARD_BYTES);
+    *place = plan_region(how->test, how->variant, how->seed, index, tensor);
     place->sent = malloc(2 * place->bytes);
     if (!place->sent)
         return dp_report_fail(stage->report, "no host memory for %" PRIu64 " bytes",
@@ -55,7 +81,8 @@ static bool upload(staging *stage, uint32_t index)
                           dp_memory_alloc(how->stream, place->bytes, &stage->blocks[index])))
         return false;
     /* An empty tensor has the address that allocating it would give. */
-    tensor->data = end > begin ? (char *)stage->blocks[index] + place->origin : NULL;
+    tensor->data =
+        dp_tensor_count(tensor) > 0 ? (char *)stage->blocks[index] + place->origin : NULL;
     return dp_report_status(stage->report, dp_copy_to_device(how->stream, stage->blocks[index],
                                                              place->sent, place->bytes));
 }
@@ -92,16 +119,24 @@ static bool pack_constants(staging *stage, dp_operands *call)
 bool dp_execute_route(dp_stream *stream, const dp_case *test, const dp_operands *call,
                       dp_outcome *outcome)
 {
+    dp_device *device = dp_stream_device(stream);
     const char *reason = "";
-    if (!dp_report_status(&outcome->report,
-                          dp_op_route(dp_stream_device(stream), test->def->number, call->args,
-                                      call->count, &outcome->route, &reason)))
+    if (!dp_report_status(&outcome->report, dp_op_deviations(device, test->def->number, call->args,
+                                                             call->count, &outcome->deviations)) ||
+        !dp_report_status(&outcome->report, dp_op_route(device, test->def->number, call->args,
+                                                        call->count, &outcome->route, &reason)))
         return false;
     dp_report_set(&outcome->report, "takes the %s route: %s", dp_route_name(outcome->route),
                   reason);
     if (outcome->route == DP_ROUTE_HOST)
-        outcome->verdict = DP_SKIPPED;
-    return outcome->route != DP_ROUTE_HOST;
+        outcome->deviations = 0; /* they are the host's */
+    else if (test->fault && outcome->deviations & DP_DEVIATION_UNCHECKED_INDICES)
+        dp_report_set(&outcome->report, "the kernel declares %s, and the case has a bad %s",
+                      dp_deviation_name(DP_DEVIATION_UNCHECKED_INDICES), test->fault);
+    else
+        return true;
+    outcome->verdict = DP_SKIPPED;
+    return false;
 }
 
 static bool call_and_wait(const staging *stage, const dp_operands *call)
@@ -115,9 +150,7 @@ static bool call_and_wait(const staging *stage, const dp_operands *call)
         return dp_report_status(stage->report, status);
     if (status == DP_OK)
         return dp_report_fail(stage->report, "the bad %s was not reported", test->fault);
-    /* Only the message tells faults apart, in the part after the names of device and operator. */
-    const char *cause = strrchr(dp_last_error(), ':');
-    return strstr(cause ? cause : dp_last_error(), test->fault) ||
+    return strstr(dp_last_error(), dp_fault_text(test->fault_code)) ||
            dp_report_fail(stage->report, "a bad %s was reported as \"%s\"", test->fault,
                           dp_last_error());
 }

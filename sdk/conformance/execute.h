@@ -23,7 +23,13 @@ typedef struct dp_execution {
  * other than as the case says, or changes a byte that is not its own, and if it is skipped. */
 bool dp_execute(const dp_execution *how, dp_operands *out_results, dp_outcome *outcome);
 
-/* Notes the route of the call. False, with the outcome skipped, if that is `host`. */
+/* The call as dp_execute lays it out, before any packing. Its addresses are made up: they have the
+ * right alignment, and are equal only where tensors alias. */
+void dp_execute_layout(const dp_case *test, dp_variant variant, uint64_t seed,
+                       dp_operands *out_call);
+
+/* Notes the route of the call and its deviations. False, with the outcome skipped, if the route is
+ * `host` or the case needs what a deviation gives up. */
 bool dp_execute_route(dp_stream *stream, const dp_case *test, const dp_operands *call,
                       dp_outcome *outcome);
 

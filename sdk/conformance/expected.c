@@ -3,6 +3,8 @@
 
 #include <devplug/numeric.h>
 
+#include <math.h>
+
 static bool has_tolerance(const dp_op_def *def)
 {
     return def->size >= offsetof(dp_op_def, tolerance) + sizeof def->tolerance && def->tolerance;
@@ -52,22 +54,90 @@ static bool find_bounds(const dp_case *test, const dp_operands *inputs, dp_expec
                             test->def->tolerance(args, test->dtype, expected->bounds.tensors));
 }
 
-bool dp_expected_create(dp_stream *ref, const dp_case *test, dp_variant variant, uint64_t seed,
-                        dp_expected *out_expected, dp_report *report)
+/* Fills in what follows from expected->inputs. */
+static bool run_reference(const dp_case *test, dp_expected *expected, dp_report *report)
 {
     dp_operands wide = {0};
     dp_outcome outcome = {0};
-    const dp_execution how = {ref, test, &wide, DP_VARIANT_PLAIN, seed, DP_POISON_SECOND};
-    *out_expected = (dp_expected){.variant = variant, .bitwise = !has_tolerance(test->def)};
+    const dp_execution how = {expected->ref, test, &wide, DP_VARIANT_PLAIN, 0, DP_POISON_SECOND};
+    expected->bitwise = !has_tolerance(test->def);
     const bool good =
-        dp_data_create(test, variant, seed, &out_expected->inputs, &outcome.report) &&
-        copy_inputs(test, &out_expected->inputs, !out_expected->bitwise, &wide, &outcome.report) &&
-        dp_execute(&how, &out_expected->results, &outcome) &&
-        dp_judge_known(test, &out_expected->results, &outcome.report) &&
-        (test->fault || out_expected->bitwise ||
-         find_bounds(test, &wide, out_expected, &outcome.report));
+        copy_inputs(test, &expected->inputs, !expected->bitwise, &wide, &outcome.report) &&
+        dp_execute(&how, &expected->results, &outcome) &&
+        (test->fault || expected->bitwise || find_bounds(test, &wide, expected, &outcome.report));
     dp_data_free(&wide);
-    return good || dp_report_fail(report, "on the reference: %s", outcome.report.text);
+    if (!good)
+        *report = outcome.report;
+    return good;
+}
+
+static bool blame_reference(dp_report *report)
+{
+    return dp_report_fail(report, "on the reference: %s", report->text);
+}
+
+bool dp_expected_create(dp_stream *ref, const dp_case *test, dp_variant variant, uint64_t seed,
+                        dp_expected *out_expected, dp_report *report)
+{
+    *out_expected = (dp_expected){.ref = ref, .variant = variant};
+    return (dp_data_create(test, variant, seed, &out_expected->inputs, report) &&
+            run_reference(test, out_expected, report) &&
+            dp_judge_known(test, &out_expected->results, report)) ||
+           blame_reference(report);
+}
+
+bool dp_expected_compute(dp_stream *ref, const dp_case *test, const dp_operands *inputs,
+                         dp_expected *out_expected, dp_report *report)
+{
+    *out_expected = (dp_expected){.ref = ref};
+    if (!copy_inputs(test, inputs, false, &out_expected->inputs, report))
+        return false;
+    for (uint32_t i = 0; i < inputs->count; i++) {
+        const dp_tensor *input = &out_expected->inputs.tensors[i];
+        for (int64_t at = dp_case_reads(test, i) ? dp_tensor_count(input) : 0; at-- > 0;)
+            if (isinf(dp_load(input->dtype, input->data, at)))
+                out_expected->variant = DP_VARIANT_INFINITY;
+    }
+    return run_reference(test, out_expected, report) || blame_reference(report);
+}
+
+/* Returns whether there was any. */
+static bool flush_subnormals(const dp_tensor *tensor)
+{
+    const double smallest = dp_smallest_normal(tensor->dtype);
+    bool found = false;
+    for (int64_t at = dp_tensor_count(tensor); at-- > 0;) {
+        const double value = dp_load(tensor->dtype, tensor->data, at);
+        if (value != 0 && fabs(value) < smallest) {
+            dp_store(tensor->dtype, tensor->data, at, copysign(0, value));
+            found = true;
+        }
+    }
+    return found;
+}
+
+/* Known answers are left out: the reference has met them, and they assume no flushing. */
+static bool check_flushed(const dp_expected *expected, const dp_case *test,
+                          const dp_operands *results, dp_report *report)
+{
+    dp_expected flushed = {.ref = expected->ref, .variant = expected->variant};
+    bool changed = false;
+    bool good = copy_inputs(test, &expected->inputs, false, &flushed.inputs, report);
+    for (uint32_t i = 0; good && i < flushed.inputs.count; i++)
+        changed |= dp_case_reads(test, i) && flush_subnormals(&flushed.inputs.tensors[i]);
+    good = good && (!changed || run_reference(test, &flushed, report) || blame_reference(report)) &&
+           dp_judge_results(test, expected, changed ? &flushed : expected, results, report);
+    dp_expected_free(&flushed);
+    return good;
+}
+
+bool dp_expected_check(const dp_expected *expected, const dp_case *test, const dp_operands *results,
+                       dp_outcome *outcome)
+{
+    if (dp_judge_results(test, expected, NULL, results, &outcome->report))
+        return dp_judge_known(test, results, &outcome->report);
+    return outcome->deviations & DP_DEVIATION_FLUSHED_DENORMALS &&
+           check_flushed(expected, test, results, &outcome->report);
 }
 
 void dp_expected_free(dp_expected *expected)

@@ -3,8 +3,10 @@
 #define DP_CONFORMANCE_EXPECTED_H
 
 #include "data.h"
+#include "suite.h"
 
 typedef struct dp_expected {
+    dp_stream *ref; /* borrowed */
     dp_variant variant;
     dp_operands inputs;
     dp_operands
@@ -17,11 +19,23 @@ typedef struct dp_expected {
  * it whether or not this succeeds. */
 bool dp_expected_create(dp_stream *ref, const dp_case *test, dp_variant variant, uint64_t seed,
                         dp_expected *out_expected, dp_report *report);
+/* The same for inputs that the caller has, in host memory. They are copied. */
+bool dp_expected_compute(dp_stream *ref, const dp_case *test, const dp_operands *inputs,
+                         dp_expected *out_expected, dp_report *report);
 void dp_expected_free(dp_expected *expected);
 
-/* Whether the results are within the bounds; if not, describes the worst element. */
-bool dp_judge_results(const dp_case *test, const dp_expected *expected, const dp_operands *results,
-                      dp_report *report);
+/* The whole verdict on a device's results, allowing for the outcome's deviations. */
+bool dp_expected_check(const dp_expected *expected, const dp_case *test, const dp_operands *results,
+                       dp_outcome *outcome);
+
+/* Whether the results are within the bounds; if not, describes the worst element. `flushed` is
+ * NULL, or what follows from subnormal inputs being 0: then each element may agree with either,
+ * and a subnormal one may be 0. */
+bool dp_judge_results(const dp_case *test, const dp_expected *expected, const dp_expected *flushed,
+                      const dp_operands *results, dp_report *report);
+
+/* The smallest positive number that is not subnormal; 0 unless the dtype is a float. */
+double dp_smallest_normal(dp_dtype dtype);
 
 /* Whether the results have the values that the case's text gives. */
 bool dp_judge_known(const dp_case *test, const dp_operands *results, dp_report *report);

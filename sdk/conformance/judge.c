@@ -8,7 +8,8 @@
 #include <math.h>
 #include <stdio.h>
 
-/* Added to every bound: an intermediate below f32's normal numbers may be flushed or clamped. */
+/* Added to the bounds of cases that are not exact: an intermediate, such as an exponential, may
+ * underflow where the true result does not. */
 #define UNDERFLOW_ERROR (1024 * (double)FLT_MIN)
 
 typedef struct mismatch {
@@ -94,66 +95,118 @@ static bool is_other_overflow(double got, double want)
     return (isnan(got) && isinf(want)) || (isinf(got) && isnan(want));
 }
 
-static mismatch compare_near(const dp_expected *expected, uint32_t index, const dp_tensor *got)
-{
-    const float *bounds = expected->bounds.tensors[index].data;
-    const int64_t count = dp_tensor_count(got);
-    const double floor = dp_dtype_is_float(got->dtype) ? UNDERFLOW_ERROR : 0;
-    mismatch worst = {0};
-    for (int64_t i = 0; i < count; i++) {
-        const double value = value_at(got, i);
-        const double want = value_at(&expected->results.tensors[index], i);
-        const double bound = (isfinite(bounds[i]) ? bounds[i] : 0) + floor;
-        if (!is_near(got->dtype, value, want, bound) &&
-            !(expected->variant == DP_VARIANT_INFINITY && is_other_overflow(value, want)))
-            note(&worst, i, value, want, bound);
-    }
-    return worst;
-}
-
-static mismatch compare_bits(const dp_tensor *got, const dp_tensor *want, bool any_nan)
+static bool is_same(const dp_tensor *got, const dp_tensor *want, int64_t index, bool any_nan)
 {
     const int64_t width = dp_dtype_bytes(got->dtype);
-    mismatch worst = {0};
-    if (memcmp(got->data, want->data, dp_tensor_bytes(got)) == 0)
-        return worst;
-    for (int64_t i = 0; i < dp_tensor_count(got); i++)
-        if (memcmp((const char *)got->data + i * width, (const char *)want->data + i * width,
-                   (size_t)width) != 0 &&
-            !(any_nan && isnan(value_at(got, i)) && isnan(value_at(want, i))))
-            note(&worst, i, value_at(got, i), value_at(want, i), 0);
-    return worst;
+    return memcmp((const char *)got->data + index * width, (const char *)want->data + index * width,
+                  (size_t)width) == 0 ||
+           (any_nan && isnan(value_at(got, index)) && isnan(value_at(want, index)));
 }
 
-static bool judge_bits(const char *name, const dp_tensor *got, const dp_tensor *want, bool any_nan,
-                       const char *other, dp_report *report)
+static bool conclude_bits(const char *name, const dp_tensor *got, const dp_tensor *want,
+                          const mismatch *worst, const char *other, dp_report *report)
 {
-    const mismatch worst = compare_bits(got, want, any_nan);
-    return worst.count == 0 ||
+    return worst->count == 0 ||
            dp_report_fail(report, "%s, but %s %s; %" PRId64 " of %" PRId64 " elements differ",
-                          describe(name, got, worst.index).text, other,
-                          describe(name, want, worst.index).text, worst.count,
+                          describe(name, got, worst->index).text, other,
+                          describe(name, want, worst->index).text, worst->count,
                           dp_tensor_count(got));
 }
 
-static bool judge_result(const dp_case *test, const dp_expected *expected, uint32_t index,
-                         const dp_tensor *got, dp_report *report)
+double dp_smallest_normal(dp_dtype dtype)
 {
-    const char *name = dp_case_arg_name(test, index);
-    if (expected->bitwise)
-        return judge_bits(name, got, &expected->results.tensors[index],
-                          !(test->def->flags & DP_OP_KEEPS_BITS), "in the reference", report);
-    const mismatch worst = compare_near(expected, index, got);
-    return conclude(name, got, &worst, "the reference", report);
+    switch (dtype) {
+    case DP_F8E4M3:
+        return 0x1p-6;
+    case DP_F8E5M2:
+    case DP_F16:
+        return 0x1p-14;
+    case DP_BF16:
+    case DP_F32:
+        return FLT_MIN;
+    case DP_F64:
+        return DBL_MIN;
+    default:
+        return 0;
+    }
 }
 
-bool dp_judge_results(const dp_case *test, const dp_expected *expected, const dp_operands *results,
-                      dp_report *report)
+/* One result of a device, beside what it should be. */
+typedef struct comparison {
+    const dp_tensor *got;
+    const dp_tensor *want;
+    const float *bounds; /* NULL where bits must match */
+    double floor;
+    bool any_nan;
+    bool any_overflow;
+} comparison;
+
+static comparison compare(const dp_case *test, const dp_expected *expected, uint32_t index,
+                          const dp_tensor *got)
 {
-    for (uint32_t i = 0; i < results->count; i++)
-        if (dp_case_writes(test, i) &&
-            !judge_result(test, expected, i, &results->tensors[i], report))
+    const bool underflows = dp_dtype_is_float(got->dtype) && !(test->source->flags & DP_CASE_EXACT);
+    return (comparison){.got = got,
+                        .want = &expected->results.tensors[index],
+                        .bounds = expected->bitwise ? NULL : expected->bounds.tensors[index].data,
+                        .floor = underflows ? UNDERFLOW_ERROR : 0,
+                        .any_nan = !(test->def->flags & DP_OP_KEEPS_BITS),
+                        .any_overflow = expected->variant == DP_VARIANT_INFINITY};
+}
+
+static double bound_at(const comparison *pair, int64_t index)
+{
+    if (!pair->bounds)
+        return 0;
+    return (isfinite(pair->bounds[index]) ? pair->bounds[index] : 0) + pair->floor;
+}
+
+static bool agrees(const comparison *pair, int64_t index)
+{
+    if (!pair->bounds)
+        return is_same(pair->got, pair->want, index, pair->any_nan);
+    const double got = value_at(pair->got, index);
+    const double want = value_at(pair->want, index);
+    return is_near(pair->got->dtype, got, want, bound_at(pair, index)) ||
+           (pair->any_overflow && is_other_overflow(got, want));
+}
+
+/* The smallest normal number counts, since it may be the rounding of a smaller one. */
+static bool is_flushed(const comparison *pair, int64_t index)
+{
+    return value_at(pair->got, index) == 0 &&
+           fabs(value_at(pair->want, index)) - bound_at(pair, index) <=
+               dp_smallest_normal(pair->got->dtype);
+}
+
+static bool judge_result(const char *name, const comparison *strict, const comparison *flushed,
+                         dp_report *report)
+{
+    const dp_tensor *got = strict->got;
+    const int64_t count = dp_tensor_count(got);
+    mismatch worst = {0};
+    if (!strict->bounds && memcmp(got->data, strict->want->data, dp_tensor_bytes(got)) == 0)
+        return true;
+    for (int64_t i = 0; i < count; i++)
+        if (!agrees(strict, i) &&
+            !(flushed && (agrees(flushed, i) || is_flushed(strict, i) || is_flushed(flushed, i))))
+            note(&worst, i, value_at(got, i), value_at(strict->want, i), bound_at(strict, i));
+    return strict->bounds
+               ? conclude(name, got, &worst, "the reference", report)
+               : conclude_bits(name, got, strict->want, &worst, "in the reference", report);
+}
+
+bool dp_judge_results(const dp_case *test, const dp_expected *expected, const dp_expected *flushed,
+                      const dp_operands *results, dp_report *report)
+{
+    for (uint32_t i = 0; i < results->count; i++) {
+        if (!dp_case_writes(test, i))
+            continue;
+        const dp_tensor *got = &results->tensors[i];
+        const comparison strict = compare(test, expected, i, got);
+        const comparison lenient = compare(test, flushed ? flushed : expected, i, got);
+        if (!judge_result(dp_case_arg_name(test, i), &strict, flushed ? &lenient : NULL, report))
             return false;
+    }
     return true;
 }
 
@@ -180,10 +233,18 @@ bool dp_judge_known(const dp_case *test, const dp_operands *results, dp_report *
 bool dp_judge_repeat(const dp_case *test, const dp_operands *first, const dp_operands *second,
                      dp_report *report)
 {
-    for (uint32_t i = 0; i < first->count; i++)
-        if (dp_case_writes(test, i) &&
-            !judge_bits(dp_case_arg_name(test, i), &first->tensors[i], &second->tensors[i], false,
-                        "when the call is repeated over other poison", report))
-            return false;
+    for (uint32_t index = 0; index < first->count; index++) {
+        const dp_tensor *got = &first->tensors[index];
+        const dp_tensor *again = &second->tensors[index];
+        mismatch worst = {0};
+        if (!dp_case_writes(test, index) ||
+            memcmp(got->data, again->data, dp_tensor_bytes(got)) == 0)
+            continue;
+        for (int64_t i = 0; i < dp_tensor_count(got); i++)
+            if (!is_same(got, again, i, false))
+                note(&worst, i, value_at(got, i), value_at(again, i), 0);
+        return conclude_bits(dp_case_arg_name(test, index), got, again, &worst,
+                             "when the call is repeated over other poison", report);
+    }
     return true;
 }

@@ -1,6 +1,5 @@
 /* Running one trial, from its text to its verdict. */
 #include "execute.h"
-#include "random.h"
 #include "stretch.h"
 
 #include <stdlib.h>
@@ -9,8 +8,9 @@ struct dp_runner {
     dp_stream *stream;
     dp_stream *ref;
     uint64_t seed;
-    dp_trial loaded; /* what the two below belong to; no `def` if they are not valid */
     dp_case test;
+    uint64_t case_seed;
+    dp_trial loaded; /* what `expected` belongs to; no `def` if it is not valid */
     dp_expected expected;
 };
 
@@ -44,10 +44,9 @@ dp_status dp_runner_destroy(dp_runner *runner)
     return of_device != DP_OK ? of_device : of_ref;
 }
 
-static uint64_t seed_of(const dp_runner *runner)
+bool dp_runner_is_usable(dp_runner *runner)
 {
-    return dp_random_branch(dp_random_branch(runner->seed, runner->test.def->name),
-                            runner->test.source->name);
+    return dp_stream_synchronize(runner->stream) == DP_OK;
 }
 
 static bool load(dp_runner *runner, const dp_trial *trial, dp_report *report)
@@ -60,11 +59,7 @@ static bool load(dp_runner *runner, const dp_trial *trial, dp_report *report)
         return true;
     runner->loaded.def = NULL;
     dp_expected_free(&runner->expected);
-    if (!dp_case_read(wanted.def, wanted.case_index, wanted.dtype, &runner->test, report))
-        return false;
-    if (runner->test.excluded)
-        return dp_report_fail(report, "the case is not for %s", dp_dtype_name(wanted.dtype));
-    if (!dp_expected_create(runner->ref, &runner->test, wanted.variant, seed_of(runner),
+    if (!dp_expected_create(runner->ref, &runner->test, wanted.variant, runner->case_seed,
                             &runner->expected, report))
         return false;
     runner->loaded = wanted;
@@ -74,15 +69,14 @@ static bool load(dp_runner *runner, const dp_trial *trial, dp_report *report)
 static bool run_twice(const dp_runner *runner, dp_variant variant, dp_outcome *outcome)
 {
     const dp_case *test = &runner->test;
-    dp_execution how = {runner->stream,  test,           &runner->expected.inputs, variant,
-                        seed_of(runner), DP_POISON_FIRST};
+    dp_execution how = {runner->stream,    test,           &runner->expected.inputs, variant,
+                        runner->case_seed, DP_POISON_FIRST};
     dp_operands first = {0};
     dp_operands second = {0};
     bool good = dp_execute(&how, &first, outcome);
     if (good && !test->fault) {
         how.poison = DP_POISON_SECOND;
-        good = dp_judge_results(test, &runner->expected, &first, &outcome->report) &&
-               dp_judge_known(test, &first, &outcome->report) &&
+        good = dp_expected_check(&runner->expected, test, &first, outcome) &&
                dp_execute(&how, &second, outcome) &&
                dp_judge_repeat(test, &first, &second, &outcome->report);
     }
@@ -91,13 +85,34 @@ static bool run_twice(const dp_runner *runner, dp_variant variant, dp_outcome *o
     return good;
 }
 
+/* Spares the reference's work for a trial that is skipped. Packing may change the route. */
+static bool is_worth_running(const dp_runner *runner, dp_variant variant, dp_outcome *outcome)
+{
+    dp_operands call;
+    if (variant == DP_VARIANT_PACKED || runner->test.rows)
+        return true;
+    dp_execute_layout(&runner->test, variant, runner->case_seed, &call);
+    return dp_execute_route(runner->stream, &runner->test, &call, outcome);
+}
+
 dp_outcome dp_runner_run(dp_runner *runner, const dp_trial *trial)
 {
     dp_outcome outcome = {.verdict = DP_FAILED, .route = DP_ROUTE_UNKNOWN};
-    if (load(runner, trial, &outcome.report) &&
+    if (dp_trial_read(trial, runner->seed, &runner->test, &runner->case_seed, &outcome.report) &&
+        is_worth_running(runner, trial->variant, &outcome) &&
+        load(runner, trial, &outcome.report) &&
         (runner->test.rows
              ? dp_stretch_run(runner->stream, &runner->test, &runner->expected, &outcome)
              : run_twice(runner, trial->variant, &outcome)))
         outcome.verdict = DP_PASSED;
     return outcome;
+}
+
+void dp_outcome_demand_native(dp_outcome *outcome)
+{
+    if (outcome->route == DP_ROUTE_UNKNOWN || outcome->route == DP_ROUTE_NATIVE ||
+        outcome->verdict == DP_FAILED)
+        return;
+    outcome->verdict = DP_FAILED;
+    dp_report_set(&outcome->report, "is not native: %s", outcome->report.text);
 }

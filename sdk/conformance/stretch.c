@@ -96,7 +96,8 @@ static dp_status download_window(const stretch *big, uint32_t index, int64_t fir
                            : status;
 }
 
-static bool check_window(const stretch *big, const dp_expected *expected, int64_t first)
+static bool check_window(const stretch *big, const dp_expected *expected, int64_t first,
+                         dp_outcome *outcome)
 {
     for (uint32_t i = 0; i < big->call.count; i++)
         if (dp_case_writes(big->test, i) &&
@@ -104,8 +105,7 @@ static bool check_window(const stretch *big, const dp_expected *expected, int64_
             return false;
     if (!dp_report_status(big->report, dp_stream_synchronize(big->stream)))
         return false;
-    return (dp_judge_results(big->test, expected, &big->sample, big->report) &&
-            dp_judge_known(big->test, &big->sample, big->report)) ||
+    return dp_expected_check(expected, big->test, &big->sample, outcome) ||
            dp_report_fail(big->report,
                           "among the %" PRId64 " rows from %" PRId64
                           " on, followed by the last: %s",
@@ -136,7 +136,8 @@ bool dp_stretch_run(dp_stream *stream, const dp_case *test, const dp_expected *e
                                                            big.call.count));
     const int64_t last_period = (test->rows - 1) / big.period - 1;
     for (int64_t window = 0; window <= WINDOWS; window++)
-        good = good && check_window(&big, expected, last_period * window / WINDOWS * big.period);
+        good = good &&
+               check_window(&big, expected, last_period * window / WINDOWS * big.period, outcome);
 
     good = dp_execute_release(stream, big.blocks, big.call.count, good, big.report);
     dp_data_free(&big.sample);

@@ -1,5 +1,6 @@
 /* Which trials there are. */
 #include "suite.h"
+#include "random.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>
@@ -14,6 +15,63 @@ dp_report dp_trial_name(const dp_trial *trial)
                   dp_def_case(trial->def, trial->case_index)->name, dp_dtype_name(trial->dtype),
                   dp_variant_name(trial->variant));
     return name;
+}
+
+static bool find_case(const char *name, dp_trial *trial, dp_report *report)
+{
+    uint32_t found = 0;
+    for (uint32_t index = 0; index < trial->def->case_count; index++) {
+        if (strcmp(dp_def_case(trial->def, index)->name, name) == 0) {
+            trial->case_index = index;
+            found++;
+        }
+    }
+    return found == 1 || dp_report_fail(report, "%s has %s case named '%s'", trial->def->name,
+                                        found ? "more than one" : "no", name);
+}
+
+/* Ends the text at `slash`, and returns what follows. NULL if `slash` is. */
+static char *cut_at(char *slash)
+{
+    if (slash)
+        *slash++ = '\0';
+    return slash;
+}
+
+bool dp_trial_find(const char *name, dp_trial *out_trial, dp_report *report)
+{
+    dp_report parts;
+    dp_op op;
+    dp_report_set(&parts, "%s", name);
+    /* From both ends, since the name of a vendor's case may hold slashes. */
+    const char *variant = cut_at(strrchr(parts.text, '/'));
+    const char *dtype = cut_at(strrchr(parts.text, '/'));
+    const char *case_name = cut_at(strchr(parts.text, '/'));
+    if (!variant || !dtype || !case_name)
+        return dp_report_fail(report, "'%s' is not of the form OP/CASE/DTYPE/VARIANT", name);
+    if (!dp_report_status(report, dp_op_find(parts.text, &op)))
+        return false;
+    *out_trial = (dp_trial){.def = dp_op_definition(op), .dtype = dp_dtype_parse(dtype)};
+    if (!out_trial->dtype)
+        return dp_report_fail(report, "there is no dtype named '%s'", dtype);
+    for (; out_trial->variant < DP_VARIANT_COUNT; out_trial->variant++)
+        if (strcmp(dp_variant_name(out_trial->variant), variant) == 0)
+            return find_case(case_name, out_trial, report);
+    return dp_report_fail(report, "there is no variant named '%s'", variant);
+}
+
+bool dp_trial_read(const dp_trial *trial, uint64_t seed, dp_case *out_case, uint64_t *out_seed,
+                   dp_report *report)
+{
+    if (!dp_case_read(trial->def, trial->case_index, trial->dtype, out_case, report))
+        return false;
+    if (out_case->excluded)
+        return dp_report_fail(report, "the case is not for %s", dp_dtype_name(trial->dtype));
+    if (!dp_variant_applies(out_case, trial->variant))
+        return dp_report_fail(report, "the case has no variant %s",
+                              dp_variant_name(trial->variant));
+    *out_seed = dp_random_branch(dp_random_branch(seed, trial->def->name), out_case->source->name);
+    return true;
 }
 
 static bool append(dp_suite *suite, const char *pattern, dp_trial trial)

@@ -16,6 +16,13 @@ typedef struct dp_trial {
 /* "matmul/decode/bf16/padded" */
 dp_report dp_trial_name(const dp_trial *trial);
 
+/* The reverse. A vendor's operator is found only once its plugin is loaded. */
+bool dp_trial_find(const char *name, dp_trial *out_trial, dp_report *report);
+
+/* Reads the trial's case, and gives the seed from which its data and layouts follow. */
+bool dp_trial_read(const dp_trial *trial, uint64_t seed, dp_case *out_case, uint64_t *out_seed,
+                   dp_report *report);
+
 typedef struct dp_selection {
     const char
         *pattern; /* a glob for the operator's name, or with a slash for the trial's; NULL is all */
@@ -40,9 +47,13 @@ enum { DP_ROUTE_UNKNOWN = -1 };
 
 typedef struct dp_outcome {
     dp_verdict verdict;
-    dp_route route;   /* DP_ROUTE_UNKNOWN if the trial did not get that far */
-    dp_report report; /* why it failed or was skipped; after a pass, why it took its route */
+    dp_route route;      /* DP_ROUTE_UNKNOWN if the trial did not get that far */
+    dp_report report;    /* why it failed or was skipped; after a pass, why it took its route */
+    uint32_t deviations; /* the DP_DEVIATION_* declared on that route */
 } dp_outcome;
+
+/* Makes any route other than native a failure. */
+void dp_outcome_demand_native(dp_outcome *outcome);
 
 /* Runs trials on one device, for one thread at a time. */
 typedef struct dp_runner dp_runner;
@@ -52,5 +63,8 @@ bool dp_runner_create(dp_device *device, uint64_t seed, dp_runner **out_runner, 
 dp_status dp_runner_destroy(dp_runner *runner);
 
 dp_outcome dp_runner_run(dp_runner *runner, const dp_trial *trial);
+
+/* False once the device is lost, or fails without being given any work. */
+bool dp_runner_is_usable(dp_runner *runner);
 
 #endif

@@ -28,6 +28,32 @@ const char *option_value(const invocation *call, int index)
     return call->options[index].count ? call->options[index].items[0] : NULL;
 }
 
+int option_seconds(const invocation *call, int index, double *seconds)
+{
+    enum { LONGEST = 24 * 60 * 60 };
+    const char *text = option_value(call, index);
+    char *end;
+    if (!text)
+        return EXIT_DONE;
+    *seconds = strtod(text, &end);
+    if (*end || !(*seconds > 0 && *seconds <= LONGEST))
+        return usage_error(call->command, "--%s takes seconds, above 0 and up to %d: '%s'",
+                           call->command->options[index].name, LONGEST, text);
+    return EXIT_DONE;
+}
+
+int option_whole_number(const invocation *call, int index, uint64_t *number)
+{
+    const char *text = option_value(call, index);
+    if (!text)
+        return EXIT_DONE;
+    *number = strtoull(text, NULL, 10);
+    if (!*text || text[strspn(text, "0123456789")] || *number > INT64_MAX)
+        return usage_error(call->command, "--%s takes a whole number below 2^63: '%s'",
+                           call->command->options[index].name, text);
+    return EXIT_DONE;
+}
+
 int usage_error(const command *self, const char *format, ...)
 {
     va_list arguments;

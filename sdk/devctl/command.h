@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
 enum { COMMAND_MAX_OPTIONS = 8 };
@@ -48,6 +49,8 @@ extern const command list_command;
 extern const command info_command;
 extern const command ops_command;
 extern const command run_command;
+extern const command test_command;
+extern const command bench_command;
 extern const command new_command;
 
 /* Parses and runs. argv[0] is the command's name. */
@@ -63,6 +66,10 @@ const command_option *command_option_at(const command *self, int index);
 
 /* NULL if the option was not given. */
 const char *option_value(const invocation *call, int index);
+
+/* Both leave the result alone if the option was not given, and return an EXIT_* status. */
+int option_seconds(const invocation *call, int index, double *seconds);
+int option_whole_number(const invocation *call, int index, uint64_t *number);
 
 /* Reports the mistake and where to find help, and returns EXIT_USAGE. `self` may be NULL. */
 int usage_error(const command *self, const char *format, ...) __attribute__((format(printf, 2, 3)));

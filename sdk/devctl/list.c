@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 enum { OPTION_NO_PROBE, OPTION_TIMEOUT };
-enum { DEFAULT_TIMEOUT = 10, LONGEST_TIMEOUT = 24 * 60 * 60 };
+enum { DEFAULT_TIMEOUT = 10 };
 
 typedef struct status_look {
     const char *name;
@@ -94,14 +94,8 @@ static void print_list_table(const dp_plugin_list *list)
 static int list_plugins(const invocation *call)
 {
     double seconds = DEFAULT_TIMEOUT;
-    const char *timeout = option_value(call, OPTION_TIMEOUT);
-    if (timeout) {
-        char *end;
-        seconds = strtod(timeout, &end);
-        if (*end || !(seconds > 0 && seconds <= LONGEST_TIMEOUT))
-            return usage_error(call->command, "--timeout takes seconds, above 0 and up to %d: '%s'",
-                               LONGEST_TIMEOUT, timeout);
-    }
+    if (option_seconds(call, OPTION_TIMEOUT, &seconds) != EXIT_DONE)
+        return EXIT_USAGE;
     if (option_value(call, OPTION_NO_PROBE))
         seconds = 0;
     else

@@ -1,12 +1,13 @@
 #include "command.h"
 #include "manual.h"
 #include "output.h"
+#include "worker.h"
 
 #include <devplug/devplug.h>
 #include <locale.h>
 
-static const command *const commands[] = {&list_command, &info_command, &ops_command, &run_command,
-                                          &new_command};
+static const command *const commands[] = {&list_command, &info_command,  &ops_command, &run_command,
+                                          &test_command, &bench_command, &new_command};
 
 static int print_help(void)
 {
@@ -59,6 +60,8 @@ static int dispatch(int argc, char **argv)
         command_print_help(find_command(argv[2]));
         return EXIT_DONE;
     }
+    if (!strcmp(argv[1], WORKER_ARGUMENT))
+        return worker_serve();
     if (!strcmp(argv[1], "--version"))
         return print_version();
     if (!strcmp(argv[1], "--manual"))

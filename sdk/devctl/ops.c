@@ -7,13 +7,6 @@
 
 enum { OPTION_OP, OPTION_WHY };
 
-static style route_style(dp_route route)
-{
-    if (route == DP_ROUTE_NATIVE)
-        return STYLE_GOOD;
-    return route == DP_ROUTE_COMPOSED ? STYLE_WARNING : STYLE_BAD;
-}
-
 static void print_survey_json(const survey *routes, bool why)
 {
     json_t *ops = json_array();

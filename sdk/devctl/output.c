@@ -67,6 +67,12 @@ int output_close(void)
     return EXIT_DONE;
 }
 
+void output_flush(void)
+{
+    if (fflush(results) != 0 && !write_error)
+        write_error = errno;
+}
+
 void print(const char *format, ...)
 {
     va_list arguments;
@@ -75,6 +81,13 @@ void print(const char *format, ...)
     if (vfprintf(results, format, arguments) < 0 && !write_error)
         write_error = errno;
     va_end(arguments);
+}
+
+style route_style(dp_route route)
+{
+    if (route == DP_ROUTE_NATIVE)
+        return STYLE_GOOD;
+    return route == DP_ROUTE_COMPOSED ? STYLE_WARNING : STYLE_BAD;
 }
 
 void print_styled(style look, const char *text)

@@ -2,7 +2,7 @@
 #ifndef DEVCTL_OUTPUT_H
 #define DEVCTL_OUTPUT_H
 
-#include <devplug/types.h>
+#include <devplug/devplug.h>
 #include <jansson.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -23,6 +23,11 @@ int output_close(void);
 
 /* Writes the text as it is, so a plugin's strings go through text_printable first. */
 void print(const char *format, ...) DP_PRINTF(1);
+
+/* Shows what has been printed, even through a pipe. */
+void output_flush(void);
+
+style route_style(dp_route route);
 
 /* Like print, in colour if stdout is a terminal that wants it. */
 void print_styled(style look, const char *text);

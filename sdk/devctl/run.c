@@ -1,4 +1,5 @@
 #include "command.h"
+#include "run_check.h"
 #include "schema.h"
 #include "table.h"
 #include "text.h"
@@ -10,7 +11,16 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { OPTION_DEVICE, OPTION_INPUT, OPTION_OUTPUT, OPTION_ATTRIBUTE };
+enum {
+    OPTION_DEVICE,
+    OPTION_INPUT,
+    OPTION_OUTPUT,
+    OPTION_ATTRIBUTE,
+    OPTION_CHECK,
+    OPTION_CASE,
+    OPTION_SEED,
+    OPTION_NATIVE
+};
 
 /* One call and all that it holds. The arrays are in the order of the schema. */
 typedef struct job {
@@ -24,6 +34,8 @@ typedef struct job {
     void *host[DP_MAX_ARGS];
     safetensors_entry results[DP_MAX_ARGS]; /* outputs and in-place tensors, in `host` */
     size_t result_count;
+    bool checks;
+    run_check reference;
 } job;
 
 static int set_attribute(job *self, const char *setting)
@@ -145,6 +157,8 @@ static int execute(job *self, dp_route *out_route)
             status = place_tensor(self, index);
     if (status || check(dp_op_route(self->device, self->op, self->args, count, out_route, NULL)))
         return EXIT_FAILED;
+    if (self->checks && run_check_prepare(&self->reference, self->schema, self->args, self->host))
+        return EXIT_FAILED;
 
     progress("running %s on %s", self->schema->name, dp_device_id(self->device));
     status = check(dp_op_call(self->stream, self->op, self->args, count));
@@ -175,8 +189,10 @@ static void print_summary_json(const job *self, dp_route route)
 static void print_summary_table(const job *self, dp_route route, const char *path)
 {
     table rows = {0};
-    table_cell(&rows, STYLE_PLAIN, "%s on %s (%s) wrote %s", self->schema->name,
-               dp_device_id(self->device), dp_route_name(route), path);
+    table_cell(&rows, STYLE_PLAIN, "%s on %s (%s)%s%s%s%s", self->schema->name,
+               dp_device_id(self->device), dp_route_name(route),
+               self->checks ? " agrees with the reference" : "", self->checks && path ? " and" : "",
+               path ? " wrote " : "", path ? path : "");
     table_print(&rows);
     rows.indent = 2;
     for (size_t index = 0; index < self->result_count; index++) {
@@ -205,7 +221,7 @@ static bool is_message_stream(const char *path)
 static int run_job(job *self, const invocation *call)
 {
     const char *path = option_value(call, OPTION_OUTPUT);
-    if (is_message_stream(path))
+    if (path && is_message_stream(path))
         return usage_error(&run_command, "OUT cannot be %s, where devctl itself prints", path);
 
     /* The device comes first: a vendor's operators arrive with its plugin. */
@@ -221,8 +237,12 @@ static int run_job(job *self, const invocation *call)
         execute(self, &route))
         return EXIT_FAILED;
 
-    progress("writing %s", path);
-    if (!safetensors_save(path, self->results, self->result_count))
+    if (self->checks && run_check_judge(&self->reference, self->device, self->args, self->host))
+        return EXIT_FAILED;
+
+    if (path)
+        progress("writing %s", path);
+    if (path && !safetensors_save(path, self->results, self->result_count))
         return report("%s", failure_message());
     if (call->json)
         print_summary_json(self, route);
@@ -231,15 +251,18 @@ static int run_job(job *self, const invocation *call)
     return EXIT_DONE;
 }
 
-static int run_operator(const invocation *call)
+static int run_file(const invocation *call)
 {
-    job self = {0};
+    job self = {.checks = option_value(call, OPTION_CHECK)};
     int status = run_job(&self, call);
     /* The stream goes first, since after a failure it may still be copying from the host. Only the
      * first failure is reported. Closing the device frees the tensors. */
     const dp_status destroyed = dp_stream_destroy(self.stream);
     if (status == EXIT_DONE)
         status = check(destroyed);
+    const dp_status freed = run_check_free(&self.reference);
+    if (status == EXIT_DONE)
+        status = check(freed);
     dp_device_close(self.device);
     safetensors_close(self.input);
     for (size_t index = 0; index < DP_MAX_ARGS; index++) {
@@ -250,24 +273,69 @@ static int run_operator(const invocation *call)
     return status;
 }
 
+static int run_trial(const invocation *call)
+{
+    trial_options options = {.op = call->operand,
+                             .name = option_value(call, OPTION_CASE),
+                             .native = option_value(call, OPTION_NATIVE),
+                             .json = call->json};
+    dp_device *device;
+    if (option_whole_number(call, OPTION_SEED, &options.seed) != EXIT_DONE)
+        return EXIT_USAGE;
+    if (check(dp_device_open(option_value(call, OPTION_DEVICE), &device)) != EXIT_DONE)
+        return EXIT_FAILED;
+    const int status = run_check_trial(device, &options);
+    dp_device_close(device);
+    return status;
+}
+
+static int run_operator(const invocation *call)
+{
+    const bool trial = option_value(call, OPTION_CASE);
+    for (int index = OPTION_INPUT; index <= OPTION_NATIVE; index++)
+        if (option_value(call, index) && (trial ? index < OPTION_CHECK : index > OPTION_CASE))
+            return usage_error(&run_command, "--%s %s --case", run_command.options[index].name,
+                               trial ? "does not go with" : "needs");
+    if (trial)
+        return run_trial(call);
+    if (!option_value(call, OPTION_INPUT))
+        return usage_error(&run_command, "--input IN is missing");
+    if (!option_value(call, OPTION_OUTPUT) && !option_value(call, OPTION_CHECK))
+        return usage_error(&run_command, "--output OUT is missing");
+    return run_file(call);
+}
+
 const command run_command = {
     .name = "run",
     .operand = "OP",
-    .summary = "one operator, from a file to a file",
+    .summary = "one operator, from a file or a test case",
     .description =
         "Runs one operator. IN and OUT are safetensors files whose tensors are named as in the\n"
         "operator's schema. OUT gets every output and every in-place tensor, and is left as it\n"
         "was on failure. A VALUE is a number, true or false, a dtype, the name of a choice, or\n"
         "a list such as 2,2.\n\n"
+        "--case CASE/DTYPE/VARIANT builds the call as 'devctl test' does, with the same data,\n"
+        "strides, offsets, aliasing and packing, runs it in this process and always checks it.\n\n"
         "example: devctl run rms_norm -d cpu -i in.safetensors -o out.safetensors -a eps=1e-5",
     .options =
         {
             [OPTION_DEVICE] = {"device", 'd', "DEVICE", "such as cpu, cuda:1, auto or ref",
                                .required = true},
-            [OPTION_INPUT] = {"input", 'i', "IN", "the file to read", .required = true},
-            [OPTION_OUTPUT] = {"output", 'o', "OUT", "the file to write", .required = true},
+            [OPTION_INPUT] = {"input", 'i', "IN", .help = "the file to read"},
+            [OPTION_OUTPUT] = {"output", 'o', "OUT",
+                               .help = "the file to write; optional with --check"},
             [OPTION_ATTRIBUTE] = {"attribute", 'a', "KEY=VALUE", "one attribute of the operator",
                                   .repeats = true},
+            [OPTION_CHECK] = {.name = "check",
+                              .help = "compare with the reference, and fail if they differ"},
+            [OPTION_CASE] = {.name = "case",
+                             .value = "NAME",
+                             .help = "instead of files, a case of 'devctl test'"},
+            [OPTION_SEED] = {.name = "seed",
+                             .value = "N",
+                             .help = "with --case, its random data (default: 0)"},
+            [OPTION_NATIVE] = {.name = "native",
+                               .help = "with --case, fail any route other than native"},
         },
     .run = run_operator,
 };

@@ -53,7 +53,7 @@ static const dp_op_case add_cases[] = {
     CASE("empty", "x=[0,5] y=[1,5]"),
     CASE("long", "x=[3,40000] y=[3,40000]"),
     CASE("edges", "x=[2,1024]:edges y=[2,1024]:edges"),
-    BENCHMARK("bandwidth", "x=[8192,8192] y=[8192,8192]"),
+    BENCHMARK("bandwidth", "x=[{8192},8192] y=[{8192},8192]"),
 };
 
 const dp_op_def dp_def_add = {

@@ -36,6 +36,11 @@ static dp_status embedding_reference(const dp_call *call)
     return DP_OK;
 }
 
+static void embedding_cost(const dp_value *args, dp_op_cost *cost)
+{
+    cost->bytes = dp_tensor_bytes(args[X].as.tensor) + 2 * dp_tensor_bytes(args[OUT].as.tensor);
+}
+
 static const dp_op_case embedding_cases[] = {
     CASE("small", "x=i32[7]:integers(0,10) weight=[11,67]"),
     CASE("rank_2", "x=i64[3,5]:integers(0,49) weight=[50,768]"),
@@ -47,7 +52,7 @@ static const dp_op_case embedding_cases[] = {
     CASE("index_too_large", "x=i32[3]:values(0,4,1) weight=[4,16] @fault(index)"),
     CASE("index_negative", "x=i64[3]:values(0,1,-1) weight=[4,16] @fault(index)"),
     CASE("index_past_2_32", "x=i64[1]:values(4294967297) weight=[4,16] @fault(index)"),
-    BENCHMARK("prefill_8b", "x=i32[8192]:integers(0,128255) weight=[128256,4096]"),
+    BENCHMARK("prefill", "x=i32[{8192}]:distinct(0,{32767}) weight=[{32768},4096]"),
 };
 
 const dp_op_def dp_def_embedding = {
@@ -58,5 +63,6 @@ const dp_op_def dp_def_embedding = {
     .dtypes = dp_float_dtypes,
     .infer = embedding_infer,
     .reference = embedding_reference,
+    .cost = embedding_cost,
     CASES(embedding_cases),
 };

@@ -67,6 +67,17 @@ static dp_status write_reference(const dp_call *call)
     return DP_OK;
 }
 
+static void write_cost(const dp_value *args, dp_op_cost *cost)
+{
+    const dp_tensor *k = args[K].as.tensor;
+    const dp_tensor *slots = args[SLOTS].as.tensor;
+    const int64_t token_bytes = k->shape[1] * k->shape[2] * dp_dtype_bytes(k->dtype);
+    cost->bytes = dp_tensor_bytes(slots);
+    /* A key and a value, each read and written. */
+    for (int64_t token = 0; token < slots->shape[0]; token++)
+        cost->bytes += dp_get_int(slots, token) >= 0 ? 4 * (uint64_t)token_bytes : 0;
+}
+
 static const dp_op_case write_cases[] = {
     CASE("small",
          "k=[5,2,16] v=[5,2,16] slots=i32[5]:distinct(0,11) k_cache=[3,2,4,16] v_cache=[3,2,4,16]"),
@@ -88,6 +99,9 @@ static const dp_op_case write_cases[] = {
                           "v_cache=[2,2,4,16] @fault(index)"),
     CASE("slot_past_2_32", "k=[1,2,16] v=[1,2,16] slots=i64[1]:values(4294967297) "
                            "k_cache=[2,2,4,16] v_cache=[2,2,4,16] @fault(index)"),
+    BENCHMARK("prefill_8b",
+              "k=[{16384},8,128] v=[{16384},8,128] slots=i32[{16384}]:distinct(0,{32767}) "
+              "k_cache=[{2048},8,16,128] v_cache=[{2048},8,16,128]"),
 };
 
 const dp_op_def dp_def_kv_cache_write = {
@@ -99,5 +113,6 @@ const dp_op_def dp_def_kv_cache_write = {
     .dtypes = dp_float_dtypes,
     .infer = write_infer,
     .reference = write_reference,
+    .cost = write_cost,
     CASES(write_cases),
 };

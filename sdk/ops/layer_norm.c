@@ -125,7 +125,7 @@ static const dp_op_case layer_norm_cases[] = {
     CASE("no_rows", "x=[0,8] weight=[8] mean"),
     CASE("no_columns", "x=[3,0] mean:expect(nan) variance:expect(nan)"),
     CASE("known", "x=[4]:ramp(40000,1) out:expect(-1.34164,-0.44721,0.44721,1.34164) @dtypes(f32)"),
-    BENCHMARK("bandwidth", "x=[16384,4096] weight=[4096] bias=[4096]"),
+    BENCHMARK("bandwidth", "x=[{16384},4096] weight=[4096] bias=[4096]"),
 };
 
 const dp_op_def dp_def_layer_norm = {

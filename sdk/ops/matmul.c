@@ -170,6 +170,12 @@ static dp_status matmul_tolerance(const dp_value *args, dp_dtype dtype, const dp
     return DP_OK;
 }
 
+static void matmul_cost(const dp_value *args, dp_op_cost *cost)
+{
+    const product of = describe(args);
+    cost->operations = 2 * (uint64_t)(of.batches * of.rows * of.columns) * (uint64_t)of.depth;
+}
+
 static const dp_op_case matmul_cases[] = {
     CASE("small", "a=[5,24] b=[24,17]:constant bias=[17]"),
     CASE("decode", "a=[1,576] b=[192,576]:constant transpose_b=true"),
@@ -229,8 +235,10 @@ static const dp_op_case matmul_cases[] = {
                              "activation=gelu_tanh"),
     FLAGGED_CASE(DP_CASE_EXACT, "small_integers",
                  "a=[128,64]:integers(-8,8) b=[64,128]:integers(-8,8):constant"),
-    BENCHMARK("decode_8b", "a=[1,4096] b=[28672,4096]:constant transpose_b=true"),
-    BENCHMARK("square", "a=[4096,4096] b=[4096,4096]:constant transpose_b=true"),
+    BENCHMARK("decode_8b", "a=[1,4096] b=[{28672},4096]:constant transpose_b=true"),
+    BENCHMARK("batch_8b", "a=[16,4096] b=[{28672},4096]:constant transpose_b=true"),
+    BENCHMARK("prefill_8b", "a=[{4096},4096] b=[{14336},4096]:constant transpose_b=true"),
+    BENCHMARK("square", "a=[{4096},{4096}] b=[{4096},{4096}]:constant transpose_b=true"),
 };
 
 const dp_op_def dp_def_matmul = {
@@ -241,5 +249,6 @@ const dp_op_def dp_def_matmul = {
     .infer = matmul_infer,
     .reference = matmul_reference,
     .tolerance = matmul_tolerance,
+    .cost = matmul_cost,
     CASES(matmul_cases),
 };

@@ -229,6 +229,23 @@ static dp_status attention_tolerance(const dp_value *args, dp_dtype dtype, const
     return each_query(args, allow, &(allowance){&bounds[OUT], dtype});
 }
 
+/* Each key and value of a sequence is read once, and a query meets only the keys that it sees. */
+static void attention_cost(const dp_value *args, dp_op_cost *cost)
+{
+    const dp_tensor *q = args[Q].as.tensor;
+    const dp_tensor *cache = args[K_CACHE].as.tensor;
+    const dp_tensor *starts = args[CU_SEQLENS_Q].as.tensor;
+    const int64_t key_bytes = cache->shape[1] * cache->shape[3] * dp_dtype_bytes(cache->dtype);
+    cost->bytes -= 2 * dp_tensor_bytes(cache);
+    for (int64_t sequence = 0; sequence + 1 < starts->shape[0]; sequence++) {
+        const int64_t fresh = dp_get_int(starts, sequence + 1) - dp_get_int(starts, sequence);
+        const int64_t length = fresh ? dp_get_int(args[KV_LENS].as.tensor, sequence) : 0;
+        const int64_t pairs = fresh * length - fresh * (fresh - 1) / 2;
+        cost->bytes += (uint64_t)(2 * length * key_bytes);
+        cost->operations += (uint64_t)(4 * pairs * q->shape[1] * q->shape[2]);
+    }
+}
+
 /* A tiled kernel multiplies the values that a query cannot see by 0, so a NaN among a sequence's
  * own may spread; and it may treat logits of -inf as a mask. Neither is put to the test. */
 #define QUERIES(tensor) "q=" tensor ":no_infinity "
@@ -367,15 +384,15 @@ static const dp_op_case attention_cases[] = {
          QUERIES("[3,2,64]") CACHES(
              "[2,1,16,64]") "block_tables=i32[1,1]:distinct(0,1) cu_seqlens_q=i32[2]:values(1,3) "
                             "kv_lens=i32[1]:values(9) @fault(length)"),
-    BENCHMARK("decode_8b",
-              QUERIES("[1,32,128]") CACHES(
-                  "[513,8,16,128]") "block_tables=i32[1,512]:distinct(0,512) "
-                                    "cu_seqlens_q=i32[2]:values(0,1) kv_lens=i32[1]:values(8192)"),
-    BENCHMARK(
-        "prefill_8b",
-        QUERIES("[4096,32,128]") CACHES(
-            "[257,8,16,128]") "block_tables=i32[1,256]:distinct(0,256) "
-                              "cu_seqlens_q=i32[2]:values(0,4096) kv_lens=i32[1]:values(4096)"),
+    BENCHMARK("decode_8b", "q=[1,32,128] k_cache=[{512},8,16,128] v_cache=[{512},8,16,128] "
+                           "block_tables=i32[1,{512}]:distinct(0,{511}) "
+                           "cu_seqlens_q=i32[2]:values(0,1) kv_lens=i32[1]:values({8192})"),
+    BENCHMARK("batch_8b", "q=[16,32,128] k_cache=[{2048},8,16,128] v_cache=[{2048},8,16,128] "
+                          "block_tables=i32[16,{128}]:distinct(0,{2047}) "
+                          "cu_seqlens_q=i32[17]:ramp(0,1) kv_lens=i32[16]:values({2048})"),
+    BENCHMARK("prefill_8b", "q=[{4096},32,128] k_cache=[{256},8,16,128] v_cache=[{256},8,16,128] "
+                            "block_tables=i32[1,{256}]:distinct(0,{255}) "
+                            "cu_seqlens_q=i32[2]:values(0,{4096}) kv_lens=i32[1]:values({4096})"),
 };
 
 const dp_op_def dp_def_paged_attention = {
@@ -395,5 +412,6 @@ const dp_op_def dp_def_paged_attention = {
     .infer = attention_infer,
     .reference = attention_reference,
     .tolerance = attention_tolerance,
+    .cost = attention_cost,
     CASES(attention_cases),
 };

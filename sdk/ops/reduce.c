@@ -79,7 +79,8 @@ static const dp_op_case argmax_cases[] = {
     CASE("first_nan",
          "x=[70001]:put(5,6,inf):put(4100,4102,nan):put(65000,65001,nan) out:expect(4100)"),
     CASE("no_rows", "x=[0,8] axis=1"),
-    BENCHMARK("vocabulary_8b", "x=[1,128256] axis=-1"),
+    BENCHMARK("vocabulary_8b", "x=[1,{128256}] axis=-1"),
+    BENCHMARK("bandwidth", "x=[{4096},16384] axis=-1"),
 };
 
 const dp_op_def dp_def_argmax = {

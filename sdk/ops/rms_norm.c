@@ -102,7 +102,7 @@ static const dp_op_case plain_cases[] = {
     CASE("known_columns",
          "x=[2,2]:values(3,4,6,8):strides(3,1) out:expect(0.8485,1.1314):within(5e-5)"),
     CASE("known_odd_offset", "x=[3584]:values(1):offset(1) out:expect(1)"),
-    BENCHMARK("bandwidth", "x=[16384,4096] weight=[4096]"),
+    BENCHMARK("bandwidth", "x=[{16384},4096] weight=[4096]"),
 };
 
 const dp_op_def dp_def_rms_norm = {
@@ -178,7 +178,7 @@ static const dp_op_case added_cases[] = {
     CASE("long", "x=[2,20001] residual=[2,20001] weight=[20001]"),
     CASE("longest", "x=[1,131072] residual=[1,131072]"),
     CASE("no_rows", "x=[0,8] residual=[0,8] weight=[8]"),
-    BENCHMARK("bandwidth", "x=[16384,4096] residual=[16384,4096] weight=[4096]"),
+    BENCHMARK("bandwidth", "x=[{16384},4096] residual=[{16384},4096] weight=[4096]"),
 };
 
 const dp_op_def dp_def_add_rms_norm = {

@@ -113,9 +113,8 @@ static const dp_op_case rope_cases[] = {
     CASE(
         "position_past_2_32",
         "x=[2,2,16] positions=i64[2]:values(0,4294967297) cos=f32[4,8] sin=f32[4,8] @fault(index)"),
-    BENCHMARK(
-        "prefill_8b",
-        "x=[8192,32,128] positions=i32[8192]:integers(0,8191) cos=f32[8192,64] sin=f32[8192,64]"),
+    BENCHMARK("prefill_8b", "x=[{8192},32,128] positions=i32[{8192}]:ramp(0,1) "
+                            "cos=f32[{8192},64]:uniform(-1,1) sin=f32[{8192},64]:uniform(-1,1)"),
 };
 
 const dp_op_def dp_def_rope = {

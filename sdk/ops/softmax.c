@@ -63,7 +63,7 @@ static const dp_op_case softmax_cases[] = {
     CASE("masked_row", "x=[3,40]:put(80,120,-inf) out:expect(nan):from(80)"),
     CASE("no_rows", "x=[0,8]"),
     CASE("no_columns", "x=[3,0]"),
-    BENCHMARK("bandwidth", "x=[16384,4096]"),
+    BENCHMARK("bandwidth", "x=[{16384},4096]"),
 };
 
 const dp_op_def dp_def_softmax = {

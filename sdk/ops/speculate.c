@@ -128,6 +128,14 @@ static dp_status pack_reference(const dp_call *call)
 
 static const dp_dtype token_dtypes[] = {DP_I64, 0};
 
+/* Of both sources, only the tokens that are packed are read. */
+static void pack_cost(const dp_value *args, dp_op_cost *cost)
+{
+    cost->bytes += dp_tensor_bytes(args[IDS].as.tensor);
+    cost->bytes -= dp_tensor_bytes(args[INPUT_IDS].as.tensor);
+    cost->bytes -= dp_tensor_bytes(args[DRAFT_TOKENS].as.tensor);
+}
+
 static const dp_op_case pack_cases[] = {
     CASE(
         "small",
@@ -179,6 +187,10 @@ static const dp_op_case pack_cases[] = {
     CASE("negative_length", "input_ids=[2,4]:integers(0,1e12) seq_lens=i32[2]:values(-1,4) "
                             "draft_tokens=[2,4]:integers(0,1e12) "
                             "seq_lens_encoder=i32[2]:values(0,5) token_num=3 @fault(length)"),
+    BENCHMARK("drafts",
+              "input_ids=[{256},64]:integers(0,128255) seq_lens=i32[{256}]:values(4) "
+              "draft_tokens=[{256},4]:integers(0,128255) seq_lens_encoder=i32[{256}]:values(0) "
+              "token_num={1024}"),
 };
 
 const dp_op_def dp_def_speculate_pre_process = {
@@ -192,5 +204,6 @@ const dp_op_def dp_def_speculate_pre_process = {
     .dtypes = token_dtypes,
     .infer = pack_infer,
     .reference = pack_reference,
+    .cost = pack_cost,
     CASES(pack_cases),
 };

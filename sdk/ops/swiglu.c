@@ -87,7 +87,7 @@ static const dp_op_case swiglu_cases[] = {
     CASE("far_gates", "x=[8]:values(-200,-60,100,200,1,2,3,-1)"),
     CASE("no_rows", "x=[0,8]"),
     CASE("no_columns", "x=[3,0]"),
-    BENCHMARK("bandwidth", "x=[4096,28672]"),
+    BENCHMARK("bandwidth", "x=[{4096},28672]"),
 };
 
 const dp_op_def dp_def_swiglu = {
@@ -151,7 +151,7 @@ static const dp_op_case scaled_cases[] = {
     FLAGGED_CASE(DP_CASE_LARGE, "past_2_31",
                  "x=[8,34816]:put(243712,261120,1):put(261120,278528,2) scale=f32[8]:put(7,8,1) "
                  "out:expect(1.462117):from(121856) @rows(65536) @dtypes(bf16)"),
-    BENCHMARK("bandwidth", "x=[4096,28672] scale=f32[4096]"),
+    BENCHMARK("bandwidth", "x=[{4096},28672] scale=f32[{4096}]"),
 };
 
 const dp_op_def dp_def_fused_swiglu_scale = {

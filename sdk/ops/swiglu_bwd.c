@@ -102,7 +102,7 @@ static const dp_op_case plain_cases[] = {
     CASE("many_rows", "dout=[1031,24] x=[1031,48]"),
     CASE("far_gates", "dout=[4]:values(1) x=[8]:values(-200,-60,100,200,1,2,3,-1)"),
     CASE("no_rows", "dout=[0,4] x=[0,8]"),
-    BENCHMARK("bandwidth", "dout=[4096,14336] x=[4096,28672]"),
+    BENCHMARK("bandwidth", "dout=[{4096},14336] x=[{4096},28672]"),
 };
 
 const dp_op_def dp_def_fused_swiglu_bwd = {
@@ -164,7 +164,7 @@ static const dp_op_case scaled_cases[] = {
          "dx:expect(0.927671,0.365529):within(1.5e-6) dscale:expect(1.462117):within(1.5e-6)"),
     FLAGGED_CASE(DP_CASE_LARGE, "past_2_31",
                  "x=[8,34816] scale=f32[8] dout=[8,17408] @rows(65536) @dtypes(bf16)"),
-    BENCHMARK("bandwidth", "x=[4096,28672] scale=f32[4096] dout=[4096,14336]"),
+    BENCHMARK("bandwidth", "x=[{4096},28672] scale=f32[{4096}] dout=[{4096},14336]"),
 };
 
 const dp_op_def dp_def_fused_swiglu_scale_bwd = {

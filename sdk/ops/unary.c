@@ -51,7 +51,7 @@ static const dp_op_case gelu_cases[] = {
     CASE("far_tanh", "x=[8]:values(0,1e-3,-1e-3,40,-40,6e4,-6e4,100) approximate=tanh"),
     CASE("scalar", "x=[]"),
     CASE("empty", "x=[2,0]"),
-    BENCHMARK("bandwidth", "x=[8192,8192] approximate=tanh"),
+    BENCHMARK("bandwidth", "x=[{8192},8192] approximate=tanh"),
 };
 
 const dp_op_def dp_def_gelu = {

@@ -1,0 +1,53 @@
+#include "reproduce.h"
+
+#include "text.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static void append_quoted(char **line, const char *separator, const char *word)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,:/@";
+    if (*word && !word[strspn(word, plain)]) {
+        text_append(line, separator, "%s", word);
+        return;
+    }
+    text_append(line, separator, "'");
+    for (; *word; word++)
+        text_append(line, "", "%.*s", *word == '\'' ? 4 : 1, *word == '\'' ? "'\\''" : word);
+    text_append(line, "", "'");
+}
+
+/* They choose the plugin and its kernels, and were perhaps set for this one command only. */
+static void append_settings(char **line)
+{
+    for (char **setting = environ; *setting; setting++) {
+        const size_t length = strspn(*setting, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
+        if (strncmp(*setting, "DEVPLUG_", strlen("DEVPLUG_")) != 0 || (*setting)[length] != '=')
+            continue;
+        text_append(line, " ", "%.*s", (int)length, *setting);
+        append_quoted(line, "=", *setting + length + 1);
+    }
+}
+
+char *reproduce_command(const results *run, const result *entry, bool native)
+{
+    char *line = NULL;
+    append_settings(&line);
+    append_quoted(&line, " ", program_invocation_name);
+    if (entry->part == PART_RUNTIME) {
+        append_quoted(&line, " test ", run->device.text);
+        append_quoted(&line, " --op ", entry->name);
+    } else {
+        const char *rest = entry->name + strlen(entry->group);
+        append_quoted(&line, " run ", entry->group);
+        append_quoted(&line, " -d ", run->device.text);
+        append_quoted(&line, " --case ", rest + (*rest == '/'));
+        text_append(&line, " ", "--check%s", native ? " --native" : "");
+    }
+    text_append(&line, " ", "--seed %" PRIu64, run->seed);
+    return line;
+}
