@@ -7,11 +7,12 @@ check_LTLIBRARIES = libdevplug-discrete.la
 libdevplug_discrete_la_CPPFLAGS = $(DP_CPPFLAGS) -I$(top_srcdir)/sdk
 libdevplug_discrete_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
 libdevplug_discrete_la_LDFLAGS = -module -avoid-version -rpath /nowhere -Wl,-z,defs
-libdevplug_discrete_la_LIBADD = $(top_builddir)/sdk/ops/libops.la
+libdevplug_discrete_la_LIBADD = $(top_builddir)/sdk/ops/libops.la -lm
 libdevplug_discrete_la_SOURCES = \
     plugins/discrete/control.h plugins/discrete/discrete.h plugins/discrete/events.c \
-    plugins/discrete/kernels.c plugins/discrete/memory.c plugins/discrete/plugin.c \
-    plugins/discrete/queue.c
+    plugins/discrete/faults.c plugins/discrete/faults.h plugins/discrete/faulty_kernels.c \
+    plugins/discrete/faulty_runtime.c plugins/discrete/kernels.c plugins/discrete/memory.c \
+    plugins/discrete/plugin.c plugins/discrete/polynomial.c plugins/discrete/queue.c
 
 check_DATA = .libs/discrete.json
 .libs/discrete.json: plugins/discrete/discrete.json

@@ -20,6 +20,8 @@ typedef struct card {
     bool misaligned, contiguous_only;
     dp_kernel *kernels;
     uint32_t kernel_count;
+    void *heap; /* of the faulty allocator */
+    uint64_t heap_used;
 } card;
 
 /* Whether the comma-separated variable holds `word`. */
@@ -28,6 +30,8 @@ bool setting_has(const char *variable, const char *word);
 /* memory.c */
 dp_status card_alloc(void *context, uint64_t bytes, void **out_memory);
 dp_status card_free(void *context, void *memory);
+/* Frees what a faulty `free` has left. */
+void card_free_all(card *owner);
 dp_status card_copy(void *context, void *stream, void *target, const void *source, uint64_t bytes,
                     uint32_t direction);
 dp_status card_peer_copy(void *context, void *stream, void *target, void *source_context,
@@ -43,6 +47,8 @@ dp_status queue_push(void *stream, void (*function)(void *), const void *payload
 dp_status queue_create(void *context, int32_t priority, void **out_stream);
 void queue_destroy(void *context, void *stream);
 dp_status queue_synchronize(void *context, void *stream);
+/* Wakes the stream's thread. */
+void queue_flush(void *stream);
 dp_status queue_callback(void *context, void *stream, void (*function)(void *), void *user);
 dp_status queue_wrap(void *context, void *native, void **out_stream);
 dp_status queue_native(void *context, void *stream, void **out_native);
@@ -52,7 +58,11 @@ dp_status planted_failure(_Atomic dp_status *planted);
 /* events.c */
 void add_events(dp_plugin *plugin);
 
+/* polynomial.c */
+extern const dp_op_def polynomial_def;
+
 /* kernels.c */
+enum { MOST_LIST_ITEMS = 8 }; /* in an attribute */
 dp_status card_kernels(void *context, const dp_kernel **out_kernels, uint32_t *out_count);
 
 #endif

@@ -1,6 +1,7 @@
 /* The card's kernels: each operator's reference, run later on the card's side of its memory. matmul
  * also asks for scratch memory, and packs b by storing it backwards. */
 #include "discrete.h"
+#include "faults.h"
 
 #include "core/builtins.h"
 
@@ -13,16 +14,20 @@ typedef struct kernel_job {
     dp_call call;
     dp_value args[DP_MAX_ARGS];
     dp_tensor tensors[DP_MAX_ARGS];
+    int64_t lists[DP_MAX_ARGS][MOST_LIST_ITEMS];
 } kernel_job;
 
 static void run_job(void *payload)
 {
     kernel_job *job = payload;
-    for (uint32_t i = 0; i < job->def->arg_count; i++)
+    for (uint32_t i = 0; i < job->def->arg_count; i++) {
         if (job->args[i].kind == DP_VALUE_TENSOR)
             job->args[i].as.tensor = &job->tensors[i];
+        if (job->args[i].kind == DP_VALUE_INTS)
+            job->args[i].as.integers = job->lists[i];
+    }
     job->call.args = job->args;
-    if (job->def->reference(&job->call) != DP_OK)
+    if (compute(job->def, &job->call) != DP_OK)
         abort();
 }
 
@@ -42,6 +47,10 @@ static dp_status launch(const dp_call *call, const dp_op_def *def, const dp_valu
     kernel_job job = {.def = def, .call = *call};
     for (uint32_t i = 0; i < def->arg_count; i++) {
         job.args[i] = args[i];
+        if (args[i].kind == DP_VALUE_INTS && args[i].count > MOST_LIST_ITEMS)
+            return dp_fail(DP_ERROR_UNSUPPORTED, "DISCRETE_ERROR_LIST_TOO_LONG");
+        for (uint32_t item = 0; args[i].kind == DP_VALUE_INTS && item < args[i].count; item++)
+            job.lists[i][item] = args[i].as.integers[item];
         if (args[i].kind != DP_VALUE_TENSOR || !args[i].as.tensor)
             continue;
         dp_tensor *view = &job.tensors[i];
@@ -110,15 +119,24 @@ static dp_status pack(const dp_call *call, uint32_t index, const dp_tensor *pack
     return launch(call, dp_builtins.defs[DP_OP_COPY - 1], args);
 }
 
+static uint32_t declared_deviations(void)
+{
+    uint32_t deviations = 0;
+    for (uint32_t bit = 1; dp_deviation_name(bit); bit <<= 1)
+        if (setting_has("DISCRETE_DEVIATIONS", dp_deviation_name(bit)))
+            deviations |= bit;
+    return deviations;
+}
+
 dp_status card_kernels(void *context, const dp_kernel **out_kernels, uint32_t *out_count)
 {
     static const dp_dtype f32_only[] = {DP_F32, 0};
     card *owner = context;
-    owner->kernels = calloc(dp_builtins.count, sizeof *owner->kernels);
+    owner->kernels = calloc(dp_builtins.count + 1, sizeof *owner->kernels);
     if (!owner->kernels)
         return dp_fail(DP_ERROR_OUT_OF_MEMORY, "no memory for kernels");
-    for (uint32_t i = 0; i < dp_builtins.count; i++) {
-        const dp_op_def *def = dp_builtins.defs[i];
+    for (uint32_t i = 0; i <= dp_builtins.count; i++) {
+        const dp_op_def *def = i < dp_builtins.count ? dp_builtins.defs[i] : &polynomial_def;
         if (getenv("DISCRETE_OPS") && !setting_has("DISCRETE_OPS", def->name))
             continue;
         const bool narrow = setting_has("DISCRETE_TRAITS", "f32-only") &&
@@ -137,6 +155,7 @@ dp_status card_kernels(void *context, const dp_kernel **out_kernels, uint32_t *o
                         .prepare = prepare,
                         .release = release,
                         .packed_args = def->number == DP_OP_MATMUL ? 1U << DP_MATMUL_B : 0,
+                        .deviations = declared_deviations(),
                         .pack_size = pack_size,
                         .pack = pack};
     }

@@ -73,6 +73,12 @@ dp_status card_free(void *context, void *memory)
     return DP_OK;
 }
 
+void card_free_all(card *owner)
+{
+    while (owner->regions)
+        card_free(owner, owner->regions->address);
+}
+
 dp_status card_translate(card *owner, const void *address, int64_t begin, int64_t end,
                          void **out_host)
 {

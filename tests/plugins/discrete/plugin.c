@@ -1,4 +1,5 @@
 #include "discrete.h"
+#include "faults.h"
 
 #include <stdlib.h>
 
@@ -25,7 +26,7 @@ static uint64_t number_setting(const char *variable, uint64_t otherwise)
 static dp_status count_cards(int32_t *out_count)
 {
     *out_count = 2;
-    return DP_OK;
+    return check_fault();
 }
 
 static dp_status open_card(int32_t index, void **out_context)
@@ -47,6 +48,8 @@ static dp_status open_card(int32_t index, void **out_context)
 static void close_card(void *context)
 {
     card *closed = context;
+    if (chosen_fault() != FAULT_NONE)
+        card_free_all(closed);
     discrete_control.open_devices--;
     pthread_mutex_destroy(&closed->lock);
     free(closed->kernels);
@@ -106,6 +109,7 @@ static bool offers(const char *absence)
 
 const dp_plugin *dp_plugin_entry(const dp_host *host)
 {
+    static const dp_op_def *const own_ops[] = {&polynomial_def, NULL};
     static dp_plugin plugin = {.size = sizeof plugin,
                                .abi_major = DP_ABI_MAJOR,
                                .abi_minor = DP_ABI_MINOR,
@@ -117,7 +121,7 @@ const dp_plugin *dp_plugin_entry(const dp_host *host)
                                .copy = card_copy,
                                .device_describe = describe,
                                .device_kernels = card_kernels,
-                               .memory_available = available};
+                               .ops = own_ops};
     dp_plugin_host = host;
     if (offers("no-streams")) {
         plugin.stream_create = queue_create;
@@ -133,5 +137,7 @@ const dp_plugin *dp_plugin_entry(const dp_host *host)
     plugin.pinned_alloc = offers("no-pinned") ? pin : NULL;
     plugin.pinned_free = offers("no-pinned") ? unpin : NULL;
     plugin.peer_copy = offers("no-peers") ? card_peer_copy : NULL;
+    plugin.memory_available = offers("no-available") ? available : NULL;
+    add_runtime_fault(&plugin);
     return &plugin;
 }

@@ -127,6 +127,11 @@ dp_status queue_synchronize(void *context, void *stream)
     return planted_failure(&discrete_control.fail_next_sync);
 }
 
+void queue_flush(void *stream)
+{
+    pthread_cond_broadcast(&((queue *)stream)->changed);
+}
+
 typedef struct callback_job {
     void (*function)(void *);
     void *user;
