@@ -137,8 +137,8 @@ static dp_status check_signature(void *context, CUfunction handle, const char *n
     for (uint32_t i = 0; i < sizes.count && i < DP_MAX_ARGS; i++)
         if (sizes.bytes[i] != signature->fields[i]->bytes)
             return dp_fail(DP_ERROR_INVALID_ARGUMENT,
-                           "parameter %u of %s has %zu bytes, but in the signature it has %u", i,
-                           name, sizes.bytes[i], signature->fields[i]->bytes);
+                           "parameter %u of %s has %zu bytes, but in the signature it has %u",
+                           i + 1, name, sizes.bytes[i], signature->fields[i]->bytes);
     return DP_OK;
 }
 

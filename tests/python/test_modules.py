@@ -374,7 +374,7 @@ def test_spaces_in_a_signature_are_free(module, stream):
     ids=lambda value: value if isinstance(value, str) else type(value).__name__,
 )
 def test_an_argument_of_the_wrong_kind_is_refused(module, stream, name, argument):
-    with refused(f"{name}.*argument 0"):
+    with refused(f"{name}.*argument 1:"):
         echo(module, stream, name, argument)
 
 
