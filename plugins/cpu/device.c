@@ -46,6 +46,17 @@ static uint32_t collect_kernels(const dp_kernel *const *families, dp_kernel *ker
     return count;
 }
 
+/* AVX512-BF16 and AMX take subnormal numbers for 0. oneDNN, which has `data`, gets f32 only. */
+static void declare_deviations(cpu_device *device)
+{
+    for (uint32_t i = 0; i < device->kernel_count; i++) {
+        dp_kernel *kernel = &device->kernels[i];
+        if ((device->multiply_pairs || device->multiply_tiles) &&
+            strcmp(kernel->op, DP_MATMUL_NAME) == 0 && !kernel->data)
+            kernel->deviations |= DP_DEVIATION_FLUSHED_DENORMALS;
+    }
+}
+
 static dp_status open_device(int32_t index, void **out_context)
 {
     (void)index;
@@ -69,6 +80,7 @@ static dp_status open_device(int32_t index, void **out_context)
     *device = chosen;
     pthread_mutex_init(&device->arena.lock, NULL);
     device->kernel_count = collect_kernels(families, device->kernels);
+    declare_deviations(device);
     cpu_pool_open(threads);
     *out_context = device;
     return DP_OK;

@@ -22,15 +22,24 @@ void dp_data_free(dp_operands *operands)
     }
 }
 
+/* `count` runs of `bytes`, which lie `step` bytes apart in the view and together in `dense`. */
+static inline void move_runs(char *view, int64_t step, char *dense, int64_t bytes, int64_t count,
+                             bool to_view)
+{
+    for (int64_t i = 0; i < count; i++, dense += bytes)
+        memcpy(to_view ? view + i * step : dense, to_view ? dense : view + i * step, (size_t)bytes);
+}
+
 /* Sizes that the compiler can see become single moves. */
-static inline void move_bytes(char *target, const char *source, int64_t bytes)
+static void move_line(char *view, int64_t step, char *dense, int64_t bytes, int64_t count,
+                      bool to_view)
 {
     if (bytes == 2)
-        memcpy(target, source, 2);
+        move_runs(view, step, dense, 2, count, to_view);
     else if (bytes == 4)
-        memcpy(target, source, 4);
+        move_runs(view, step, dense, 4, count, to_view);
     else
-        memcpy(target, source, (size_t)bytes);
+        move_runs(view, step, dense, bytes, count, to_view);
 }
 
 static void transfer(const dp_tensor *view, char *dense, bool to_view)
@@ -43,11 +52,12 @@ static void transfer(const dp_tensor *view, char *dense, bool to_view)
     int32_t outer = view->rank;
     while (outer > 0 && view->strides[outer - 1] == run)
         run *= view->shape[--outer];
-    for (int64_t done = 0; done < count; done += run) {
-        char *there = (char *)view->data + offset * width;
-        char *here = dense + done * width;
-        move_bytes(to_view ? there : here, to_view ? here : there, run * width);
-        for (int32_t axis = outer - 1; axis >= 0; axis--) {
+    const int64_t runs = outer > 0 ? view->shape[outer - 1] : 1;
+    const int64_t step = outer > 0 ? view->strides[outer - 1] : 0;
+    for (int64_t done = 0; done < count; done += run * runs) {
+        move_line((char *)view->data + offset * width, step * width, dense + done * width,
+                  run * width, runs, to_view);
+        for (int32_t axis = outer - 2; axis >= 0; axis--) {
             offset += view->strides[axis];
             if (++position[axis] < view->shape[axis])
                 break;

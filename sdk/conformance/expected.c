@@ -131,9 +131,29 @@ static bool check_flushed(const dp_expected *expected, const dp_case *test,
     return good;
 }
 
+static bool takes_seed(const dp_case *test)
+{
+    for (uint32_t i = 0; i < test->call.count; i++)
+        if (strcmp(dp_case_arg_name(test, i), "seed") == 0)
+            return true;
+    return false;
+}
+
+static bool is_comparable(const dp_case *test, dp_outcome *outcome)
+{
+    if (!(outcome->deviations & DP_DEVIATION_OWN_RANDOM_BITS) || !takes_seed(test))
+        return true;
+    outcome->verdict = DP_SKIPPED;
+    return dp_report_fail(&outcome->report,
+                          "the kernel declares %s, so its values cannot be compared",
+                          dp_deviation_name(DP_DEVIATION_OWN_RANDOM_BITS));
+}
+
 bool dp_expected_check(const dp_expected *expected, const dp_case *test, const dp_operands *results,
                        dp_outcome *outcome)
 {
+    if (!is_comparable(test, outcome))
+        return false;
     if (dp_judge_results(test, expected, NULL, results, &outcome->report))
         return dp_judge_known(test, results, &outcome->report);
     return outcome->deviations & DP_DEVIATION_FLUSHED_DENORMALS &&

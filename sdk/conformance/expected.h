@@ -9,9 +9,8 @@ typedef struct dp_expected {
     dp_stream *ref; /* borrowed */
     dp_variant variant;
     dp_operands inputs;
-    dp_operands
-        results; /* the reference's; for f16 and bf16 in f32, unless it must match bit for bit */
-    dp_operands bounds; /* for each result, the error allowed; no data where bits must match */
+    dp_operands results; /* the reference's; f16 and bf16 are f32, unless bits must match */
+    dp_operands bounds;  /* for each result, the error allowed; no data where bits must match */
     bool bitwise;
 } dp_expected;
 
@@ -24,7 +23,8 @@ bool dp_expected_compute(dp_stream *ref, const dp_case *test, const dp_operands 
                          dp_expected *out_expected, dp_report *report);
 void dp_expected_free(dp_expected *expected);
 
-/* The whole verdict on a device's results, allowing for the outcome's deviations. */
+/* The whole verdict on a device's results, allowing for the outcome's deviations. False, with
+ * the outcome skipped, if one of them leaves nothing to compare. */
 bool dp_expected_check(const dp_expected *expected, const dp_case *test, const dp_operands *results,
                        dp_outcome *outcome);
 

@@ -6,10 +6,21 @@
 
 #include <math.h>
 
+/* Two for the price of one. Single precision is several times as fast, and the products still fill
+ * the low bits. */
+static void normal_pair(uint64_t *random, double out_pair[2])
+{
+    const double radius = sqrtf(-2 * logf((float)dp_random_unit(random)));
+    const float angle = (float)(2 * M_PI * dp_random_unit(random));
+    out_pair[0] = radius * cosf(angle);
+    out_pair[1] = radius * sinf(angle);
+}
+
 static double normal(uint64_t *random)
 {
-    const double radius = sqrt(-2 * log(dp_random_unit(random)));
-    return radius * cos(2 * M_PI * dp_random_unit(random));
+    double pair[2];
+    normal_pair(random, pair);
+    return pair[0];
 }
 
 /* Halfway between two neighbours in a float format with one of these precisions. */
@@ -85,6 +96,17 @@ static void fill_distinct(const dp_tensor *tensor, int64_t low, int64_t choices,
     }
 }
 
+static void fill_normal(const dp_tensor *tensor, double mean, double spread, uint64_t *random)
+{
+    const int64_t count = dp_tensor_count(tensor);
+    double pair[2];
+    for (int64_t i = 0; i < count; i++) {
+        if (i % 2 == 0)
+            normal_pair(random, pair);
+        dp_store(tensor->dtype, tensor->data, i, mean + spread * pair[i % 2]);
+    }
+}
+
 static double draw(const dp_recipe *recipe, int64_t index, uint64_t *random)
 {
     const double *given = recipe->parameters.at;
@@ -95,10 +117,8 @@ static double draw(const dp_recipe *recipe, int64_t index, uint64_t *random)
         return given[0] + (double)dp_random_below(random, (int64_t)(given[1] - given[0]) + 1);
     case DP_FILL_VALUES:
         return given[index % recipe->parameters.count];
-    case DP_FILL_RAMP:
-        return given[0] + given[1] * (double)index;
     default:
-        return given[0] + given[1] * normal(random);
+        return given[0] + given[1] * (double)index;
     }
 }
 
@@ -108,6 +128,8 @@ void dp_data_fill(const dp_tensor *tensor, const dp_recipe *recipe, uint64_t *ra
     const int64_t count = dp_tensor_count(tensor);
     if (recipe->fill == DP_FILL_DISTINCT)
         fill_distinct(tensor, (int64_t)given[0], (int64_t)(given[1] - given[0]) + 1, random);
+    else if (recipe->fill == DP_FILL_NORMAL)
+        fill_normal(tensor, given[0], given[1], random);
     else if (recipe->fill == DP_FILL_EDGES)
         for (int64_t i = 0; i < count; i++)
             store_edge(tensor, i, random);

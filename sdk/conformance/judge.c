@@ -1,4 +1,5 @@
 /* Comparing results, element by element. */
+#include "execute.h"
 #include "expected.h"
 
 #include <devplug/numeric.h>
@@ -55,15 +56,28 @@ static void note(mismatch *worst, int64_t index, double got, double want, double
         *worst = (mismatch){worst->count, index, excess, want, bound};
 }
 
+/* Worth saying only where the poison is a NaN; in an integer it is an ordinary number. */
+static const char *poison_hint(const dp_tensor *got, int64_t index)
+{
+    const int64_t width = dp_dtype_bytes(got->dtype);
+    const unsigned char *bytes = (const unsigned char *)got->data + index * width;
+    bool poison = dp_dtype_is_float(got->dtype);
+    for (int64_t at = 0; at < width; at++)
+        poison = poison && bytes[at] == DP_POISON_FIRST;
+    return poison ? "; those bits are the poison: it was not written, or was computed from memory "
+                    "outside the inputs"
+                  : "";
+}
+
 static bool conclude(const char *name, const dp_tensor *got, const mismatch *worst,
                      const char *source, dp_report *report)
 {
     return worst->count == 0 ||
            dp_report_fail(report,
                           "%s, but %s is %.9g and allows an error of %.3g before rounding; %" PRId64
-                          " of %" PRId64 " elements are wrong",
+                          " of %" PRId64 " elements are wrong%s",
                           describe(name, got, worst->index).text, source, worst->want, worst->bound,
-                          worst->count, dp_tensor_count(got));
+                          worst->count, dp_tensor_count(got), poison_hint(got, worst->index));
 }
 
 static double round_to(dp_dtype dtype, double value)
@@ -178,6 +192,32 @@ static bool is_flushed(const comparison *pair, int64_t index)
                dp_smallest_normal(pair->got->dtype);
 }
 
+static inline int64_t skip_rounded(dp_dtype dtype, const uint16_t *got, const float *want,
+                                   int64_t index, int64_t count)
+{
+    while (index < count && got[index] == dp_small_float_encode(dtype, want[index]))
+        index++;
+    return index;
+}
+
+/* The first element from `index` on that is not plainly right, or `count`. Few are, and `agrees`
+ * costs several times as much. */
+static int64_t next_doubtful(const comparison *pair, int64_t index, int64_t count)
+{
+    const float *want = pair->want->data;
+    const float *got = pair->got->data;
+    if (!pair->bounds || pair->want->dtype != DP_F32)
+        return index;
+    if (pair->got->dtype == DP_F16)
+        return skip_rounded(DP_F16, pair->got->data, want, index, count);
+    if (pair->got->dtype == DP_BF16)
+        return skip_rounded(DP_BF16, pair->got->data, want, index, count);
+    while (pair->got->dtype == DP_F32 && index < count &&
+           fabs((double)got[index] - want[index]) <= bound_at(pair, index))
+        index++;
+    return index;
+}
+
 static bool judge_result(const char *name, const comparison *strict, const comparison *flushed,
                          dp_report *report)
 {
@@ -186,7 +226,8 @@ static bool judge_result(const char *name, const comparison *strict, const compa
     mismatch worst = {0};
     if (!strict->bounds && memcmp(got->data, strict->want->data, dp_tensor_bytes(got)) == 0)
         return true;
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = next_doubtful(strict, 0, count); i < count;
+         i = next_doubtful(strict, i + 1, count))
         if (!agrees(strict, i) &&
             !(flushed && (agrees(flushed, i) || is_flushed(strict, i) || is_flushed(flushed, i))))
             note(&worst, i, value_at(got, i), value_at(strict->want, i), bound_at(strict, i));

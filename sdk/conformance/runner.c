@@ -66,22 +66,36 @@ static bool load(dp_runner *runner, const dp_trial *trial, dp_report *report)
     return true;
 }
 
+/* Leaves the outcome alone unless it fails. */
+static bool repeats(const dp_execution *how, const dp_operands *first, dp_outcome *outcome)
+{
+    dp_operands second = {0};
+    dp_outcome again = *outcome;
+    const bool good = dp_execute(how, &second, &again) &&
+                      dp_judge_repeat(how->test, first, &second, &again.report);
+    dp_data_free(&second);
+    if (!good)
+        outcome->report = again.report;
+    return good;
+}
+
 static bool run_twice(const dp_runner *runner, dp_variant variant, dp_outcome *outcome)
 {
     const dp_case *test = &runner->test;
     dp_execution how = {runner->stream,    test,           &runner->expected.inputs, variant,
                         runner->case_seed, DP_POISON_FIRST};
     dp_operands first = {0};
-    dp_operands second = {0};
     bool good = dp_execute(&how, &first, outcome);
     if (good && !test->fault) {
         how.poison = DP_POISON_SECOND;
-        good = dp_expected_check(&runner->expected, test, &first, outcome) &&
-               dp_execute(&how, &second, outcome) &&
-               dp_judge_repeat(test, &first, &second, &outcome->report);
+        good = dp_expected_check(&runner->expected, test, &first, outcome);
+        /* A kernel whose values cannot be compared must still repeat them. */
+        if ((good || outcome->verdict == DP_SKIPPED) && !repeats(&how, &first, outcome)) {
+            outcome->verdict = DP_FAILED;
+            good = false;
+        }
     }
     dp_data_free(&first);
-    dp_data_free(&second);
     return good;
 }
 

@@ -21,7 +21,8 @@ static bool find_case(const char *name, dp_trial *trial, dp_report *report)
 {
     uint32_t found = 0;
     for (uint32_t index = 0; index < trial->def->case_count; index++) {
-        if (strcmp(dp_def_case(trial->def, index)->name, name) == 0) {
+        const dp_op_case *source = dp_def_case(trial->def, index);
+        if (!(source->flags & DP_CASE_BENCHMARK) && strcmp(source->name, name) == 0) {
             trial->case_index = index;
             found++;
         }

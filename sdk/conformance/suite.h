@@ -24,10 +24,9 @@ bool dp_trial_read(const dp_trial *trial, uint64_t seed, dp_case *out_case, uint
                    dp_report *report);
 
 typedef struct dp_selection {
-    const char
-        *pattern; /* a glob for the operator's name, or with a slash for the trial's; NULL is all */
-    bool large;   /* adds the cases with DP_CASE_LARGE */
-    bool quick;   /* the first case in full, and one trial of each other that is not big */
+    const char *pattern; /* a glob for operators, or with a slash for trials; NULL is all */
+    bool large;          /* adds the cases with DP_CASE_LARGE */
+    bool quick;          /* the first case in full, and one trial of each other that is not big */
 } dp_selection;
 
 typedef struct dp_suite {

@@ -212,7 +212,7 @@ dp_status dpi_plugin_load(const dpi_manifest *manifest, const dpi_plugin **out_p
     if (status == DP_OK && !entry->adopted)
         status = dpi_plugin_adopt(entry->table, &entry->plugin);
     if (status == DP_OK && !entry->adopted)
-        status = dpi_registry_add(entry->plugin.calls.ops);
+        status = dpi_registry_add(manifest->name, entry->plugin.calls.ops);
     if (status != DP_OK)
         return status;
     entry->adopted = true;

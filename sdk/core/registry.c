@@ -33,12 +33,12 @@ __attribute__((constructor(101))) static void register_builtins(void)
     op_count = dp_builtins.count;
 }
 
-static dp_status add_vendor_op(const dp_op_def *given, uint32_t slot)
+static dp_status add_vendor_op(const char *plugin, const dp_op_def *given, uint32_t slot)
 {
     if (slot == MAX_OPS)
         return dpi_error(DP_ERROR_PLUGIN, "a process can have only %d operators", MAX_OPS);
     dp_op_def def;
-    const dp_status status = dpi_vendor_op_adopt(given, &def);
+    const dp_status status = dpi_vendor_op_adopt(plugin, given, &def);
     if (status != DP_OK)
         return status;
     for (uint32_t i = 0; i < slot; i++) {
@@ -52,11 +52,11 @@ static dp_status add_vendor_op(const dp_op_def *given, uint32_t slot)
     return DP_OK;
 }
 
-dp_status dpi_registry_add(const dp_op_def *const *defs)
+dp_status dpi_registry_add(const char *plugin, const dp_op_def *const *defs)
 {
     uint32_t count = op_count;
     for (; defs && *defs; defs++, count++) {
-        const dp_status status = add_vendor_op(*defs, count);
+        const dp_status status = add_vendor_op(plugin, *defs, count);
         if (status == DP_OK)
             continue;
         while (count > op_count)

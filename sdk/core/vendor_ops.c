@@ -71,10 +71,15 @@ static const char *outline_flaw(const dp_op_def *def)
     return NULL;
 }
 
-dp_status dpi_vendor_op_adopt(const dp_op_def *given, dp_op_def *out_def)
+dp_status dpi_vendor_op_adopt(const char *plugin, const dp_op_def *given, dp_op_def *out_def)
 {
     dpi_copy_sized(out_def, sizeof *out_def, given);
     const char *flaw = outline_flaw(out_def);
+    const size_t prefix = strlen(plugin);
+    if (!flaw && (strncmp(out_def->name, plugin, prefix) != 0 || out_def->name[prefix] != '.'))
+        return dpi_error(DP_ERROR_PLUGIN,
+                         "its operator \"%s\" is malformed: its name must start with \"%s.\"",
+                         out_def->name, plugin);
     if (!flaw) {
         dp_arg_def *args = calloc(out_def->arg_count, sizeof *args);
         if (!args)

@@ -2,7 +2,8 @@ bin_PROGRAMS = devctl
 devctl_SOURCES = main.c command.c command.h output.c output.h table.c table.h text.c text.h \
     schema.c schema.h survey.c survey.h list.c info.c ops.c run.c
 devctl_SOURCES += test.c reproduce.c reproduce.h results.c results.h results_junit.c \
-    results_summary.c run_check.c run_check.h worker.c worker.h worker_serve.c
+    results_summary.c run_check.c run_check.h worker.c worker.h worker_serve.c worker_team.c \
+    worker_team.h
 devctl_SOURCES += bench.c bench_case.c bench_case.h bench_ceilings.c bench_ceilings.h bench_data.c \
     bench_data.h bench_measure.c bench_measure.h bench_report.c bench_report.h bench_timer.c \
     bench_timer.h

@@ -9,13 +9,15 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
-/* Time is counted in ticks, not read from a clock, so that a suspended run does not time out. */
+/* A wait counts for one tick at most, so that a suspended run does not time out. */
 enum { REPLY_TICK_MS = 20, EXIT_TICK_MS = 1 };
 
 /* A process that is stuck in a driver may never end, even when killed. */
@@ -51,7 +53,7 @@ static int start(worker *self)
     if (child == 0)
         become_worker(program, sockets[1], parent);
     if (child > 0) {
-        *self = (worker){child, sockets[0]};
+        *self = (worker){.process = child, .socket = sockets[0]};
     } else {
         report("cannot start a worker: %s", strerror(errno));
         close(sockets[0]);
@@ -65,7 +67,8 @@ int worker_send(worker *self, const worker_request *request)
 {
     if (!self->process && start(self) != EXIT_DONE)
         return EXIT_FAILED;
-    /* That the worker has died is for worker_receive to tell. */
+    self->busy = true;
+    /* That the worker has died is for worker_check to tell. */
     if (send(self->socket, request, sizeof *request, MSG_NOSIGNAL) < 0 && errno != EPIPE &&
         errno != ECONNRESET)
         return report("cannot reach the worker: %s", strerror(errno));
@@ -127,35 +130,78 @@ static worker_fate time_out(worker *self, double seconds, dp_report *out_reason)
     return WORKER_HUNG;
 }
 
-/* A plugin may have written over the worker's memory, so nothing in a reply is taken on trust. */
-static bool take_reply(int socket, worker_reply *out_reply)
+static double now(void)
 {
-    worker_reply reply;
-    if (recv(socket, &reply, sizeof reply, MSG_DONTWAIT | MSG_TRUNC) != sizeof reply ||
-        (unsigned)reply.outcome.verdict > DP_SKIPPED || reply.outcome.route < DP_ROUTE_UNKNOWN ||
-        reply.outcome.route > DP_ROUTE_HOST)
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+bool workers_wait(worker *workers, size_t count)
+{
+    struct pollfd watches[WORKER_MOST];
+    nfds_t watched = 0;
+    for (size_t index = 0; index < count; index++)
+        if (workers[index].busy)
+            watches[watched++] = (struct pollfd){.fd = workers[index].socket, .events = POLLIN};
+    if (watched == 0)
         return false;
-    reply.name.text[sizeof reply.name.text - 1] = '\0';
-    reply.outcome.report.text[sizeof reply.outcome.report.text - 1] = '\0';
-    *out_reply = reply;
+    const double start = now();
+    poll(watches, watched, REPLY_TICK_MS);
+    const double elapsed = MIN(now() - start, REPLY_TICK_MS / 1000.0);
+    for (size_t index = 0; index < count; index++)
+        workers[index].waited += workers[index].busy ? elapsed : 0;
     return true;
+}
+
+/* A plugin may have written over the worker's memory, so nothing in a reply is taken on trust. */
+static bool tidy_reply(worker_reply *reply)
+{
+    reply->name.text[sizeof reply->name.text - 1] = '\0';
+    reply->outcome.report.text[sizeof reply->outcome.report.text - 1] = '\0';
+    return (unsigned)reply->outcome.verdict <= DP_SKIPPED &&
+           reply->outcome.route >= DP_ROUTE_UNKNOWN && reply->outcome.route <= DP_ROUTE_HOST;
+}
+
+/* The socket alone would not tell, since a plugin's child may hold it open. */
+static bool has_ended(const worker *self)
+{
+    siginfo_t info = {0};
+    return waitid(P_PID, (id_t)self->process, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+           info.si_pid;
+}
+
+worker_fate worker_check(worker *self, double seconds, worker_reply *out_reply)
+{
+    /* Asked first, so that a reply sent just before the end is not missed. */
+    const bool ended = has_ended(self);
+    const ssize_t bytes =
+        recv(self->socket, out_reply, sizeof *out_reply, MSG_DONTWAIT | MSG_TRUNC);
+    if (bytes == sizeof *out_reply && tidy_reply(out_reply)) {
+        self->busy = false;
+        self->waited = 0;
+        return WORKER_WELL;
+    }
+    *out_reply = (worker_reply){.outcome = {.verdict = DP_FAILED, .route = DP_ROUTE_UNKNOWN}};
+    /* A socket that is closed is always ready, so the waiting is done here. */
+    const double pause = bytes >= 0 ? REPLY_TICK_MS / 1000.0 : 0;
+    int status;
+    if ((ended || bytes >= 0) && await_end(self, pause, &status))
+        return describe_end(status, &out_reply->outcome.report);
+    self->waited += pause;
+    return self->waited < seconds ? WORKER_BUSY
+                                  : time_out(self, seconds, &out_reply->outcome.report);
 }
 
 worker_fate worker_receive(worker *self, double seconds, worker_reply *out_reply)
 {
-    struct pollfd watch = {.fd = self->socket, .events = POLLIN};
-    dp_report *reason = &out_reply->outcome.report;
-    *out_reply = (worker_reply){.outcome = {.verdict = DP_FAILED, .route = DP_ROUTE_UNKNOWN}};
-    for (int64_t waited = 0; (double)waited < 1000 * seconds; waited += REPLY_TICK_MS) {
-        /* The socket alone would not tell of a death, since a plugin's child may hold it open. */
-        int status;
-        const bool ready = poll(&watch, 1, REPLY_TICK_MS) > 0;
-        if (ready && take_reply(self->socket, out_reply))
-            return WORKER_WELL;
-        if (await_end(self, ready ? REPLY_TICK_MS / 1000.0 : 0, &status))
-            return describe_end(status, reason);
+    worker_fate fate = WORKER_BUSY;
+    self->busy = true; /* a list has many replies */
+    while (fate == WORKER_BUSY) {
+        workers_wait(self, 1);
+        fate = worker_check(self, seconds, out_reply);
     }
-    return time_out(self, seconds, reason);
+    return fate;
 }
 
 bool worker_finish(worker *self, double seconds, dp_report *out_reason)

@@ -8,9 +8,10 @@
 /* devctl becomes a worker when this is its only argument. */
 #define WORKER_ARGUMENT "--test-worker"
 
-/* The worker's end of the socket: far from the descriptors that a plugin may write to by mistake.
- */
+/* The worker's end of the socket, far from those that a plugin may write to by mistake. */
 enum { WORKER_DESCRIPTOR = 63 };
+
+enum { WORKER_MOST = 64 };
 
 typedef enum worker_task {
     TASK_OPEN,  /* the reply's name is the device's id */
@@ -39,14 +40,23 @@ typedef struct worker_reply {
 typedef struct worker {
     pid_t process;
     int socket;
+    bool busy;     /* it owes a reply */
+    double waited; /* seconds, for that reply */
 } worker;
 
-typedef enum worker_fate { WORKER_WELL, WORKER_DIED, WORKER_HUNG } worker_fate;
+typedef enum worker_fate { WORKER_WELL, WORKER_BUSY, WORKER_DIED, WORKER_HUNG } worker_fate;
 
 /* Starts a process if there is none. Returns an EXIT_* status, having reported any failure. */
 int worker_send(worker *self, const worker_request *request);
 
-/* Unless the worker is well, the process is gone and the reply is a failure that says how. */
+/* Sleeps a moment, or until a busy worker has news. False at once if none is busy. */
+bool workers_wait(worker *workers, size_t count);
+
+/* Takes the reply if there is one. If the worker has died or hung, the process is gone and the
+ * reply is a failure that says how. */
+worker_fate worker_check(worker *self, double seconds, worker_reply *out_reply);
+
+/* The same, but waits while the worker is busy. */
 worker_fate worker_receive(worker *self, double seconds, worker_reply *out_reply);
 
 /* Waits for the process to end after TASK_CLOSE. False, with the reason, unless it ends well. */
