@@ -100,8 +100,10 @@ static bool generator_release(generator *self)
         dp_event_destroy(self->done[i]);
         good = ok(dp_pinned_free(dp_stream_device(stream), self->mailboxes[i])) && good;
     }
-    model_release(&self->network);
-    return good;
+    good = FREE_ALL(stream, self->prompt.data, self->block_table.data, self->logits.data,
+                    self->input, self->choice) &&
+           good;
+    return model_release(&self->network) && good;
 }
 
 static bool queue_forward(generator *self, const dp_tensor *ids, step_input *input)

@@ -150,10 +150,10 @@ static bool perform(session *self)
 
 static bool session_release(session *self)
 {
-    const bool good = ok(dp_stream_destroy(self->stream));
+    bool good = weights_release(self->stream, &self->config, &self->weights);
+    good = ok(dp_stream_destroy(self->stream)) && good;
     dp_device_close(self->device);
     transcript_release(&self->output);
-    weights_release(&self->weights);
     checkpoint_close(self->files);
     tokenizer_destroy(self->words);
     config_release(&self->config);

@@ -51,9 +51,17 @@ bool model_init(model *self, dp_stream *stream, const model_config *config,
             rope_tables_create(stream, config, pages * PAGE_TOKENS, &self->cos, &self->sin));
 }
 
-void model_release(model *self)
+bool model_release(model *self)
 {
+    const activations *buffers = &self->buffers;
+    bool good =
+        FREE_ALL(self->stream, buffers->residual.data, buffers->update.data, buffers->normed.data,
+                 buffers->qkv.data, buffers->attended.data, buffers->gate_up.data,
+                 buffers->inner.data, self->cos.data, self->sin.data);
+    for (int64_t i = 0; self->caches && i < 2 * self->config->layers; i++)
+        good = FREE_ALL(self->stream, self->caches[i].data) && good;
     free(self->caches);
+    return good;
 }
 
 static activations rows_of(const activations *all, int64_t first, int64_t count)

@@ -36,7 +36,7 @@ typedef struct model {
 /* For steps of at most `rows` tokens and a cache of `pages`. Release even after a failure. */
 bool model_init(model *self, dp_stream *stream, const model_config *config,
                 const model_weights *weights, int64_t rows, int64_t pages);
-void model_release(model *self);
+bool model_release(model *self);
 
 /* Runs the layers, adding the batch's keys and values to the cache. */
 bool model_forward(const model *self, const batch *step);

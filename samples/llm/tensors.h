@@ -1,5 +1,4 @@
-/* Small helpers over devplug. Device memory that lasts the whole run is never freed by hand:
- * closing the device does that. */
+/* Small helpers over devplug. */
 #ifndef LLM_TENSORS_H
 #define LLM_TENSORS_H
 
@@ -36,6 +35,18 @@ static inline bool tensor_create(dp_stream *stream, const void *values, dp_tenso
            ok(dp_copy_to_device(stream, tensor->data, values, dp_tensor_bytes(tensor))) &&
            ok(dp_stream_synchronize(stream));
 }
+
+static inline bool free_each(dp_stream *stream, void *const *blocks, size_t count)
+{
+    bool good = true;
+    for (size_t i = 0; i < count; i++)
+        good = (!blocks[i] || ok(dp_memory_free(stream, blocks[i]))) && good;
+    return good;
+}
+
+/* Frees the device memory at the addresses that follow, any of which may be NULL. */
+#define FREE_ALL(stream, ...)                                                                      \
+    free_each(stream, (void *[]){__VA_ARGS__}, DP_COUNT_OF(((void *[]){__VA_ARGS__})))
 
 /* A view of `count` indices of one axis. */
 static inline dp_tensor slice(dp_tensor tensor, int axis, int64_t first, int64_t count)

@@ -248,7 +248,23 @@ bool weights_load(dp_stream *stream, const model_config *config, const checkpoin
            ok(dp_memory_trim(dp_stream_device(stream)));
 }
 
-void weights_release(model_weights *weights)
+static bool release_affines(dp_stream *stream, const affine *one, const affine *other)
 {
+    return FREE_ALL(stream, one->weight.data, one->bias.data, other->weight.data, other->bias.data);
+}
+
+bool weights_release(dp_stream *stream, const model_config *config, model_weights *weights)
+{
+    const bool tied = weights->token_table.data == weights->head.weight.data;
+    bool good =
+        FREE_ALL(stream, tied ? NULL : weights->token_table.data, weights->position_table.data);
+    good = release_affines(stream, &weights->final_norm, &weights->head) && good;
+    for (int64_t i = 0; weights->layers && i < config->layers; i++) {
+        const layer_weights *layer = &weights->layers[i];
+        good = release_affines(stream, &layer->attention_norm, &layer->mlp_norm) && good;
+        good = release_affines(stream, &layer->qkv, &layer->attention_out) && good;
+        good = release_affines(stream, &layer->mlp_in, &layer->mlp_out) && good;
+    }
     free(weights->layers);
+    return good;
 }

@@ -34,7 +34,7 @@ typedef struct model_weights {
 /* Random weights if `files` is NULL. Release even after a failure. */
 bool weights_load(dp_stream *stream, const model_config *config, const checkpoint *files,
                   model_weights *out_weights);
-void weights_release(model_weights *weights);
+bool weights_release(dp_stream *stream, const model_config *config, model_weights *weights);
 
 static inline const dp_tensor *bias_of(const affine *layer)
 {
