@@ -19,11 +19,11 @@ check_DATA = .libs/discrete.json
 	$(AM_V_GEN)$(MKDIR_P) .libs && cp $(srcdir)/plugins/discrete/discrete.json $@
 
 check_PROGRAMS = test-core test-warm
-test_core_CFLAGS = $(AM_CFLAGS) $(CRITERION_CFLAGS) -Wno-missing-prototypes
-test_core_LDADD = $(LDADD) $(CRITERION_LIBS)
+test_core_CFLAGS = $(AM_CFLAGS) $(CRITERION_CFLAGS) $(JANSSON_CFLAGS) -Wno-missing-prototypes
+test_core_LDADD = $(LDADD) $(CRITERION_LIBS) $(JANSSON_LIBS)
 test_core_SOURCES = \
     core/arguments.c core/copies.c core/devices.c core/fixture.c core/fixture.h core/memory.c \
-    core/routes.c core/streams.c
+    core/routes.c core/streams.c core/trace.c core/validate.c
 test_warm_SOURCES = core/warm.c
 
 dist_check_SCRIPTS = exports.sh headers.sh

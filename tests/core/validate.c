@@ -1,0 +1,207 @@
+/* DEVPLUG_VALIDATE names each misuse, also on devices where it happens to do no harm. */
+#include "fixture.h"
+
+static const char *logged;
+
+static void validate(void)
+{
+    setenv("DEVPLUG_VALIDATE", "1", 1);
+    logged = capture_log();
+}
+
+TestSuite(validate, .init = validate, .timeout = 60);
+
+/* The misuse is both returned and logged. */
+#define REFUSED(call, text)                                                                        \
+    do {                                                                                           \
+        FAILS(call, DP_ERROR_INVALID_ARGUMENT, text);                                              \
+        cr_assert(strstr(logged, text), "the log has: %s", logged);                                \
+    } while (0)
+
+static dp_tensor four(void)
+{
+    return new_tensor(DP_F32, SHAPE(4), VALUES(1, 2, 3, 4));
+}
+
+static void wait_for(dp_stream *waiter, dp_stream *other)
+{
+    dp_event *event = new_event(0);
+    OK(dp_event_record(event, other));
+    OK(dp_stream_wait(waiter, event));
+    dp_event_destroy(event);
+}
+
+ON_EVERY_DEVICE(validate, use_after_free)
+{
+    const dp_tensor x = four();
+    const dp_tensor out = four();
+    float host[4];
+    OK(dp_memory_free(stream, x.data));
+    const dp_tensor next_tenant = four();
+    cr_assert_neq(next_tenant.data, x.data);
+    REFUSED(dp_op_add(stream, &out, &x, &out), "add: validation: use after free: y at ");
+    REFUSED(dp_copy_to_host(stream, host, x.data, sizeof host), "use after free");
+    REFUSED(dp_memory_free(stream, x.data), "dp_memory_free: validation: use after free");
+    expect_values(&out, VALUES(1, 2, 3, 4), 0);
+}
+
+ON_EVERY_DEVICE(validate, out_of_bounds)
+{
+    const dp_tensor x = four();
+    const dp_tensor out = four();
+    dp_tensor shifted = x;
+    shifted.data = (float *)x.data + 1;
+    REFUSED(dp_op_copy(stream, &shifted, &out), "out of bounds: x at");
+    cr_assert(strstr(dp_last_error(), "(16 bytes at") &&
+              strstr(dp_last_error(), "from its byte 4 up to 20"));
+    shifted.strides[0] = -1;
+    REFUSED(dp_op_copy(stream, &out, &shifted), "from its byte -8 up to 8");
+    const char host[17] = {0};
+    REFUSED(dp_copy_to_device(stream, x.data, host, sizeof host), "from its byte 0 up to 17");
+    shifted.data = (float *)x.data + 3;
+    OK(dp_op_copy(stream, &shifted, &out));
+    expect_values(&out, VALUES(4, 3, 2, 1), 0);
+}
+
+ON_ONE_DEVICE(validate, the_wrong_devices_memory)
+{
+    open_device("discrete", "");
+    const dp_tensor x = four();
+    dp_device *cpu = NULL;
+    dp_stream *cpu_stream = NULL;
+    OK(dp_device_open("cpu", &cpu));
+    OK(dp_stream_create(cpu, &cpu_stream));
+    dp_tensor foreign = x;
+    foreign.data = new_memory(cpu_stream, 16);
+    REFUSED(dp_op_copy(stream, &foreign, &x), "the wrong device's memory: x at");
+    cr_assert(strstr(dp_last_error(), "of cpu:0"));
+    REFUSED(dp_op_copy(cpu_stream, &x, &foreign), "of discrete:0");
+    REFUSED(dp_copy_to_device(stream, x.data, four().data, 16), "and must be host memory");
+    REFUSED(dp_memory_free(stream, foreign.data), "the wrong device's memory");
+    OK(dp_copy_between(cpu_stream, foreign.data, stream, x.data, 16));
+    OK(dp_memory_free(cpu_stream, foreign.data));
+    OK(dp_stream_destroy(cpu_stream));
+    dp_device_close(cpu);
+}
+
+ON_ONE_DEVICE(validate, host_memory_on_a_card)
+{
+    open_device("discrete", "");
+    float host[4] = {0};
+    const dp_tensor x = four();
+    const dp_tensor stray = dp_tensor_make(host, DP_F32, SHAPE(4));
+    REFUSED(dp_op_copy(stream, &stray, &x), "unknown memory: x at");
+}
+
+ON_EVERY_DEVICE(validate, a_missing_stream_wait)
+{
+    const dp_tensor x = four();
+    const dp_tensor y = four();
+    const dp_tensor z = four();
+    dp_stream *other = new_stream();
+    OK(dp_op_add(stream, &x, &x, &y));
+    OK(dp_op_copy(other, &x, &z));
+    REFUSED(dp_op_copy(other, &y, &z), "is read on stream 2, which has not waited for add on");
+    REFUSED(dp_op_copy(other, &z, &x), "missing stream wait: out at");
+    wait_for(other, stream);
+    OK(dp_op_copy(other, &y, &z));
+    OK(dp_stream_synchronize(other));
+    expect_values(&z, VALUES(2, 4, 6, 8), 0);
+    OK(dp_stream_destroy(other));
+}
+
+ON_EVERY_DEVICE(validate, a_wait_covers_only_the_work_before_its_record)
+{
+    const dp_tensor x = four();
+    const dp_tensor y = four();
+    const dp_tensor z = four();
+    dp_stream *second = new_stream();
+    dp_stream *third = new_stream();
+    OK(dp_op_add(stream, &x, &x, &x));
+    wait_for(second, stream);
+    OK(dp_op_add(stream, &y, &y, &y));
+    wait_for(third, second);
+    OK(dp_op_copy(third, &x, &z));
+    REFUSED(dp_op_copy(third, &y, &z), "missing stream wait");
+    OK(dp_stream_destroy(second));
+    OK(dp_stream_destroy(third));
+}
+
+ON_EVERY_DEVICE(validate, streams_may_write_other_parts_of_one_block)
+{
+    const dp_tensor x = four();
+    dp_stream *other = new_stream();
+    const dp_tensor front = dp_tensor_make(x.data, DP_F32, SHAPE(2));
+    const dp_tensor back = dp_tensor_make((float *)x.data + 2, DP_F32, SHAPE(2));
+    OK(dp_op_add(stream, &front, &front, &front));
+    OK(dp_op_add(other, &back, &back, &back));
+    OK(dp_stream_destroy(other));
+    expect_values(&x, VALUES(2, 4, 6, 8), 0);
+}
+
+ON_EVERY_DEVICE(validate, freeing_what_another_stream_uses)
+{
+    const dp_tensor x = four();
+    dp_stream *other = new_stream();
+    OK(dp_op_add(other, &x, &x, &x));
+    REFUSED(dp_memory_free(stream, x.data), "may still be in use by add on stream 2");
+    OK(dp_memory_record_use(other, x.data));
+    OK(dp_memory_free(stream, x.data));
+    OK(dp_stream_destroy(other));
+}
+
+ON_EVERY_DEVICE(validate, freeing_pinned_memory_before_its_copy)
+{
+    const dp_tensor x = four();
+    void *pinned = NULL;
+    OK(dp_pinned_alloc(device, 16, &pinned));
+    OK(dp_copy_to_host(stream, pinned, x.data, 16));
+    REFUSED(dp_pinned_free(device, pinned), "synchronise that stream first");
+    OK(dp_stream_synchronize(stream));
+    OK(dp_pinned_free(device, pinned));
+}
+
+ON_ONE_DEVICE(validate, registered_memory_is_checked_like_an_allocation)
+{
+    open_device("cpu", "");
+    float host[8] = {1, 2, 3, 4};
+    const dp_tensor inside = dp_tensor_make(host, DP_F32, SHAPE(4));
+    const dp_tensor beyond = dp_tensor_make(host, DP_F32, SHAPE(5));
+    OK(dp_memory_register(device, host, 16));
+    REFUSED(dp_memory_register(device, host + 3, 16), "overlap registered memory");
+    REFUSED(dp_op_add(stream, &beyond, &beyond, &beyond), "is in registered memory (16 bytes");
+    OK(dp_op_add(stream, &inside, &inside, &inside));
+    expect_values(&inside, VALUES(2, 4, 6, 8), 0);
+    OK(dp_memory_unregister(device, host));
+    REFUSED(dp_memory_unregister(device, host), "is not from dp_memory_register");
+}
+
+ON_EVERY_DEVICE(validate, a_correct_program_hears_nothing)
+{
+    for (int round = 0; round < 100; round++) {
+        const dp_tensor x = four();
+        OK(dp_op_add(stream, &x, &x, &x));
+        OK(dp_memory_free(stream, x.data));
+    }
+    close_device();
+    cr_assert_str_empty(logged);
+    open_device("cpu", "");
+}
+
+Test(validate, a_leak)
+{
+    open_device("discrete", "");
+    OK(dp_memory_free(stream, new_memory(stream, 5)));
+    new_memory(stream, 100);
+    new_memory(stream, 23);
+    close_device();
+    cr_assert(strstr(logged, "leak: 123 bytes in 2 blocks not freed when the device closed") &&
+                  strstr(logged, "allocation 2 (100 bytes") && !strstr(logged, "allocation 1 "),
+              "%s", logged);
+}
+
+Test(validate, an_unknown_setting_is_refused)
+{
+    setenv("DEVPLUG_VALIDATE", "yes", 1);
+    FAILS(dp_device_open("cpu", &device), DP_ERROR_INVALID_ARGUMENT, "it takes 1 or 0");
+}
