@@ -112,9 +112,9 @@ static const dp_op_case cast_cases[] = {
                               "out:expect(0,127,-128,127,-2,2) @dtypes(f32,f16,bf16,f64)"),
     CASE("rounds_once",
          "x=[1]:values(16842753) dtype=bf16 out:expect(16908288) @dtypes(i32,i64,f64)"),
-    BENCHMARK("to_bf16", "x=[{8192},8192] dtype=bf16 @dtypes(f32,f64)"),
-    BENCHMARK("to_f32", "x=[{8192},8192]:uniform(1,100) dtype=f32 "
-                        "@dtypes(bool,u8,i8,i16,i32,i64,f16,bf16,f8e4m3,f8e5m2)"),
+    BENCHMARK("narrow", "x=[{8192},8192] dtype=bf16 @dtypes(f32,f64)"),
+    BENCHMARK("widen", "x=[{8192},8192]:uniform(1,100) dtype=f32 "
+                       "@dtypes(bool,u8,i8,i16,i32,i64,f16,bf16,f8e4m3,f8e5m2)"),
 };
 
 const dp_op_def dp_def_cast = {
