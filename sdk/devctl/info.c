@@ -78,6 +78,15 @@ static json_t *properties_json(const dp_device *device)
     return properties;
 }
 
+static json_t *extensions_json(const dp_device *device)
+{
+    json_t *extensions = json_array();
+    const char *name;
+    for (uint32_t index = 0; (name = dp_device_extension_name(device, index)); index++)
+        json_array_append_new(extensions, json_string(name));
+    return extensions;
+}
+
 static json_t *dtypes_json(const survey *routes)
 {
     json_t *dtypes = json_object();
@@ -109,10 +118,10 @@ static void print_facts_json(const device_facts *facts)
                   facts->total_bytes ? json_integer((json_int_t)facts->total_bytes) : json_null(),
                   "available_bytes",
                   available != UINT64_MAX ? json_integer((json_int_t)available) : json_null());
-    print_json(json_pack("{so ss so so so so}", "id", text_json(dp_device_id(facts->device)),
+    print_json(json_pack("{so ss so so so so so}", "id", text_json(dp_device_id(facts->device)),
                          "devplug", dp_version(), "plugin", plugin_json(facts->plugin), "memory",
-                         memory, "properties", properties_json(facts->device), "dtypes",
-                         dtypes_json(&facts->routes)));
+                         memory, "properties", properties_json(facts->device), "extensions",
+                         extensions_json(facts->device), "dtypes", dtypes_json(&facts->routes)));
 }
 
 static void print_section(const char *title, table *rows)
@@ -138,6 +147,16 @@ static void add_size(table *rows, const char *label, uint64_t bytes, uint64_t un
     char *size = text_size(bytes);
     add_text(rows, label, bytes == unknown ? "unknown" : size);
     free(size);
+}
+
+static void add_extensions(table *rows, const dp_device *device)
+{
+    char *names = NULL;
+    const char *name;
+    for (uint32_t index = 0; (name = dp_device_extension_name(device, index)); index++)
+        text_append(&names, ", ", "%s", name);
+    add_text(rows, "extensions", names ? names : "none");
+    free(names);
 }
 
 static void add_properties(table *rows, const dp_device *device)
@@ -186,6 +205,7 @@ static void print_facts(const device_facts *facts)
         add_text(&rows, "manifest", facts->plugin->manifest);
     }
     add_text(&rows, "devplug", dp_version());
+    add_extensions(&rows, facts->device);
     print_section("Device", &rows);
 
     add_size(&rows, "total", facts->total_bytes, 0);
@@ -216,10 +236,10 @@ static int show_device(const invocation *call)
 const command info_command = {
     .name = "info",
     .operand = "DEVICE",
-    .summary = "a device's versions, memory, properties and dtypes",
+    .summary = "a device's versions, extensions, memory, properties and dtypes",
     .description =
-        "Opens a device, such as cpu, cuda:1, auto or ref, and shows its plugin, its memory, its\n"
-        "properties (among them the versions of its driver and libraries) and, for each dtype,\n"
-        "how many operators take each route.",
+        "Opens a device, such as cpu, cuda:1, auto or ref, and shows its plugin, its extensions,\n"
+        "its memory, its properties (among them the versions of its driver and libraries) and,\n"
+        "for each dtype, how many operators take each route.",
     .run = show_device,
 };

@@ -155,6 +155,7 @@ def test_info_of_a_plugin(devctl, add_plugin, library):
     }
     assert info["memory"] == {"total_bytes": 6 << 30, "available_bytes": None}
     assert (info["properties"]["clock_ghz"], info["properties"]["host_addressable"]) == (1.5, False)
+    assert info["extensions"] == []
     assert info["dtypes"]["f8e5m2"] == {"native": 0, "composed": 0, "host": 2}
 
     text = succeed(devctl("info", "acme"))
@@ -165,6 +166,14 @@ def test_info_of_a_plugin(devctl, add_plugin, library):
 def test_info_shows_the_library_s_properties(devctl, device, device_name):
     info = json.loads(succeed(devctl("info", device_name, "--json")))
     assert (info["id"], info["properties"]) == (device.id, device.properties())
+
+
+def test_info_shows_extensions(devctl, device_name):
+    info = json.loads(succeed(devctl("info", device_name, "--json")))
+    loads_modules = "module_formats" in info["properties"]
+    assert info["extensions"] == ["dp.module.1"] * loads_modules
+    shown = re.search("^  extensions +(.*)", succeed(devctl("info", device_name)), re.MULTILINE)
+    assert shown[1] == ("dp.module.1" if loads_modules else "none")
 
 
 def test_ops_has_each_operator_with_its_dtypes(devctl, library):
