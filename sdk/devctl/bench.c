@@ -4,16 +4,21 @@
 #include "text.h"
 
 #include <fnmatch.h>
+#include <math.h>
 #include <stdlib.h>
 
 enum { OPTION_OP, OPTION_DTYPE, OPTION_TIME };
 
 static const double DEFAULT_SECONDS = 0.2;
+/* What many rows share by default. Sizing, filling and warming up take about twice as much again.
+ */
+static const double SHARED_SECONDS = 20;
 static const dp_dtype float_dtypes[] = {DP_F32, DP_F16, DP_BF16};
 
 typedef struct benchmark {
     const char *glob;
     dp_dtype dtype; /* 0 unless one was asked for */
+    bool time_given;
     bench_timer timer;
     bench_subject *subjects;
     size_t count;
@@ -90,10 +95,7 @@ static void measure_subject(benchmark *self, size_t index)
     progress("%zu of %zu: %s/%s in %s", index + 1, self->count, subject->def->name,
              subject->source->name, dp_dtype_name(subject->dtype));
     bench_result result;
-    bool measured = bench_measure(&self->timer, subject, &result);
-    /* The dtypes of one case can use each other's blocks. */
-    if (index + 1 == self->count || subject[1].source != subject->source)
-        measured = bench_trim(&self->timer, measured);
+    const bool measured = bench_trim(&self->timer, bench_measure(&self->timer, subject, &result));
     if (measured)
         bench_report_result(&self->results, subject, &result,
                             ceilings_bound(&self->limits, &result));
@@ -110,6 +112,9 @@ static int measure_all(benchmark *self, bool json)
     for (size_t index = 0; index < DP_COUNT_OF(float_dtypes); index++)
         if (!self->dtype || self->dtype == float_dtypes[index])
             measure_ceiling(self, CEILING_ARITHMETIC, float_dtypes[index]);
+    if (!self->time_given)
+        bench_timer_allow(&self->timer,
+                          fmin(DEFAULT_SECONDS, SHARED_SECONDS / (double)self->count));
     bench_report_headings(&self->results, self->subjects, self->count);
     for (size_t index = 0; index < self->count; index++)
         measure_subject(self, index);
@@ -139,7 +144,7 @@ static int read_selection(const invocation *call, benchmark *self)
 
 static int run_benchmark(const invocation *call)
 {
-    benchmark self = {0};
+    benchmark self = {.time_given = option_value(call, OPTION_TIME) != NULL};
     double seconds = DEFAULT_SECONDS;
     int status;
     if (read_selection(call, &self) || option_seconds(call, OPTION_TIME, &seconds))
@@ -171,7 +176,7 @@ const command bench_command = {
             [OPTION_TIME] = {.name = "time",
                              .value = "SECONDS",
                              .help =
-                                 "for a row's samples; more allows larger shapes (default 0.2)"},
+                                 "for each row; more allows larger shapes (default: up to 0.2)"},
         },
     .run = run_benchmark,
 };

@@ -134,47 +134,63 @@ static bool measure_call(bench_timer *timer, ceiling *self)
     return true;
 }
 
-static bool try_product(bench_timer *timer, const bench_subject *subject, ceiling *self)
+/* Whether the call measures the device, and what the ceiling is about. */
+static bool can_raise(const ceiling *self, const bench_result *result)
+{
+    const dp_op_cost *cost = &result->sized.cost;
+    return result->route != DP_ROUTE_HOST &&
+           (self->kind == CEILING_MEMORY || cost->operations >= DENSE_OPERATIONS * cost->bytes);
+}
+
+static bool raise_by_case(bench_timer *timer, const bench_subject *subject, ceiling *self)
 {
     bench_result result;
     if (!read_routed(timer, subject, &result))
         return false;
-    if (result.route == DP_ROUTE_HOST ||
-        result.sized.cost.operations < DENSE_OPERATIONS * result.sized.cost.bytes)
+    if (!can_raise(self, &result))
         return true;
     if (!bench_measure(timer, subject, &result))
         return false;
-    const double rate = ceiling_rate_of(CEILING_ARITHMETIC, &result);
+    const double rate = ceiling_rate_of(self->kind, &result);
     if (result.route != DP_ROUTE_HOST && rate > self->rate) {
         char *shapes = bench_result_shapes(&result);
         self->rate = rate;
-        dp_report_set(&self->note, "matmul of %s", shapes);
+        dp_report_set(&self->note, "the operator %s on %s", subject->def->name, shapes);
         free(shapes);
     }
     return true;
 }
 
-static bool measure_arithmetic(bench_timer *timer, ceiling *self)
+/* Raises the ceiling to the best of an operator's benchmark cases. */
+static bool raise_by_operator(bench_timer *timer, dp_op op, dp_dtype dtype, ceiling *self)
 {
-    const dp_op_def *matmul = dp_op_definition(DP_OP_MATMUL);
-    dp_report_set(&self->note, "a large matmul does not stay on the device");
-    for (uint32_t index = 0; index < matmul->case_count; index++) {
-        const bench_subject subject = {matmul, dp_def_case(matmul, index), self->dtype};
-        if (subject.source->flags & DP_CASE_BENCHMARK && !try_product(timer, &subject, self))
+    const dp_op_def *def = dp_op_definition(op);
+    for (uint32_t index = 0; index < def->case_count; index++) {
+        const bench_subject subject = {def, dp_def_case(def, index), dtype};
+        if (subject.source->flags & DP_CASE_BENCHMARK && !raise_by_case(timer, &subject, self))
             return false;
     }
     return true;
 }
 
+static bool measure(bench_timer *timer, ceiling *self)
+{
+    switch (self->kind) {
+    case CEILING_MEMORY: /* a kernel may be faster than the driver's copy engine */
+        return measure_transfer(timer, self) && raise_by_operator(timer, DP_OP_COPY, DP_F32, self);
+    case CEILING_CALL:
+        return measure_call(timer, self);
+    case CEILING_ARITHMETIC:
+        dp_report_set(&self->note, "a large matmul does not stay on the device");
+        return raise_by_operator(timer, DP_OP_MATMUL, self->dtype, self);
+    default:
+        return measure_transfer(timer, self);
+    }
+}
+
 void ceiling_measure(bench_timer *timer, ceiling *self)
 {
-    if (self->kind == CEILING_ARITHMETIC)
-        self->failed = !measure_arithmetic(timer, self);
-    else if (self->kind == CEILING_CALL)
-        self->failed = !measure_call(timer, self);
-    else
-        self->failed = !measure_transfer(timer, self);
-    self->failed = !bench_trim(timer, !self->failed);
+    self->failed = !bench_trim(timer, measure(timer, self));
     if (self->failed) {
         self->rate = 0;
         self->note = timer->failure;

@@ -24,7 +24,10 @@ bool bench_check(bench_timer *self, dp_status status)
 
 bool bench_trim(bench_timer *self, bool succeeded)
 {
-    const dp_status status = dp_memory_trim(self->device);
+    dp_memory_stats stats = {.size = sizeof stats};
+    dp_status status = dp_memory_get_stats(self->device, &stats);
+    if (status == DP_OK && stats.held_bytes > self->memory_bytes)
+        status = dp_memory_trim(self->device);
     return succeeded && bench_check(self, status);
 }
 
@@ -47,9 +50,16 @@ static bool read_limits(bench_timer *self)
     return true;
 }
 
+void bench_timer_allow(bench_timer *self, double row_seconds)
+{
+    self->row_seconds = row_seconds;
+    self->call_seconds = row_seconds / USUAL_SAMPLES;
+}
+
 bool bench_timer_open(bench_timer *self, const char *device_name, double row_seconds)
 {
-    *self = (bench_timer){.row_seconds = row_seconds, .call_seconds = row_seconds / USUAL_SAMPLES};
+    *self = (bench_timer){0};
+    bench_timer_allow(self, row_seconds);
     /* Each row names its route, so a warning would only repeat it. */
     return bench_check(self, dp_device_open(device_name, &self->device)) &&
            bench_check(self, dp_device_set_fallback(self->device, DP_FALLBACK_ALLOW)) &&

@@ -24,10 +24,15 @@ typedef struct bench_timer {
 bool bench_timer_open(bench_timer *self, const char *device_name, double row_seconds);
 dp_status bench_timer_close(bench_timer *self);
 
+/* Sets the time of each later measurement. */
+void bench_timer_allow(bench_timer *self, double row_seconds);
+
 /* Whether a devplug call succeeded; if not, keeps its message. */
 bool bench_check(bench_timer *self, dp_status status);
 
-/* Gives cached memory back. Returns `succeeded`, unless that was true and this fails. */
+/* Gives cached memory back once there is more than `memory_bytes`; until then it spares the next
+ * measurement the driver and its page faults. Returns `succeeded`, unless that was true and this
+ * fails. */
 bool bench_trim(bench_timer *self, bool succeeded);
 
 /* `queue` queues one call on the timer's stream. */

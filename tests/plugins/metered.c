@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 enum { X, OUT, ARG_COUNT };
-enum { MEMORY_BYTES = 64 << 20, HEADER_BYTES = 64, FAULTY_COUNT = 7 };
+enum { MEMORY_BYTES = 64 << 20, HEADER_BYTES = 64, FAULTY_COUNT = 7, MANY_CASES = 1000 };
 
 static const double CALL_SECONDS = 1e-6;
 static const double COPY_RATES[] = {
@@ -74,6 +74,14 @@ static dp_status copy(void *context, void *stream, void *target, const void *sou
     (void)context, (void)stream;
     memcpy(target, source, bytes);
     spend(bytes, COPY_RATES[direction]);
+    return DP_OK;
+}
+
+/* The core takes a plugin's events only together with its streams. */
+static dp_status create_stream(void *context, int32_t priority, void **out_stream)
+{
+    (void)context, (void)priority;
+    *out_stream = &now;
     return DP_OK;
 }
 
@@ -161,23 +169,28 @@ static const dp_op_case cases[] = {
     {sizeof(dp_op_case), DP_CASE_BENCHMARK, "last", "x=[1,4096]"},
 };
 
-#define OPERATOR(op_name, count)                                                                   \
+static const dp_op_case many_cases[] = {
+    [0 ... MANY_CASES - 1] = {sizeof(dp_op_case), DP_CASE_BENCHMARK, "same", "x=[1024,{1048576}]"}};
+
+#define OPERATOR(op_name, table, count)                                                            \
     &(const dp_op_def)                                                                             \
     {                                                                                              \
         .size = sizeof(dp_op_def), .name = (op_name), .doc = "Takes time.", .dtypes = dtypes,      \
-        .args = args, .arg_count = ARG_COUNT, .cases = cases, .case_count = (count),               \
+        .args = args, .arg_count = ARG_COUNT, .cases = (table), .case_count = (count),             \
         .infer = infer, .reference = run                                                           \
     }
 
-static const dp_op_def *const operators[] = {OPERATOR("metered.plain", 1),
-                                             OPERATOR("metered.sound", 3),
-                                             OPERATOR("metered.broken", DP_COUNT_OF(cases)), NULL};
+static const dp_op_def *const operators[] = {
+    OPERATOR("metered.plain", cases, 1), OPERATOR("metered.sound", cases, 3),
+    OPERATOR("metered.broken", cases, DP_COUNT_OF(cases)),
+    OPERATOR("metered.many", many_cases, MANY_CASES), NULL};
 
 static dp_status list_kernels(void *context, const dp_kernel **out_kernels, uint32_t *out_count)
 {
     static const dp_kernel kernels[] = {
         {sizeof(dp_kernel), ARG_COUNT, "metered.plain", .dtypes = dtypes, .run = run},
         {sizeof(dp_kernel), ARG_COUNT, "metered.sound", .dtypes = dtypes, .run = run},
+        {sizeof(dp_kernel), ARG_COUNT, "metered.many", .dtypes = dtypes, .run = run},
         {sizeof(dp_kernel), ARG_COUNT, "metered.broken", .dtypes = dtypes, .run = run},
     };
     (void)context;
@@ -188,7 +201,8 @@ static dp_status list_kernels(void *context, const dp_kernel **out_kernels, uint
 
 DP_PLUGIN(.device_count = count_devices, .device_open = open_device, .device_close = close_device,
           .alloc = allocate, .free = release, .copy = copy, .device_describe = describe,
-          .device_kernels = list_kernels, .event_create = create_event,
+          .device_kernels = list_kernels, .stream_create = create_stream,
+          .stream_synchronize = synchronize, .event_create = create_event,
           .event_destroy = destroy_event, .event_record = record_event, .event_query = query_event,
           .event_synchronize = synchronize, .event_elapsed = elapsed, .stream_wait = wait_for_event,
           .ops = operators)

@@ -149,6 +149,11 @@ def test_cases_are_scaled_down(devctl, metered, seconds, env, lowest, highest):
     assert unmarked["shapes"] == {"x": [unmarked["bytes"] // 8192, 1024]}
 
 
+def test_many_rows_share_twenty_seconds(devctl, metered):
+    rows = measure(devctl, "metered", "--op", "metered.many", **metered)["cases"]
+    assert 20 / 2 < sum(6 * row["seconds"] for row in rows) <= 20  # a row is six calls or more
+
+
 def test_the_host_route_has_no_share(devctl, metered):
     document = measure(devctl, "metered", "--op", "matmul", "--dtype", "f32", *BRIEF, **metered)
     rows = {(row["route"], row["bound"], row["share"]) for row in document["cases"]}
