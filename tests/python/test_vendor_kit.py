@@ -105,12 +105,22 @@ def test_a_model_gives_the_tokens_of_cpu(request, devplug_llm, model, name, dtyp
 @pytest.mark.parametrize("name", ["minimal", "acme"])
 def test_the_suite_passes(request, devctl, name):
     process = devctl("test", name, "--json", env={"DEVPLUG_PATH": request.getfixturevalue(name)})
-    assert process.returncode == 0, process.stdout[-3000:] + process.stderr
+    assert process.stdout, process.stderr
     report = json.loads(process.stdout)
-    assert report["passed"] > 0 and report["failed"] == 0
-    passed = {(c.get("op"), c.get("dtype")) for c in report["cases"] if c["status"] == "passed"}
+    assert [case for case in report["cases"] if case["status"] == "failed"] == []
+    assert process.returncode == 0 and report["passed"] > 0
+    names = [case["name"].split("/") for case in report["cases"] if case["status"] == "passed"]
+    passed = {(name[0], name[2]) for name in names if name[1] == "small"}
     native = {("embedding", dtype) for dtype in ("f32", "f16", "bf16")}
-    assert passed & native == (native if name == "acme" else set())
+    assert passed == (native if name == "acme" else set())
+
+
+def test_bench_needs_neither_streams_nor_kernels(devctl, minimal):
+    arguments = ("minimal", "--op", "add", "--time", 0.002, "--json")
+    report = llm_support.report_of(devctl("bench", *arguments, env={"DEVPLUG_PATH": minimal}))
+    known = {ceiling["name"] for ceiling in report["ceilings"] if ceiling["rate"]}
+    assert known == {"memory", "to_device", "to_host", "call"}
+    assert {(row["route"], row["share"]) for row in report["cases"]} == {("host", None)}
 
 
 def test_the_plugin_exports_one_symbol_and_does_not_link_devplug(acme):
@@ -223,7 +233,7 @@ def test_the_tutorial_runs_as_written(autotools, prefix, devplug_llm, tmp_path):
     def output_of(command):
         return [printed[i] for i, (_, text) in enumerate(blocks) if command in text]
 
-    before, after = (re.findall(r"(\w+) in f32: ", text) for text in output_of("DEVPLUG_LOG=info"))
+    before, after = (re.findall(r"\d\. (\w+) +f32", text) for text in output_of("DEVPLUG_LOG=info"))
     assert "matmul" in before and set(after) == set(before) - {"matmul"}
     assert re.search("matmul +native +f32", output_of("--why")[0])
     assert re.search(r"acme\.square .*native", output_of("acme.*")[0])
