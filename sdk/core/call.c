@@ -28,25 +28,13 @@ dp_status dpi_call_read_checked(const dp_device *device, dp_op op, const dp_valu
     return name_failure(device, out_arguments->op, dpi_arguments_check(out_arguments));
 }
 
-dpi_frame dpi_frame_make_live(dp_stream *stream, dpi_arguments *arguments, const dp_kernel *kernel,
-                              const dpi_frame *parent)
-{
-    const dp_op_def *def = &arguments->op->def;
-    dpi_frame frame = dpi_frame_make(stream->device, arguments, kernel, parent);
-    frame.mode = DPI_LIVE;
-    frame.stream = stream;
-    frame.call.stream = stream->handle;
-    frame.call.status = stream->faults.word;
-    frame.call.ticket = dpi_faults_ticket(&stream->faults, def->number);
-    return frame;
-}
-
 static dp_status run_on_device(dp_stream *stream, dpi_arguments *arguments,
                                const dpi_choice *choice, const dpi_frame *parent)
 {
     const dp_op_def *def = &arguments->op->def;
     const uint32_t scratch_count = stream->scratch.count;
-    dpi_frame frame = dpi_frame_make_live(stream, arguments, choice->kernel, parent);
+    dpi_frame frame = dpi_frame_make(stream->device, arguments, choice->kernel, parent);
+    dpi_frame_go_live(&frame, stream);
     frame.call.plan = choice->plan;
     dp_status status = DP_OK;
     if (choice->scratch_bytes > 0)

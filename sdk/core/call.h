@@ -18,9 +18,15 @@ dp_status dpi_call(dp_stream *stream, dpi_arguments *arguments, const dpi_frame 
 /* Plans a call and its parts on the locked stream. */
 dp_status dpi_call_prepare(dp_stream *stream, dpi_arguments *arguments, const dpi_frame *parent);
 
-/* A frame for a callback that queues work on the locked stream. */
-dpi_frame dpi_frame_make_live(dp_stream *stream, dpi_arguments *arguments, const dp_kernel *kernel,
-                              const dpi_frame *parent);
+/* Lets the frame's callback queue work on the locked stream. */
+static inline void dpi_frame_go_live(dpi_frame *frame, dp_stream *stream)
+{
+    frame->mode = DPI_LIVE;
+    frame->stream = stream;
+    frame->call.stream = stream->handle;
+    frame->call.status = stream->faults.word;
+    frame->call.ticket = dpi_faults_ticket(&stream->faults, frame->call.op);
+}
 
 /* host_route.c. Obeys the fallback setting, and returns once the outputs are on the device. */
 dp_status dpi_host_route(dp_stream *stream, const dpi_arguments *arguments, const dpi_plan *plan);

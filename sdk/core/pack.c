@@ -73,7 +73,8 @@ static dp_status fill(dp_stream *stream, dpi_arguments *arguments, uint32_t inde
                       const packing *chosen)
 {
     const uint32_t scratch_count = stream->scratch.count;
-    const dpi_frame frame = dpi_frame_make_live(stream, arguments, chosen->kernel, NULL);
+    dpi_frame frame = dpi_frame_make(stream->device, arguments, chosen->kernel, NULL);
+    dpi_frame_go_live(&frame, stream);
     const dp_value copy[] = {arguments->values[index], dp_tensor_value(&chosen->tensor)};
     const dp_status status =
         chosen->tensor.layout != 0

@@ -5,7 +5,8 @@
 
 #include <stdlib.h>
 
-enum { MAX_PLANS = 1024, MAX_WORDS = 1 + DP_MAX_ARGS * (2 + 2 * DP_MAX_RANK) };
+enum { MAX_PLANS = 1024, MAX_WORDS = 2 + DP_MAX_ARGS * (2 + 2 * DP_MAX_RANK) };
+_Static_assert(DPI_MAX_LIST_LENGTH <= 2 * DP_MAX_RANK, "a list takes no more words than a tensor");
 
 /* Everything of a call that checking and routing may look at. */
 typedef struct key {
@@ -14,42 +15,55 @@ typedef struct key {
     uint64_t words[MAX_WORDS];
 } key;
 
-static inline uint64_t *describe_tensor(const dp_tensor *tensor, uint64_t *word)
+typedef struct key_writer {
+    uint64_t *next;
+    uint64_t hash;
+} key_writer;
+
+/* Words are hashed as they are written, and in pairs: only the rotation waits for earlier ones. */
+static inline void append(key_writer *writer, uint64_t first, uint64_t second)
+{
+    *writer->next++ = first;
+    *writer->next++ = second;
+    writer->hash = (writer->hash << 7 | writer->hash >> 57) ^
+                   (first * UINT64_C(0xff51afd7ed558ccd) + second * UINT64_C(0xc4ceb9fe1a85ec53));
+}
+
+static inline void describe_tensor(const dp_tensor *tensor, key_writer *writer)
 {
     const uint64_t alignment = (uint64_t)__builtin_ctzll((uintptr_t)tensor->data | 256);
-    *word++ = DP_VALUE_TENSOR | alignment << 8 | (uint64_t)tensor->rank << 16 |
-              (uint64_t)tensor->dtype << 32;
-    *word++ = tensor->layout;
-    for (int32_t axis = 0; axis < tensor->rank; axis++) {
-        *word++ = (uint64_t)tensor->shape[axis];
-        *word++ = (uint64_t)tensor->strides[axis];
-    }
-    return word;
+    const int32_t rank = tensor->rank;
+    append(writer,
+           DP_VALUE_TENSOR | alignment << 8 | (uint64_t)rank << 16 | (uint64_t)tensor->dtype << 32,
+           tensor->layout);
+    for (int32_t axis = 0; axis < rank; axis++)
+        append(writer, (uint64_t)tensor->shape[axis], (uint64_t)tensor->strides[axis]);
+}
+
+static inline void describe_list(const dp_value *list, key_writer *writer)
+{
+    append(writer, DP_VALUE_INTS, list->count);
+    for (uint32_t item = 0; item < list->count; item += 2)
+        append(writer, (uint64_t)list->as.integers[item],
+               item + 1 < list->count ? (uint64_t)list->as.integers[item + 1] : 0);
 }
 
 static inline void describe(const dpi_arguments *arguments, key *out_key)
 {
-    uint64_t *word = out_key->words;
-    *word++ = arguments->op->def.number;
-    for (uint32_t i = 0; i < arguments->op->def.arg_count; i++) {
+    const dp_op_def *def = &arguments->op->def;
+    key_writer writer = {out_key->words, 0};
+    append(&writer, def->number, 0);
+    for (uint32_t i = 0; i < def->arg_count; i++) {
         const dp_value *value = &arguments->values[i];
-        if (value->kind == DP_VALUE_TENSOR) {
-            word = describe_tensor(value->as.tensor, word);
-        } else if (value->kind == DP_VALUE_INTS) {
-            *word++ = DP_VALUE_INTS | value->count << 8;
-            for (uint32_t item = 0; item < value->count; item++)
-                *word++ = (uint64_t)value->as.integers[item];
-        } else {
-            *word++ = value->kind;
-            *word++ = (uint64_t)value->as.integer;
-        }
+        if (value->kind == DP_VALUE_TENSOR)
+            describe_tensor(value->as.tensor, &writer);
+        else if (value->kind == DP_VALUE_INTS)
+            describe_list(value, &writer);
+        else
+            append(&writer, value->kind, (uint64_t)value->as.integer);
     }
-    out_key->count = (uint32_t)(word - out_key->words);
-    /* The multiplications do not depend on each other, so they overlap. */
-    uint64_t hash = 0;
-    for (uint32_t i = 0; i < out_key->count; i++)
-        hash = (hash << 7 | hash >> 57) ^ out_key->words[i] * UINT64_C(0xff51afd7ed558ccd);
-    out_key->hash = hash;
+    out_key->count = (uint32_t)(writer.next - out_key->words);
+    out_key->hash = writer.hash;
 }
 
 static void unlink_plan(dpi_plan_cache *cache, dpi_plan *plan)

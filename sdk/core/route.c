@@ -38,21 +38,6 @@ const char *dpi_kernel_mismatch(const dp_kernel *kernel, const dpi_arguments *ar
     return NULL;
 }
 
-dpi_frame dpi_frame_make(dp_device *device, dpi_arguments *arguments, const dp_kernel *kernel,
-                         const dpi_frame *parent)
-{
-    for (uint32_t i = arguments->op->def.arg_count; kernel && i < kernel->arg_count; i++)
-        arguments->values[i] = dp_none();
-    return (dpi_frame){.call = {.size = sizeof(dp_call),
-                                .op = arguments->op->def.number,
-                                .context = device->context,
-                                .args = arguments->values,
-                                .kernel_data = kernel ? kernel->data : NULL},
-                       .device = device,
-                       .parent = parent,
-                       .mode = DPI_PURE};
-}
-
 void dpi_choice_release(dp_device *device, dpi_choice *choice)
 {
     if (choice->plan && choice->kernel->release)

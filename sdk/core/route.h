@@ -3,6 +3,7 @@
 #define DP_CORE_ROUTE_H
 
 #include "arguments.h"
+#include "device.h"
 
 typedef enum dpi_method {
     DPI_NOTHING, /* every output is empty */
@@ -38,9 +39,22 @@ typedef struct dpi_frame {
     uint32_t deviations;                       /* of the calls that a dry run has made */
 } dpi_frame;
 
-/* For a callback that takes `arguments`. `kernel` and `parent` may be NULL. */
-dpi_frame dpi_frame_make(dp_device *device, dpi_arguments *arguments, const dp_kernel *kernel,
-                         const dpi_frame *parent);
+/* For a callback that takes `arguments`. `kernel` and `parent` may be NULL. Inline, because
+ * copying a frame that was just written stalls every call. */
+static inline dpi_frame dpi_frame_make(dp_device *device, dpi_arguments *arguments,
+                                       const dp_kernel *kernel, const dpi_frame *parent)
+{
+    for (uint32_t i = arguments->op->def.arg_count; kernel && i < kernel->arg_count; i++)
+        arguments->values[i] = dp_none();
+    return (dpi_frame){.call = {.size = sizeof(dp_call),
+                                .op = arguments->op->def.number,
+                                .context = device->context,
+                                .args = arguments->values,
+                                .kernel_data = kernel ? kernel->data : NULL},
+                       .device = device,
+                       .parent = parent,
+                       .mode = DPI_PURE};
+}
 
 /* Adds to `why` what was chosen, or why each way was not. */
 dp_status dpi_route_choose(dp_device *device, dpi_arguments *arguments, const dpi_frame *parent,
