@@ -172,7 +172,7 @@ static dp_status wait_for(dp_stream *stream)
                            "%s: a module cannot be destroyed while a graph is captured on a stream "
                            "that it ran on",
                            stream->device->id);
-    else if (!stream->destroyed)
+    else if (status == DP_OK && !stream->destroyed)
         status = dpi_stream_drain(stream);
     dpi_stream_unlock(stream);
     return status == DP_ERROR_DEVICE_LOST ? DP_OK : status;

@@ -1,20 +1,25 @@
-/* The kernels of test_modules.py, as C for cpu and as CUDA C++. The test appends more. */
+/* The kernels of the module tests, as C for cpu and as CUDA C++. The tests append more. */
 #include <devplug/modules.h>
 
 #ifdef __CUDACC__
 #define KERNEL(name, ...) extern "C" __global__ void name(__VA_ARGS__)
 #define BARE_KERNEL(name) KERNEL(name)
 #define HELPER static __device__
-#define BLOCK                                                                                      \
-    dp_block{0,                                                                                    \
-             {blockIdx.x, blockIdx.y, blockIdx.z},                                                 \
-             {gridDim.x, gridDim.y, gridDim.z},                                                    \
-             {blockDim.x, blockDim.y, blockDim.z},                                                 \
-             shared_memory}
+#define BLOCK this_block()
 #define FIRST_THREAD (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z))
 #define THREAD_STEP (blockDim.x * blockDim.y * blockDim.z)
 #define BARRIER() __syncthreads()
 extern __shared__ uint32_t shared_memory[];
+
+static __device__ dp_block this_block(void)
+{
+    const dp_block block = {sizeof block,
+                            {blockIdx.x, blockIdx.y, blockIdx.z},
+                            {gridDim.x, gridDim.y, gridDim.z},
+                            {blockDim.x, blockDim.y, blockDim.z},
+                            shared_memory};
+    return block;
+}
 #else
 #define KERNEL(name, ...) void name(const dp_block *block, __VA_ARGS__)
 #define BARE_KERNEL(name) void name(const dp_block *block __attribute__((unused)))

@@ -1,4 +1,4 @@
-"""Compiling the kernels of the module tests, and writing those that echo their arguments.
+"""The kernels of the module tests: writing those that echo their arguments, compiling, running.
 
 A type is a scalar's name, a tuple of fields for a struct, or [type, count] for an array field.
 """
@@ -8,7 +8,14 @@ import os
 import random
 import shutil
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
+
+import pytest
+import torch
+
+from binding import Error, Status
+from binding_modules import Pointer
 
 KERNELS = Path(__file__).with_name("module_kernels.c")
 INTEGERS = {
@@ -96,3 +103,66 @@ def random_parameters(seed):
         return tuple(kind(depth + 1) for _ in range(generator.randint(1, 3)))
 
     return [kind(0) for _ in range(generator.randint(4, 16))]
+
+
+ECHOES = {
+    **{f"one_{name}": [name] for name in SCALARS},
+    "many_integers": ["i8", "u16", "i32", "i64", "u8", "i16", "ptr", "u32"] * 3,
+    "many_floats": ["f32", "f64"] * 10,
+    "most_arguments": ["i16", "f64", "u8"] * 10 + ["f32"],
+    "small_structs": [("u8",), ("i16", "u8"), ("f32", "f32"), (["u8", 3],), ("i64", "ptr")],
+    "mixed_structs": [("i32", "f32"), ("f64", "i8"), ("i64", "f64"), (["f32", 3],)],
+    "large_structs": [("f64", "f64", "f64"), "i8", (["i32", 100], "u8"), "f32"],
+    "nested_structs": ["i64", ("f32", ["i32", 2], ("ptr", "u8")), ([("u8", "f64"), 3], "i8")],
+    "structs_past_registers": [("i64", "i64")] * 3 + ["i32"] + [("f64", "f64")] * 5 + ["f32"],
+    "mixed_in_last_register": ["f64", *["i64"] * 4, ("i64", "f64")],
+    "short_mixed_in_last_register": ["f32", *["i8"] * 4, ("i32", "u8", "f32")],
+    "most_bytes": [(["u64", 511],)],
+    **{f"random_{seed}": random_parameters(seed) for seed in range(24)},
+}
+STORE = "KERNEL(store, int32_t *out) {{ *out = {}; }}\n"
+
+
+@contextmanager
+def on_device(stream, tensor):
+    """A pointer to a copy of a host tensor, which is copied back at the end."""
+    address = stream.alloc(tensor.nbytes)
+    try:
+        stream.copy_to_device(address, tensor.data_ptr(), tensor.nbytes)
+        yield Pointer(address)
+        stream.copy_to_host(tensor.data_ptr(), address, tensor.nbytes)
+    finally:
+        stream.synchronize()
+        stream.free(address)
+
+
+@contextmanager
+def refused(message, status=Status.INVALID_ARGUMENT):
+    with pytest.raises(Error, match=message) as caught:
+        yield caught
+    assert caught.value.status == status, caught.value
+
+
+def echo(module, stream, name, *arguments):
+    """The bytes of the arguments, as the kernel received them."""
+    kinds = ECHOES[name]
+    function = module.function(name, ", ".join([*map(signature, kinds), "ptr"]))
+    out = torch.zeros(sum(ctypes.sizeof(c_type(k)) for k in kinds), dtype=torch.uint8)
+    with on_device(stream, out) as pointer:
+        function.launch(stream, *arguments, pointer)
+    return out.numpy().tobytes()
+
+
+def stored(module, stream):
+    out = torch.zeros(1, dtype=torch.int32)
+    with on_device(stream, out) as pointer:
+        module.function("store", "ptr").launch(stream, pointer)
+    return out.item()
+
+
+def check_shared_memory(reverse, stream, count, blocks=48):
+    out = torch.zeros(blocks, count, dtype=torch.int32)
+    with on_device(stream, out) as pointer:
+        shape = {"grid": (blocks, 1, 1), "block": (128, 1, 1), "shared_bytes": 4 * count}
+        reverse.launch(stream, pointer, count, **shape)
+    assert torch.equal(out, torch.arange(out.numel()).view_as(out).flip(1))
