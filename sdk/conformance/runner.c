@@ -99,10 +99,34 @@ static bool run_twice(const dp_runner *runner, dp_variant variant, dp_outcome *o
     return good;
 }
 
+static bool writes_nothing(const dp_case *test)
+{
+    for (uint32_t i = 0; i < test->call.count; i++)
+        if (dp_case_writes(test, i) && dp_tensor_count(&test->call.tensors[i]) > 0)
+            return false;
+    return true;
+}
+
+/* The core answers an empty call by itself, which must not earn a pass for an operator that the
+ * device lacks. */
+static bool device_has_operator(const dp_runner *runner, dp_outcome *outcome)
+{
+    dp_case ordinary;
+    dp_operands call;
+    if (!dp_case_read(runner->test.def, 0, runner->test.dtype, &ordinary, &outcome->report))
+        return false;
+    if (ordinary.excluded)
+        return true;
+    dp_execute_layout(&ordinary, DP_VARIANT_PLAIN, runner->case_seed, &call);
+    return dp_execute_route(runner->stream, &ordinary, &call, outcome);
+}
+
 /* Spares the reference's work for a trial that is skipped. Packing may change the route. */
 static bool is_worth_running(const dp_runner *runner, dp_variant variant, dp_outcome *outcome)
 {
     dp_operands call;
+    if (writes_nothing(&runner->test) && !device_has_operator(runner, outcome))
+        return false;
     if (variant == DP_VARIANT_PACKED || runner->test.rows)
         return true;
     dp_execute_layout(&runner->test, variant, runner->case_seed, &call);
