@@ -23,7 +23,7 @@ typedef struct troubles {
 typedef struct batch {
     size_t next;
     size_t end;
-    troubles *of_group;
+    size_t group; /* the index of its first case */
 } batch;
 
 typedef struct schedule {
@@ -77,7 +77,7 @@ static bool take_batch(schedule *self, batch *out_batch)
         while (self->cursor < all->count && phase_of(&all->cases[self->cursor]) == self->phase &&
                differ_by_variant(entry->name, all->cases[self->cursor].name))
             self->cursor++;
-        *out_batch = (batch){first, self->cursor, &self->groups[self->group]};
+        *out_batch = (batch){first, self->cursor, self->group};
         return true;
     }
     return false;
@@ -116,7 +116,7 @@ static int start_case(schedule *self, size_t member)
     batch *work = &self->batches[member];
     while (work->next < work->end || take_batch(self, work)) {
         dp_outcome skip = {.verdict = DP_SKIPPED, .route = DP_ROUTE_UNKNOWN};
-        if (!gives_up(self, work->of_group, &skip.report)) {
+        if (!gives_up(self, &self->groups[work->group], &skip.report)) {
             progress("%zu of %zu, %zu failed: %s", self->done + 1, all->count,
                      results_total(all, DP_FAILED), all->cases[work->next].name);
             return team_ask(self->team, member, TASK_RUN, all->cases[work->next].name);
@@ -140,8 +140,8 @@ static void finish_case(schedule *self, size_t member)
     if (reply.spoiled)
         worker_kill(runner);
     self->hangs += fate == WORKER_HUNG;
-    work->of_group->hangs += fate == WORKER_HUNG;
-    work->of_group->restarts += !runner->process;
+    self->groups[work->group].hangs += fate == WORKER_HUNG;
+    self->groups[work->group].restarts += !runner->process;
     record(self, work, &reply.outcome);
 }
 
