@@ -202,7 +202,9 @@ dp_status dp_memory_free(dp_stream *stream, void *memory)
     dpi_block *block = NULL;
     dpi_allocator_lock(allocator);
     status = use_block(stream, memory, &block);
-    const bool deferred = status == DP_OK && (block->uses || allocator->quarantine);
+    /* Nothing is collected during a capture, so a graph's blocks would pile up in quarantine. */
+    const bool deferred =
+        status == DP_OK && (block->uses || (allocator->quarantine && !block->pool->capture));
     if (status == DP_OK) {
         block->held_until = allocator->stats.allocations + allocator->quarantine;
         dpi_table_remove(&allocator->held, &block->node);

@@ -199,16 +199,27 @@ static dp_status announce(dp_stream *stream, const char *name, const void *memor
     return status;
 }
 
+/* The source's stream follows the target's because the copy blocks, which the layers cannot see. */
+static dp_status announce_order(const transfer *job)
+{
+    dp_stream *source = job->source_stream;
+    return DPI_TELL(source->layers, DPI_STREAM_FOLLOWS, source->device, source,
+                    .leader = job->target_stream);
+}
+
 static dp_status copy_between_devices(const transfer *job)
 {
-    dp_status status =
-        announce(job->source_stream, "the source", job->source, job->bytes, DPI_READS);
+    dp_status status = announce_order(job);
+    if (status == DP_OK)
+        status = announce(job->source_stream, "the source", job->source, job->bytes, DPI_READS);
     if (status == DP_OK)
         status = follow(job->target_stream, job->source_stream);
     if (status == DP_OK)
         status = announce(job->target_stream, "the target", job->target, job->bytes, DPI_WRITES);
     if (status == DP_OK)
         status = copy_across(job);
+    if (status == DP_OK)
+        status = announce_order(job);
     /* Reading the source may fail too, and then the target holds bad data. */
     return status == DP_OK ? follow(job->target_stream, job->source_stream) : status;
 }

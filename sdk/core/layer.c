@@ -3,6 +3,8 @@
 #include "stream.h"
 #include "util.h"
 
+#include <stdlib.h>
+
 dp_status dpi_layers_attach(dp_device *device)
 {
     for (int i = 0; i < DPI_MAX_LAYERS && dpi_layers[i]; i++) {
@@ -32,6 +34,52 @@ dp_status dpi_work_begin(dp_stream *stream, const dpi_work *work)
 void dpi_work_end(dp_stream *stream, const dpi_work *work)
 {
     DPI_TELL(stream->layers, DPI_WORK_ENDS, stream->device, stream, .work = work);
+}
+
+typedef struct callback {
+    dp_stream *stream;
+    void (*function)(void *);
+    void *user;
+    void *layer_states[DPI_MAX_LAYERS];
+} callback;
+
+static dp_status tell_of_callback(callback *watched, dpi_happening what)
+{
+    dp_stream *stream = watched->stream;
+    return DPI_TELL(stream->layers, what, stream->device, stream,
+                    .event_states = watched->layer_states);
+}
+
+void dpi_callback_cancel(void *user)
+{
+    tell_of_callback(user, DPI_EVENT_CLOSING);
+    free(user);
+}
+
+static void run_callback(void *user)
+{
+    const callback watched = *(callback *)user;
+    tell_of_callback(user, DPI_EVENT_FINISHED);
+    dpi_callback_cancel(user);
+    watched.function(watched.user);
+}
+
+dp_status dpi_callback_watch(dp_stream *stream, void (**function)(void *), void **user)
+{
+    callback *watched = malloc(sizeof *watched);
+    if (!watched)
+        return dpi_no_host_memory();
+    *watched = (callback){.stream = stream, .function = *function, .user = *user};
+    dp_status status = tell_of_callback(watched, DPI_EVENT_OPENED);
+    if (status == DP_OK)
+        status = tell_of_callback(watched, DPI_EVENT_RECORDED);
+    if (status != DP_OK) {
+        dpi_callback_cancel(watched);
+        return status;
+    }
+    *function = run_callback;
+    *user = watched;
+    return DP_OK;
 }
 
 void dpi_work_init(dpi_work *work, const char *name, const char *category)

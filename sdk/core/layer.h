@@ -32,6 +32,8 @@ typedef enum dpi_happening {
     DPI_DEVICE_CLOSING,
     DPI_STREAM_OPENED,   /* * */
     DPI_STREAM_FINISHED, /* the program has waited for it */
+    DPI_STREAM_EXPOSED,  /* the host program has its native handle */
+    DPI_STREAM_FOLLOWS,  /* `leader`, though no event says so */
     DPI_STREAM_CLOSING,
     DPI_EVENT_OPENED, /* * */
     DPI_EVENT_RECORDED,
@@ -54,7 +56,8 @@ typedef struct dpi_notice {
     dpi_happening what;
     dp_device *device;
     dp_stream *stream;
-    void **event_states; /* an event's, by layer */
+    dp_stream *leader;
+    void **event_states; /* an event's, by layer; a callback is an event that always has `stream` */
     const void *memory;
     uint64_t bytes;
     const dpi_work *work;
@@ -79,6 +82,11 @@ dp_status dpi_layers_tell(const dpi_notice *notice);
 
 dp_status dpi_work_begin(dp_stream *stream, const dpi_work *work);
 void dpi_work_end(dp_stream *stream, const dpi_work *work);
+
+/* Replaces a callback for the locked stream by one that first tells the layers how far the stream
+ * has come. If that is not queued after all, pass *user to dpi_callback_cancel. */
+dp_status dpi_callback_watch(dp_stream *stream, void (**function)(void *), void **user);
+void dpi_callback_cancel(void *user);
 
 /* Starts a description without accesses. */
 void dpi_work_init(dpi_work *work, const char *name, const char *category);

@@ -11,7 +11,8 @@
 static const char *const level_names[] = {"error", "warn", "info", "debug"};
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+/* Recursive, because a handler may call exit, which logs. */
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static _Atomic dp_log_level threshold = DP_LOG_WARN;
 static dp_log_handler host_handler;
 static void *host_user;
@@ -29,7 +30,7 @@ static void drop_lock(void)
 /* A forked child has one thread, and the one that held the lock may not be it. */
 static void renew_lock(void)
 {
-    pthread_mutex_init(&lock, NULL);
+    lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 }
 
 static void write_line(dp_log_level level, char *line)

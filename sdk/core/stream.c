@@ -105,8 +105,10 @@ dp_status dp_stream_native(dp_stream *stream, void **out_native)
         return status;
     dpi_stream_lock(stream);
     status = device->calls.stream_native(device->context, stream->handle, out_native);
-    if (status == DP_OK)
+    if (status == DP_OK) {
         stream->shared_with_host = true;
+        DPI_TELL(stream->layers, DPI_STREAM_EXPOSED, device, .stream = stream);
+    }
     dpi_stream_unlock(stream);
     return dpi_plugin_result(device, status, "giving out a stream");
 }
@@ -239,23 +241,35 @@ dp_status dp_stream_destroy(dp_stream *stream)
     return status == DP_ERROR_DEVICE_LOST && untouched ? DP_OK : status;
 }
 
+static dp_status queue_callback(dp_stream *stream, void (*function)(void *), void *user)
+{
+    dp_device *device = stream->device;
+    if (device->calls.stream_callback)
+        return dpi_plugin_result(
+            device, device->calls.stream_callback(device->context, stream->handle, function, user),
+            "queueing a callback");
+    const dp_status status = dpi_stream_drain(stream);
+    if (status == DP_OK)
+        function(user);
+    return status;
+}
+
 dp_status dp_stream_callback(dp_stream *stream, void (*function)(void *), void *user)
 {
     if (!stream || !function)
         return dpi_null_argument();
-    dp_device *device = stream->device;
-    dp_status status = dpi_device_check(device);
+    dp_status status = dpi_device_check(stream->device);
     if (status != DP_OK)
         return status;
     dpi_stream_lock(stream);
-    if (device->calls.stream_callback) {
-        status = dpi_plugin_result(
-            device, device->calls.stream_callback(device->context, stream->handle, function, user),
-            "queueing a callback");
-    } else {
-        status = dpi_stream_drain(stream);
-        if (status == DP_OK)
-            function(user);
+    /* On the host's stream it may be captured, and then runs at every replay. */
+    const bool watched = stream->layers && !stream->shared_with_host;
+    if (watched)
+        status = dpi_callback_watch(stream, &function, &user);
+    if (status == DP_OK) {
+        status = queue_callback(stream, function, user);
+        if (status != DP_OK && watched)
+            dpi_callback_cancel(user);
     }
     dpi_stream_unlock(stream);
     return status;

@@ -45,8 +45,9 @@ static bool is_reachable(const dpi_ledger *own, const dpi_ledger *holder, const 
 {
     if (on_host)
         return region->kind == DPI_PINNED || holder->device->properties.host_addressable;
-    return holder == own ||
-           (region->kind == DPI_PINNED && own->device->properties.host_addressable);
+    const bool is_hosts =
+        region->kind == DPI_PINNED || (region->kind == DPI_REGISTERED && holder->device->is_host);
+    return holder == own || (is_hosts && own->device->properties.host_addressable);
 }
 
 /* `text` names what is at fault. */
@@ -76,6 +77,20 @@ static dp_status refuse_race(const dpi_ledger *own, const char *call, uint32_t s
     return refuse(own, call, "missing stream wait", text);
 }
 
+/* The region that a range meets, or whose padding it starts in. Where the host's memory is let
+ * through, some of that may start right after a region that has no padding. */
+static dpi_region *locate_nearby(const dpi_ledger *own, uintptr_t begin, uintptr_t end)
+{
+    dpi_region *region = dpi_regions_find(&own->regions, begin, end);
+    if (region)
+        return region;
+    region = dpi_regions_find(&own->regions, begin - 1, begin);
+    if (!region || !own->device->properties.host_addressable)
+        return region;
+    const bool is_block = region->kind == DPI_ALLOCATED || region->kind == DPI_FREED;
+    return is_block && (begin - region->begin) % own->device->allocator.unit ? region : NULL;
+}
+
 /* *out_region stays NULL for host memory that nobody has registered. */
 static dp_status check_access(dpi_ledger *all, dpi_ledger *own, uint32_t stream, const char *call,
                               const dpi_access *access, dpi_region **out_region)
@@ -88,9 +103,10 @@ static dp_status check_access(dpi_ledger *all, dpi_ledger *own, uint32_t stream,
         return DP_OK;
     const dpi_ledger *holder = NULL;
     dpi_region *region = locate(all, own, address, address + 1, &holder);
-    /* Just past a block there is padding, which belongs to no region. */
-    if (!region && !access->on_host)
-        region = locate(NULL, own, begin - 1, end, &holder);
+    if (!region && !access->on_host) {
+        region = locate_nearby(own, begin, end);
+        holder = own;
+    }
 
     dpi_text text;
     dpi_text_clear(&text);
@@ -106,6 +122,12 @@ static dp_status check_access(dpi_ledger *all, dpi_ledger *own, uint32_t stream,
     const dp_status status = check_region(own, holder, call, region, access->on_host, &text);
     if (status != DP_OK)
         return status;
+    /* A module is written for one device, which may well reach pinned memory. */
+    if (region->kind == DPI_PINNED && !access->on_host && access->mode != DPI_MAY_TOUCH &&
+        !own->device->properties.host_addressable) {
+        dpi_text_add(&text, ", and must be device memory");
+        return refuse(own, call, "the wrong device's memory", &text);
+    }
     const bool inside = begin >= region->begin && end <= region->end;
     if (!inside && access->mode != DPI_MAY_TOUCH) {
         dpi_text_add(&text, ", but reaches from its byte %" PRIdPTR " up to %" PRIdPTR,

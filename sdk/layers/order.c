@@ -33,6 +33,7 @@ void dpi_order_remove_stream(uint32_t stream)
 void dpi_order_trust(uint32_t stream)
 {
     timelines[stream].finished = UINT64_MAX;
+    dpi_order_finish_event(&timelines[stream].after);
 }
 
 dpi_moment dpi_order_now(uint32_t stream)
@@ -88,7 +89,19 @@ dp_status dpi_order_record(uint32_t stream, dpi_clock *event)
 dp_status dpi_order_await(uint32_t stream, const dpi_clock *event)
 {
     dpi_order_advance(stream);
+    if (timelines[stream].finished == UINT64_MAX)
+        dpi_order_finish_event(event);
     return include_all(&timelines[stream].after, event);
+}
+
+dp_status dpi_order_follow(uint32_t stream, uint32_t leader)
+{
+    dpi_clock event = {0};
+    dp_status status = dpi_order_record(leader, &event);
+    if (status == DP_OK)
+        status = dpi_order_await(stream, &event);
+    free(event.moments);
+    return status;
 }
 
 static void finish(dpi_moment moment)

@@ -25,7 +25,7 @@ uint32_t dpi_order_add_stream(void);
 void dpi_order_remove_stream(uint32_t stream);
 
 /* The host program orders the stream by means that cannot be seen here, so from now on nothing
- * counts as unordered with it. */
+ * counts as unordered with it, or with the work that it waits for. */
 void dpi_order_trust(uint32_t stream);
 
 dpi_moment dpi_order_now(uint32_t stream);
@@ -33,6 +33,8 @@ dpi_moment dpi_order_advance(uint32_t stream);
 
 dp_status dpi_order_record(uint32_t stream, dpi_clock *event);
 dp_status dpi_order_await(uint32_t stream, const dpi_clock *event);
+/* As if `stream` awaited an event recorded on `leader` now. */
+dp_status dpi_order_follow(uint32_t stream, uint32_t leader);
 void dpi_order_finish_event(const dpi_clock *event);
 void dpi_order_finish_stream(uint32_t stream);
 

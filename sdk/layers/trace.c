@@ -142,8 +142,8 @@ static dp_status attach(dp_device *device, void **out_state)
     return DP_OK;
 }
 
-/* Made at a stream's first work, when it is known not to be captured. Waiting for the base marker
- * ties the device's clock to the host's. */
+/* Waiting for the base marker ties the device's clock to the host's, so this is done while a new
+ * stream is idle. A wrapped one may be captured by then, and gets its track at its first work. */
 static track *open_track(dp_stream *stream, int position)
 {
     static _Atomic int track_count;
@@ -272,7 +272,10 @@ static void end(track *own)
 static void note(const dpi_notice *notice, int position)
 {
     void **state = &notice->stream->layer_states[position];
-    if (notice->what == DPI_WORK_BEGINS) {
+    if (notice->what == DPI_STREAM_OPENED) {
+        if (!notice->stream->shared_with_host)
+            *state = open_track(notice->stream, position);
+    } else if (notice->what == DPI_WORK_BEGINS) {
         const bool captured = is_captured(notice->stream);
         if (!*state && !captured && !notice->work->nested)
             *state = open_track(notice->stream, position);
@@ -289,8 +292,8 @@ static void note(const dpi_notice *notice, int position)
 
 static dp_status notice_work(const dpi_notice *notice, int position)
 {
-    if (notice->what >= DPI_WORK_BEGINS || notice->what == DPI_STREAM_FINISHED ||
-        notice->what == DPI_STREAM_CLOSING)
+    if (notice->what >= DPI_WORK_BEGINS || notice->what == DPI_STREAM_OPENED ||
+        notice->what == DPI_STREAM_FINISHED || notice->what == DPI_STREAM_CLOSING)
         note(notice, position);
     return DP_OK;
 }

@@ -7,7 +7,8 @@
 
 #include <jansson.h>
 
-/* Opens the file if this process has none. "%p" in `path` is the process's number. */
+/* Opens the file if this process has none. "%p" in `path` is the process's number, which is
+ * also appended if the file is another process's. */
 dp_status dpi_trace_file_open(const char *path);
 
 /* Microseconds since the file was opened, of a time from dpi_seconds. */

@@ -9,12 +9,13 @@
  * rather than as the next tenant's. */
 enum { QUARANTINE = 16 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+/* Recursive, because the host's log handler may answer a misuse with exit. */
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static dpi_ledger *ledgers;
 
 static void forget_parent(void)
 {
-    pthread_mutex_init(&lock, NULL);
+    lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     ledgers = NULL;
 }
 
@@ -134,7 +135,7 @@ static dp_status note_event(dpi_ledger *ledger, uint32_t stream, dpi_happening w
     dpi_clock *clock = *state;
     if (what == DPI_EVENT_OPENED) {
         *state = calloc(1, sizeof *clock);
-        ledger->events += *state != NULL;
+        ledger->events += *state && !stream;
         return *state ? DP_OK : dpi_no_host_memory();
     }
     /* The event may be that of a device which was opened while the layer was off. */
@@ -148,7 +149,7 @@ static dp_status note_event(dpi_ledger *ledger, uint32_t stream, dpi_happening w
         dpi_order_finish_event(clock);
         return DP_OK;
     }
-    ledger->events--;
+    ledger->events -= !stream;
     free(clock->moments);
     free(clock);
     return DP_OK;
@@ -163,24 +164,33 @@ static dp_status note_stream(dpi_ledger *ledger, uint32_t stream, dpi_happening 
     }
     if (stream && what == DPI_STREAM_FINISHED) {
         dpi_order_finish_stream(stream);
-    } else if (stream) {
+    } else if (stream && what == DPI_STREAM_CLOSING) {
         dpi_order_remove_stream(stream);
         ledger->streams--;
     }
     return DP_OK;
 }
 
+/* 0 for none, and for a stream of a device that was opened while the layer was off. */
+static uint32_t number_of(const dp_stream *stream, int position)
+{
+    return stream ? (uint32_t)(uintptr_t)stream->layer_states[position] : 0;
+}
+
 static dp_status note(const dpi_notice *notice, int position)
 {
     dpi_ledger *ledger = notice->device->layer_states[position];
     dp_stream *handle = notice->stream;
-    const uint32_t stream = handle ? (uint32_t)(uintptr_t)handle->layer_states[position] : 0;
+    const uint32_t stream = number_of(handle, position);
+    const uint32_t leader = number_of(notice->leader, position);
     if (stream && handle->shared_with_host)
         dpi_order_trust(stream);
     if (notice->what == DPI_DEVICE_CLOSING) {
         detach(ledger);
         return DP_OK;
     }
+    if (notice->what == DPI_STREAM_FOLLOWS)
+        return leader ? dpi_order_follow(stream, leader) : DP_OK;
     if (notice->what <= DPI_STREAM_CLOSING && handle)
         return note_stream(ledger, stream, notice->what, &handle->layer_states[position]);
     if (notice->what <= DPI_EVENT_CLOSING)

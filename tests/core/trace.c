@@ -1,7 +1,11 @@
 /* DEVPLUG_TRACE and the route summary. */
 #include "fixture.h"
 
+#include <fcntl.h>
 #include <jansson.h>
+#include <signal.h>
+#include <sys/file.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 static char path[] = "trace-XXXXXX";
@@ -108,6 +112,48 @@ ON_ONE_DEVICE(trace, nests_the_parts_of_a_composed_call_and_shows_the_host_route
     cr_expect_str_eq(whole.category, "composed");
     cr_expect(whole.start <= part.start && part.end <= whole.end + 1e-3);
     cr_expect_str_eq(find_slice("softmax", "route").detail, "\"host\"");
+}
+
+ON_ONE_DEVICE(trace, does_not_wait_for_a_stream_at_its_first_work)
+{
+    open_device("discrete", "");
+    const dp_tensor x = pair();
+    dp_stream *other = new_stream();
+    sem_t gate;
+    gate_close(other, &gate);
+    OK(dp_op_add(other, &x, &x, &x));
+    gate_open(&gate);
+    OK(dp_stream_destroy(other));
+    cr_expect_str_eq(find_slice("add", "route").category, "native");
+}
+
+ON_ONE_DEVICE(trace, leaves_a_file_in_use_alone)
+{
+    const int held = open(path, O_RDWR);
+    cr_assert(flock(held, LOCK_EX) == 0 && write(held, "x", 1) == 1);
+    open_device("cpu", "");
+    char own[64];
+    snprintf(own, sizeof own, "%s.%d", path, getpid());
+    cr_expect(unlink(own) == 0 && lseek(held, 0, SEEK_END) == 1);
+    close(held);
+}
+
+ON_ONE_DEVICE(trace, stays_valid_when_the_file_cannot_grow)
+{
+    open_device("cpu", "");
+    const char *logged = capture_log();
+    const dp_tensor x = pair();
+    struct rlimit usual;
+    signal(SIGXFSZ, SIG_IGN);
+    cr_assert(getrlimit(RLIMIT_FSIZE, &usual) == 0);
+    cr_assert(setrlimit(RLIMIT_FSIZE, &(struct rlimit){2000, usual.rlim_max}) == 0);
+    for (int round = 0; round < 100; round++) {
+        OK(dp_op_add(stream, &x, &x, &x));
+        OK(dp_stream_synchronize(stream));
+    }
+    cr_assert(setrlimit(RLIMIT_FSIZE, &usual) == 0);
+    cr_expect(strstr(logged, "so the trace ends here: File too large"), "%s", logged);
+    cr_expect_str_eq(find_slice("add", "route").category, "native");
 }
 
 Test(trace, a_file_that_cannot_be_written_is_refused)

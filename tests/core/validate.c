@@ -176,6 +176,133 @@ ON_ONE_DEVICE(validate, registered_memory_is_checked_like_an_allocation)
     REFUSED(dp_memory_unregister(device, host), "is not from dp_memory_register");
 }
 
+ON_ONE_DEVICE(validate, the_neighbours_of_registered_memory_are_let_through)
+{
+    open_device("cpu", "");
+    float host[8] = {0};
+    const dp_tensor next = dp_tensor_make(host + 4, DP_F32, SHAPE(4));
+    OK(dp_memory_register(device, host, 16));
+    OK(dp_op_add(stream, &next, &next, &next));
+    const dp_tensor padding = dp_tensor_make((float *)four().data + 4, DP_F32, SHAPE(4));
+    REFUSED(dp_op_copy(stream, &padding, &next), "out of bounds");
+}
+
+ON_ONE_DEVICE(validate, registered_host_memory_serves_every_host_device)
+{
+    open_device("ref", "");
+    float host[4] = {0};
+    const dp_tensor x = dp_tensor_make(host, DP_F32, SHAPE(4));
+    dp_device *cpu = NULL;
+    OK(dp_device_open("cpu", &cpu));
+    OK(dp_memory_register(cpu, host, sizeof host));
+    OK(dp_op_add(stream, &x, &x, &x));
+    dp_device_close(cpu);
+}
+
+ON_ONE_DEVICE(validate, pinned_memory_is_not_a_cards_own)
+{
+    open_device("discrete", "");
+    const dp_tensor x = four();
+    dp_tensor pinned = x;
+    OK(dp_pinned_alloc(device, 16, &pinned.data));
+    REFUSED(dp_op_copy(stream, &pinned, &x), "and must be device memory");
+    OK(dp_pinned_free(device, pinned.data));
+}
+
+static void post(void *semaphore)
+{
+    sem_post(semaphore);
+}
+
+ON_EVERY_DEVICE(validate, a_callback_that_has_run_covers_the_work_before_it)
+{
+    const dp_tensor x = four();
+    void *before = NULL;
+    void *after = NULL;
+    sem_t ran;
+    sem_init(&ran, 0, 0);
+    OK(dp_pinned_alloc(device, 16, &before));
+    OK(dp_pinned_alloc(device, 16, &after));
+    OK(dp_copy_to_host(stream, before, x.data, 16));
+    OK(dp_stream_callback(stream, post, &ran));
+    OK(dp_copy_to_host(stream, after, x.data, 16));
+    sem_wait(&ran);
+    OK(dp_pinned_free(device, before));
+    REFUSED(dp_pinned_free(device, after), "synchronise that stream first");
+    OK(dp_stream_synchronize(stream));
+    OK(dp_pinned_free(device, after));
+}
+
+ON_ONE_DEVICE(validate, a_copy_between_devices_orders_both_streams)
+{
+    open_device("discrete", "");
+    const dp_tensor x = four();
+    const dp_tensor y = four();
+    dp_stream *other = new_stream();
+    dp_device *cpu = NULL;
+    dp_stream *cpu_stream = NULL;
+    OK(dp_device_open("cpu", &cpu));
+    OK(dp_stream_create(cpu, &cpu_stream));
+    void *host = new_memory(cpu_stream, 16);
+    OK(dp_op_add(other, &x, &x, &x));
+    wait_for(cpu_stream, other);
+    OK(dp_copy_between(cpu_stream, host, stream, x.data, 16));
+    OK(dp_copy_between(stream, y.data, cpu_stream, host, 16));
+    OK(dp_stream_synchronize(cpu_stream));
+    OK(dp_op_add(other, &y, &y, &y));
+    OK(dp_stream_destroy(other));
+    expect_values(&y, VALUES(4, 8, 12, 16), 0);
+    OK(dp_stream_destroy(cpu_stream));
+    dp_device_close(cpu);
+}
+
+/* The host may synchronise an exposed stream by the driver, and with it all that it waits for. */
+ON_ONE_DEVICE(validate, an_exposed_stream_is_trusted_at_once)
+{
+    open_device("discrete", "");
+    const dp_tensor x = four();
+    const dp_tensor y = four();
+    dp_stream *exposed = new_stream();
+    dp_stream *third = new_stream();
+    void *native = NULL;
+    OK(dp_op_add(exposed, &x, &x, &x));
+    OK(dp_stream_native(exposed, &native));
+    OK(dp_memory_free(stream, x.data));
+    OK(dp_op_add(third, &y, &y, &y));
+    wait_for(exposed, third);
+    OK(dp_memory_free(stream, y.data));
+    OK(dp_stream_destroy(exposed));
+    OK(dp_stream_destroy(third));
+}
+
+ON_ONE_DEVICE(validate, a_captured_graph_reuses_its_memory)
+{
+    open_device("discrete", "");
+    void *native = NULL;
+    OK(dp_stream_native(stream, &native));
+    card->capture = 1;
+    for (int round = 0; round < 40; round++)
+        OK(dp_memory_free(stream, new_memory(stream, 2 << 20)));
+    card->capture = 0;
+    cr_expect_eq(card->live_blocks, 1);
+}
+
+static void exit_with_7(void *user, dp_log_level level, const char *line)
+{
+    (void)user;
+    (void)level;
+    exit(strstr(line, "use after free") ? 7 : 1);
+}
+
+Test(validate, a_log_handler_may_exit, .exit_code = 7, .timeout = 60)
+{
+    open_device("cpu", "");
+    void *memory = new_memory(stream, 16);
+    OK(dp_memory_free(stream, memory));
+    dp_log_set_handler(exit_with_7, NULL);
+    OK(dp_memory_free(stream, memory));
+}
+
 ON_EVERY_DEVICE(validate, a_correct_program_hears_nothing)
 {
     for (int round = 0; round < 100; round++) {
