@@ -94,7 +94,7 @@ static bool measure_transfer(bench_timer *timer, ceiling *self)
 {
     const bool within = self->kind == CEILING_MEMORY;
     uint64_t bytes;
-    double seconds;
+    double seconds = 0;
     if (!size_transfer(timer, self->kind, &bytes) ||
         !time_transfer(timer, self->kind, bytes, bench_median, &seconds))
         return false;

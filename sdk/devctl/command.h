@@ -12,9 +12,9 @@ enum { COMMAND_ALL_OPTIONS = COMMAND_MAX_OPTIONS + 2 }; /* with --json and --hel
 
 typedef struct command_option {
     const char *name;
-    char letter;       /* 0 if it has no short form */
     const char *value; /* what the help calls its value; NULL for a switch */
     const char *help;
+    char letter; /* 0 if it has no short form */
     bool required;
     bool repeats;
 } command_option;

@@ -228,7 +228,9 @@ def test_the_tutorial_runs_as_written(autotools, prefix, devplug_llm, tmp_path):
     page = (ROOT / "docs/tutorial.md").read_text()
     blocks = re.findall(r"^```(sh|c|diff)\n(.*?)^```", page, re.M | re.S)
     script = "".join(f"{as_commands(*block)}echo '<end>'\n" for block in blocks)
-    printed = shell(script, tmp_path, path=prefix / "bin", CFLAGS=STRICT).split("<end>\n")
+    # The page has tested its slow matmul already when it comes to `make check`.
+    env = {"CFLAGS": STRICT, "TESTFLAGS": "--op embedding"}
+    printed = shell(script, tmp_path, path=prefix / "bin", **env).split("<end>\n")
 
     def output_of(command):
         return [printed[i] for i, (_, text) in enumerate(blocks) if command in text]
