@@ -133,7 +133,8 @@ const command test_command = {
             [OPTION_TIMEOUT] = {.name = "timeout",
                                 .value = "SECONDS",
                                 .help = "for each case, times 20 for a large one (default: 30)"},
-            [OPTION_JOBS] = {"jobs", 'j', "N", .help = "workers side by side (default: 1)"},
+            [OPTION_JOBS] = {"jobs", "N", .letter = 'j',
+                             .help = "workers side by side (default: 1)"},
         },
     .run = test_device,
 };
