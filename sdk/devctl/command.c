@@ -86,11 +86,32 @@ char *command_synopsis(const command *self)
     return text;
 }
 
+/* A long line breaks before an optional part, and goes on below the command's first argument. */
+static void print_usage(const command *self)
+{
+    enum { LINE_WIDTH = 100 };
+    char *synopsis = command_synopsis(self);
+    const int indent = (int)(strlen("usage: devctl ") + strlen(self->name));
+    int column = (int)strlen("usage: ");
+    print("usage: ");
+    for (const char *part = synopsis; *part;) {
+        const char *next = strstr(part + 1, " [");
+        const int length = (int)(next ? (size_t)(next - part) : strlen(part));
+        if (column + length > LINE_WIDTH) {
+            print("\n%*s", indent, "");
+            column = indent;
+        }
+        print("%.*s", length, part);
+        column += length;
+        part += length;
+    }
+    free(synopsis);
+}
+
 void command_print_help(const command *self)
 {
-    char *synopsis = command_synopsis(self);
-    print("usage: %s\n\n%s\n\noptions:\n", synopsis, self->description);
-    free(synopsis);
+    print_usage(self);
+    print("\n\n%s\n\noptions:\n", self->description);
     for (int index = 0; index < COMMAND_ALL_OPTIONS; index++) {
         const command_option *option = command_option_at(self, index);
         if (!option->name)

@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-COMMANDS = ["list", "info", "ops", "run"]
+COMMANDS = ["list", "info", "ops", "run", "test", "bench", "new"]
 # What tests/plugins/broken.c calls its unruly device, as JSON keeps it and as a table shows it.
 UNRULY_JSON = "a\x1b[31m\a\x7f\n\x9b" + "\ufffd" * 4 + "caf\u00e9"
 UNRULY_SHOWN = r"a\x1b[31m\x07\x7f\x0a\xc2\x9b\xff\xed\xa0\x80caf" + "\u00e9"
