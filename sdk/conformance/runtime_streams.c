@@ -131,7 +131,8 @@ static bool wrapped(dp_session *session)
     if (status == DP_OK)
         status = dp_stream_wrap(session->device, native, &wrapper);
     if (status == DP_ERROR_UNSUPPORTED)
-        return dp_session_skip(session, "%s", dp_last_error());
+        return dp_session_skip(session, "it needs the optional stream_native and stream_wrap: %s",
+                               dp_last_error());
     bool good =
         dp_session_ok(session, status) &&
         dp_session_ok(session, dp_stream_native(wrapper, &again)) &&

@@ -1,4 +1,4 @@
-/* The report for people. It stays short however many cases fail or are skipped. */
+/* The report for people: every failure, then the skips and deviations in sum, then the counts. */
 #include "results.h"
 
 #include "table.h"
@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-enum { FAILURES_OF_GROUP = 3, FAILURES_OF_RUN = 30, SKIP_REASONS = 20, LINE_WIDTH = 100 };
+enum { SKIP_REASONS = 20, LINE_WIDTH = 100 };
 
 static void print_line(int indent, style look, const char *text)
 {
@@ -24,27 +24,19 @@ static void print_failure(const result *entry)
         print_line(5, STYLE_PLAIN, entry->reproduce);
 }
 
-/* Every group that has a failure shows at least one. */
 static void print_failures(const results *self)
 {
-    size_t shown = 0;
-    for (size_t first = 0, end; first < self->count; first = end) {
-        const size_t most = shown < FAILURES_OF_RUN ? FAILURES_OF_GROUP : 1;
-        size_t failed = 0;
-        end = results_group_end(self, first);
-        for (size_t index = first; index < end; index++)
-            if (self->cases[index].verdict == DP_FAILED && ++failed <= most)
-                print_failure(&self->cases[index]);
-        if (failed > most) {
-            print("     and %zu more failed in ", failed - most);
-            print_line(0, STYLE_PLAIN, self->cases[first].group);
-        }
-        shown += failed < most ? failed : most;
-    }
-    if (shown < results_total(self, DP_FAILED))
-        print("--json and --junit list every failure.\n");
-    if (shown > 0)
+    for (const result *entry = self->cases; entry < self->cases + self->count; entry++)
+        if (entry->verdict == DP_FAILED)
+            print_failure(entry);
+    if (results_total(self, DP_FAILED) > 0)
         print("\n");
+}
+
+static void count_group(json_t *groups, const char *group)
+{
+    const json_int_t count = json_integer_value(json_object_get(groups, group));
+    json_object_set_new_nocheck(groups, group, json_integer(count + 1));
 }
 
 /* A tally is a JSON object, for its order of insertion: heading -> group -> number of cases. */
@@ -52,9 +44,7 @@ static void tally_add(json_t *tally, const char *heading, const char *group)
 {
     if (!json_object_get(tally, heading))
         json_object_set_new_nocheck(tally, heading, json_object());
-    json_t *groups = json_object_get(tally, heading);
-    const json_int_t count = json_integer_value(json_object_get(groups, group));
-    json_object_set_new_nocheck(groups, group, json_integer(count + 1));
+    count_group(json_object_get(tally, heading), group);
 }
 
 static void print_groups(json_t *groups)
@@ -106,6 +96,16 @@ static bool stays_on_host(const results *self, size_t first, size_t end)
     return true;
 }
 
+/* A route's reason goes on, after a semicolon, to the detours that failed too. Those differ by
+ * dtype, and would spread one cause over several headings. */
+static void tally_skip(json_t *tally, const result *entry)
+{
+    const size_t length = strcspn(entry->reason, entry->route == DP_ROUTE_HOST ? ";" : "");
+    char *heading = text_format("%.*s", (int)length, entry->reason);
+    tally_add(tally, heading, entry->group);
+    free(heading);
+}
+
 /* Why kernels decline is worth showing only for an operator that has one at work. */
 static void print_skips(const results *self)
 {
@@ -114,11 +114,11 @@ static void print_skips(const results *self)
         end = results_group_end(self, first);
         const bool absent = stays_on_host(self, first, end);
         for (const result *entry = &self->cases[first]; entry < self->cases + end; entry++)
-            if (entry->verdict == DP_SKIPPED)
-                tally_add(tally,
-                          absent ? "every case takes the host route: no kernel of the device ran"
-                                 : entry->reason,
+            if (entry->verdict == DP_SKIPPED && absent)
+                tally_add(tally, "every case takes the host route: no kernel of the device ran",
                           entry->group);
+            else if (entry->verdict == DP_SKIPPED)
+                tally_skip(tally, entry);
     }
     tally_print(tally, "Skipped:");
 }
@@ -133,6 +133,21 @@ static void print_deviations(const results *self)
     tally_print(tally, "Declared deviations:");
 }
 
+/* Beside the counts, since the failures themselves may have scrolled away. */
+static void print_failed_groups(const results *self)
+{
+    if (results_total(self, DP_FAILED) == 0)
+        return;
+    json_t *groups = json_object();
+    for (const result *entry = self->cases; entry < self->cases + self->count; entry++)
+        if (entry->verdict == DP_FAILED)
+            count_group(groups, entry->group);
+    print_line(0, STYLE_BAD, "Failed:");
+    print_groups(groups);
+    print("\n");
+    json_decref(groups);
+}
+
 static void print_counts(size_t passed, size_t failed, size_t skipped, style look)
 {
     char *line = text_format("%zu passed, %zu failed, %zu skipped", passed, failed, skipped);
@@ -145,6 +160,7 @@ void results_print_summary(const results *self)
     print_failures(self);
     print_skips(self);
     print_deviations(self);
+    print_failed_groups(self);
     for (result_part part = 0; part < PART_COUNT; part++) {
         const size_t *totals = self->totals[part];
         print("%-11s", results_part_name(part));

@@ -123,6 +123,16 @@ def test_the_report_for_people_has_the_element_and_the_line(devctl):
     assert reproduce({"reproduce": line}, DISCRETE_FAULT="dropped-nan").returncode == 1
 
 
+def test_the_report_for_people_has_every_failure(devctl):
+    arguments, fault = ("discrete", "--op", "gelu/small/*"), {"DISCRETE_FAULT": "unwritten-tail"}
+    failed = cases_of(run_suite(devctl, *arguments, **fault), "failed")
+    text = devctl("test", *arguments, env=fault).stdout
+    assert len(failed) > 10
+    for case in failed:
+        assert f"FAIL {case['name']}\n     {case['reason']}\n     {case['reproduce']}\n" in text
+    assert f"Failed:\n    gelu ({len(failed)})\n" in text
+
+
 @pytest.mark.parametrize(
     ("fault", "deviation", "op", "skips"),
     [

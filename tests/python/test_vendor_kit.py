@@ -115,6 +115,14 @@ def test_the_suite_passes(request, devctl, name):
     assert passed == (native if name == "acme" else set())
 
 
+def test_a_kernels_refusal_is_one_heading_in_all_dtypes(devctl, acme):
+    result = devctl("test", "acme", "--op", "embedding", env={"DEVPLUG_PATH": str(acme)})
+    lines = result.stdout.splitlines()
+    assert [line for line in lines if "out is not contiguous" in line] == [
+        "  takes the host route: kernel embedding declines: out is not contiguous"
+    ]
+
+
 def test_bench_needs_neither_streams_nor_kernels(devctl, minimal):
     arguments = ("minimal", "--op", "add", "--time", 0.002, "--json")
     report = llm_support.report_of(devctl("bench", *arguments, env={"DEVPLUG_PATH": minimal}))
