@@ -72,12 +72,15 @@ static const char *poison_hint(const dp_tensor *got, int64_t index)
 static bool conclude(const char *name, const dp_tensor *got, const mismatch *worst,
                      const char *source, dp_report *report)
 {
-    return worst->count == 0 ||
-           dp_report_fail(report,
-                          "%s, but %s is %.9g and allows an error of %.3g before rounding; %" PRId64
-                          " of %" PRId64 " elements are wrong%s",
-                          describe(name, got, worst->index).text, source, worst->want, worst->bound,
-                          worst->count, dp_tensor_count(got), poison_hint(got, worst->index));
+    if (worst->count == 0)
+        return true;
+    dp_report allowance = {0};
+    if (isfinite(worst->want))
+        dp_report_set(&allowance, " and allows an error of %.3g before rounding", worst->bound);
+    return dp_report_fail(
+        report, "%s, but %s is %.9g%s; %" PRId64 " of %" PRId64 " elements are wrong%s",
+        describe(name, got, worst->index).text, source, worst->want, allowance.text, worst->count,
+        dp_tensor_count(got), poison_hint(got, worst->index));
 }
 
 static double round_to(dp_dtype dtype, double value)

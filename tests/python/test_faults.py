@@ -30,7 +30,7 @@ FAULTS = {
     "past-the-end": ("gelu", "wrote past the end of out"),
     "unwritten-tail": ("gelu", r"/plain: out\[4, 60\] is .* it was not written"),
     "ignored-strides": ("gelu", r"/strided: out\[.* but the reference is"),
-    "dropped-nan": ("gelu", r"/nan: out\[.* but the reference is -?nan"),
+    "dropped-nan": ("gelu", r"/nan: out\[.* but the reference is -?nan; "),
     "truncation": ("cast", r"bf16_ties_to_even/.*\(0x3f81\), but in the reference .*\(0x3f82\)"),
     "flushed-denormals": ("cast", r"out\[.*\] is -?0 .* but in the reference .* is \S+e-\d\d"),
     "narrow-sum": ("matmul", r"/b?f16/plain: out\[.* but the reference is"),
