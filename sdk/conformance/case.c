@@ -1,6 +1,7 @@
 /* The parser of case texts. A read_* function moves the cursor past what it understood. */
 #include "case.h"
 
+#include <devplug/numeric.h>
 #include <devplug/plugin.h>
 
 #include <stdlib.h>
@@ -151,7 +152,7 @@ static bool read_attribute(const char **cursor, const dp_arg_def *arg, dp_recipe
                            dp_value *value)
 {
     static const char *const truths[] = {"false", "true", NULL};
-    dp_numbers numbers;
+    dp_numbers numbers = {0};
     *value = dp_value_make(arg->kind, 0);
     if (arg->choices || arg->kind == DP_VALUE_BOOL)
         return read_choice(cursor, arg->choices ? arg->choices : truths, &value->as.integer);
@@ -162,7 +163,8 @@ static bool read_attribute(const char **cursor, const dp_arg_def *arg, dp_recipe
         value->as.integer = dp_dtype_parse(name.text);
         return value->as.integer != 0;
     }
-    if (!read_numbers(cursor, &numbers))
+    const bool empty_list = arg->kind == DP_VALUE_INTS && (!**cursor || **cursor == ' ');
+    if (!empty_list && !read_numbers(cursor, &numbers))
         return false;
     if (arg->kind == DP_VALUE_FLOAT) {
         value->as.real = numbers.at[0];
@@ -170,6 +172,20 @@ static bool read_attribute(const char **cursor, const dp_arg_def *arg, dp_recipe
     }
     *value = dp_ints(recipe->list, numbers.count);
     return to_integers(&numbers, recipe->list, DP_COUNT_OF(recipe->list));
+}
+
+/* An int keeps all its 64 bits. */
+static bool read_scalar(const char **cursor, dp_value *out_value)
+{
+    char *whole_end;
+    char *end;
+    const int64_t integer = strtoll(*cursor, &whole_end, 10);
+    const double real = strtod(*cursor, &end);
+    if (end == *cursor)
+        return false;
+    *out_value = whole_end == end ? dp_int(integer) : dp_float(real);
+    *cursor = end;
+    return true;
 }
 
 static bool read_argument(const char **cursor, dp_case *test)
@@ -186,6 +202,8 @@ static bool read_argument(const char **cursor, dp_case *test)
     dp_tensor *tensor = &test->call.tensors[index];
     if (!(arg->flags & DP_ARG_OUTPUT) && !skip(cursor, '='))
         return false;
+    if (arg->flags & DP_ARG_SCALAR && read_scalar(cursor, &test->call.args[index]))
+        return true;
     if (arg->kind != DP_VALUE_TENSOR)
         return read_attribute(cursor, arg, recipe, &test->call.args[index]);
     test->call.args[index] = dp_tensor_value(tensor);
@@ -197,27 +215,32 @@ static bool read_argument(const char **cursor, dp_case *test)
 
 static bool read_dtypes(const char **cursor, dp_case *test)
 {
+    const bool real = dp_dtype_is_float(test->dtype);
     test->excluded = true;
     do {
         const word name = read_word(cursor);
-        const dp_dtype dtype = dp_dtype_parse(name.text);
-        if (!dtype)
+        if (is(&name, "floats"))
+            test->excluded &= !real || dp_dtype_bytes(test->dtype) == 1;
+        else if (is(&name, "integers"))
+            test->excluded &= real || test->dtype == DP_BOOL;
+        else if (dp_dtype_parse(name.text))
+            test->excluded &= dp_dtype_parse(name.text) != test->dtype;
+        else
             return false;
-        test->excluded &= dtype != test->dtype;
     } while (skip(cursor, ','));
     return true;
 }
 
 static bool read_directive(const char **cursor, dp_case *test)
 {
-    static const char *const faults[] = {"index", "length", NULL};
+    static const char *const faults[] = {"index", "length", "division", NULL};
     const word name = read_word(cursor);
     int64_t fault;
     if (!skip(cursor, '('))
         return false;
     if (is(&name, "fault") && read_choice(cursor, faults, &fault)) {
         test->fault = faults[fault];
-        test->fault_code = fault == 0 ? DP_FAULT_INDEX : DP_FAULT_LENGTH;
+        test->fault_code = DP_FAULT_INDEX + (uint32_t)fault;
         return skip(cursor, ')');
     }
     return ((is(&name, "dtypes") && read_dtypes(cursor, test)) ||
@@ -235,6 +258,8 @@ static void set_defaults(dp_case *test)
         test->recipes[i].parameters = (dp_numbers){2, {0, 1}};
         test->recipes[i].known_within = 1e-5;
     }
+    if (dp_def_arg(test->def, test->def->dtype_arg)->kind == DP_VALUE_DTYPE)
+        test->call.args[test->def->dtype_arg] = dp_dtype_value(test->dtype);
 }
 
 static bool recipe_fits(const dp_recipe *recipe, const dp_tensor *tensor)

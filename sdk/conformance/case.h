@@ -55,7 +55,7 @@ typedef struct dp_case {
     const dp_op_case *source;
     dp_dtype dtype;
     bool excluded;       /* the case is not for this dtype, and nothing below is set */
-    const char *fault;   /* "index" or "length" if the call must report one */
+    const char *fault;   /* the name of the fault that the call must report */
     uint32_t fault_code; /* the same as a DP_FAULT_* */
     int64_t rows;        /* what @rows stretches to, or 0 */
     dp_operands call; /* contiguous tensors, outputs too, with NULL for data; defaults filled in */
@@ -78,11 +78,6 @@ static inline bool dp_operands_has(const dp_operands *call, uint32_t index)
 }
 
 /* A vendor's tables may be older or newer than this code, so their elements go by their size. */
-
-static inline const dp_arg_def *dp_def_arg(const dp_op_def *def, uint32_t index)
-{
-    return (const dp_arg_def *)((const char *)def->args + (size_t)index * def->args->size);
-}
 
 static inline const dp_op_case *dp_def_case(const dp_op_def *def, uint32_t index)
 {

@@ -16,6 +16,9 @@ static bool copy_inputs(const dp_case *test, const dp_operands *inputs, bool wid
                         dp_operands *copy, dp_report *report)
 {
     dp_operands_copy(copy, &test->call);
+    dp_value *named = &copy->args[test->def->dtype_arg];
+    if (widen && named->kind == DP_VALUE_DTYPE && (test->dtype == DP_F16 || test->dtype == DP_BF16))
+        *named = dp_dtype_value(DP_F32);
     for (uint32_t i = 0; i < copy->count; i++) {
         const dp_tensor *source = &inputs->tensors[i];
         dp_tensor *target = &copy->tensors[i];
@@ -45,7 +48,8 @@ static bool find_bounds(const dp_case *test, const dp_operands *inputs, dp_expec
         if (!dp_case_writes(test, i))
             continue;
         args[i] = dp_tensor_value(result);
-        expected->bounds.tensors[i] = dp_tensor_make(NULL, DP_F32, result->rank, result->shape);
+        expected->bounds.tensors[i] = dp_tensor_make(
+            NULL, result->dtype == DP_F64 ? DP_F64 : DP_F32, result->rank, result->shape);
         if (!dp_data_allocate(&expected->bounds.tensors[i], report))
             return false;
     }

@@ -11,7 +11,7 @@
 
 /* Added to the bounds of cases that are not exact: an intermediate, such as an exponential, may
  * underflow where the true result does not. */
-#define UNDERFLOW_ERROR (1024 * (double)FLT_MIN)
+#define UNDERFLOW_ERROR 1024 /* times the smallest normal number */
 
 typedef struct mismatch {
     int64_t count;
@@ -152,7 +152,7 @@ double dp_smallest_normal(dp_dtype dtype)
 typedef struct comparison {
     const dp_tensor *got;
     const dp_tensor *want;
-    const float *bounds; /* NULL where bits must match */
+    const dp_tensor *bounds; /* NULL where bits must match */
     double floor;
     bool any_nan;
     bool any_overflow;
@@ -161,11 +161,13 @@ typedef struct comparison {
 static comparison compare(const dp_case *test, const dp_expected *expected, uint32_t index,
                           const dp_tensor *got)
 {
-    const bool underflows = dp_dtype_is_float(got->dtype) && !(test->source->flags & DP_CASE_EXACT);
+    const bool bitwise = expected->bitwise || !dp_dtype_is_float(got->dtype);
+    const double smallest = got->dtype == DP_F64 ? DBL_MIN : FLT_MIN;
     return (comparison){.got = got,
                         .want = &expected->results.tensors[index],
-                        .bounds = expected->bitwise ? NULL : expected->bounds.tensors[index].data,
-                        .floor = underflows ? UNDERFLOW_ERROR : 0,
+                        .bounds = bitwise ? NULL : &expected->bounds.tensors[index],
+                        .floor =
+                            test->source->flags & DP_CASE_EXACT ? 0 : UNDERFLOW_ERROR * smallest,
                         .any_nan = !(test->def->flags & DP_OP_KEEPS_BITS),
                         .any_overflow = expected->variant == DP_VARIANT_INFINITY};
 }
@@ -174,7 +176,8 @@ static double bound_at(const comparison *pair, int64_t index)
 {
     if (!pair->bounds)
         return 0;
-    return (isfinite(pair->bounds[index]) ? pair->bounds[index] : 0) + pair->floor;
+    const double bound = value_at(pair->bounds, index);
+    return (isfinite(bound) ? bound : 0) + pair->floor;
 }
 
 static bool agrees(const comparison *pair, int64_t index)

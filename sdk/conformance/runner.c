@@ -67,12 +67,15 @@ static bool load(dp_runner *runner, const dp_trial *trial, dp_report *report)
 }
 
 /* Leaves the outcome alone unless it fails. */
-static bool repeats(const dp_execution *how, const dp_operands *first, dp_outcome *outcome)
+static bool repeats(const dp_runner *runner, const dp_execution *how, const dp_operands *first,
+                    dp_outcome *outcome)
 {
     dp_operands second = {0};
     dp_outcome again = *outcome;
     const bool good = dp_execute(how, &second, &again) &&
-                      dp_judge_repeat(how->test, first, &second, &again.report);
+                      (how->test->def->flags & DP_OP_UNORDERED
+                           ? dp_expected_check(&runner->expected, how->test, &second, &again)
+                           : dp_judge_repeat(how->test, first, &second, &again.report));
     dp_data_free(&second);
     if (!good)
         outcome->report = again.report;
@@ -90,7 +93,7 @@ static bool run_twice(const dp_runner *runner, dp_variant variant, dp_outcome *o
         how.poison = DP_POISON_SECOND;
         good = dp_expected_check(&runner->expected, test, &first, outcome);
         /* A kernel whose values cannot be compared must still repeat them. */
-        if ((good || outcome->verdict == DP_SKIPPED) && !repeats(&how, &first, outcome)) {
+        if ((good || outcome->verdict == DP_SKIPPED) && !repeats(runner, &how, &first, outcome)) {
             outcome->verdict = DP_FAILED;
             good = false;
         }

@@ -2,6 +2,8 @@
 
 #include "util.h"
 
+#include <devplug/numeric.h>
+
 #include <inttypes.h>
 
 /* Bounds shapes and reaches, so that kernels can add a few of them without overflow. */
@@ -30,6 +32,9 @@ static inline dp_status read_value(const dp_arg_def *def, bool required, dp_valu
     if (value->kind == DP_VALUE_NONE || (value->kind == DP_VALUE_TENSOR && !value->as.tensor))
         return read_absent(def, required, value);
     if (value->kind != def->kind) {
+        if (def->flags & DP_ARG_SCALAR && value->kind >= DP_VALUE_INT &&
+            value->kind <= DP_VALUE_BOOL)
+            return DP_OK;
         if (value->kind != DP_VALUE_INT || def->kind != DP_VALUE_FLOAT)
             return dpi_invalid("%s must be %s, not %s", def->name, kind_name(def->kind),
                                kind_name(value->kind));
@@ -42,6 +47,48 @@ static inline dp_status read_value(const dp_arg_def *def, bool required, dp_valu
         (value->count > DPI_MAX_LIST_LENGTH || (value->count && !value->as.integers)))
         return dpi_invalid("%s must be a list of at most %d ints", def->name, DPI_MAX_LIST_LENGTH);
     return DP_OK;
+}
+
+static dp_status read_scalar(const char *name, dp_dtype dtype, dp_value *value)
+{
+    const int64_t integer = value->as.integer;
+    const bool real = value->kind == DP_VALUE_FLOAT;
+    if (dtype == DP_F64) {
+        *value = dp_float(real ? value->as.real : (double)integer);
+        return DP_OK;
+    }
+    if (dp_dtype_is_float(dtype)) {
+        *value = dp_float(real ? (float)value->as.real : (float)integer);
+        return DP_OK;
+    }
+    if (real)
+        return dpi_invalid("%s is the float %g, but the call is in %s; nothing is promoted", name,
+                           value->as.real, dp_dtype_name(dtype));
+    const int bits = (int)dp_dtype_bytes(dtype) * 8;
+    const int64_t highest = dtype == DP_BOOL ? 1
+                            : dtype == DP_U8 ? UINT8_MAX
+                                             : INT64_MAX >> (-bits & 63);
+    const int64_t lowest = dtype == DP_BOOL || dtype == DP_U8 ? 0 : -highest - 1;
+    if (integer < lowest || integer > highest)
+        return dpi_invalid("%s is %" PRId64 ", which %s cannot hold", name, integer,
+                           dp_dtype_name(dtype));
+    *value = dp_int(integer);
+    return DP_OK;
+}
+
+static dp_status read_scalars(dpi_arguments *arguments)
+{
+    const dp_op_def *def = &arguments->op->def;
+    const dp_dtype dtype = dpi_arguments_dtype(arguments);
+    const dp_arg_def *source = &def->args[def->dtype_arg];
+    if (source->flags & DP_ARG_SCALAR && !(arguments->tensors & arguments->op->operands))
+        return dpi_invalid("%s is a number, and no other operand is a tensor that gives the dtype",
+                           source->name);
+    dp_status status = DP_OK;
+    DPI_FOR_EACH_BIT (i, arguments->op->scalars & ~arguments->tensors)
+        if (status == DP_OK && arguments->values[i].kind != DP_VALUE_NONE)
+            status = read_scalar(def->args[i].name, dtype, &arguments->values[i]);
+    return status;
 }
 
 /* Without `with_outputs`, outputs are left out whatever `args` says. */
@@ -71,7 +118,7 @@ static inline dp_status read_values(dp_op op, const dp_value *args, uint32_t cou
         tensors |= (uint32_t)(value->kind == DP_VALUE_TENSOR) << i;
     }
     arguments->tensors = tensors;
-    return DP_OK;
+    return arguments->op->scalars & ~tensors ? read_scalars(arguments) : DP_OK;
 }
 
 dp_status dpi_arguments_read(dp_op op, const dp_value *args, uint32_t count,
@@ -159,8 +206,12 @@ static dp_status check_call_dtype(const dpi_arguments *arguments)
         dpi_text_separate(&names, allowed[1] ? ", " : " or ");
         dpi_text_add(&names, "%s", dp_dtype_name(*allowed));
     }
-    return dpi_invalid("%s has dtype %s; it must be %s", def->args[def->dtype_arg].name,
-                       dp_dtype_name(dtype), names.data);
+    uint32_t source = def->dtype_arg;
+    const bool named = def->args[source].kind == DP_VALUE_DTYPE;
+    if (!named && !(arguments->tensors >> source & 1))
+        source = (uint32_t)__builtin_ctz(arguments->tensors & arguments->op->operands);
+    return dpi_invalid("%s %s %s; it must be %s", def->args[source].name,
+                       named ? "is" : "has dtype", dp_dtype_name(dtype), names.data);
 }
 
 /* `outputs` has an element for each argument of the schema. */

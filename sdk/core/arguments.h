@@ -48,7 +48,16 @@ static inline uint32_t dpi_arguments_written(const dpi_arguments *arguments)
 
 static inline dp_dtype dpi_arguments_dtype(const dpi_arguments *arguments)
 {
-    return dpi_argument_tensor(arguments, arguments->op->def.dtype_arg)->dtype;
+    return dp_def_dtype(&arguments->op->def, arguments->values);
+}
+
+/* A bit for each input that is given as a number. */
+static inline uint32_t dpi_arguments_numbers(const dpi_arguments *arguments)
+{
+    uint32_t numbers = 0;
+    for (uint32_t i = 0; i < arguments->op->def.arg_count; i++)
+        numbers |= (uint32_t)(arguments->values[i].kind != DP_VALUE_NONE) << i;
+    return numbers & arguments->op->operands & ~arguments->tensors;
 }
 
 /* A bit for each tensor whose layout is not 0. */

@@ -9,6 +9,7 @@ typedef struct dp_builtin_ops {
     uint32_t count;
     dp_op relayout; /* (x) -> out: the same values at other strides */
     dp_op convert;  /* (x; dtype) -> out: the same values in another dtype */
+    dp_op fill;     /* (; value, shape, dtype) -> out: one value throughout */
 } dp_builtin_ops;
 
 extern const dp_builtin_ops dp_builtins;

@@ -59,6 +59,9 @@ static inline void describe(const dpi_arguments *arguments, key *out_key)
             describe_tensor(value->as.tensor, &writer);
         else if (value->kind == DP_VALUE_INTS)
             describe_list(value, &writer);
+        else if (arguments->op->varying >> i & 1) /* an older kernel may need it at its default */
+            append(&writer, value->kind,
+                   value->as.integer == def->args[i].default_value.as.integer);
         else
             append(&writer, value->kind, (uint64_t)value->as.integer);
     }

@@ -22,7 +22,11 @@ static void fill(dpi_op *op, const dp_op_def *def)
     for (uint32_t i = 0; i < def->arg_count; i++) {
         op->outputs |= def->args[i].flags & DP_ARG_OUTPUT ? 1U << i : 0;
         op->in_place |= def->args[i].flags & DP_ARG_IN_PLACE ? 1U << i : 0;
+        op->scalars |= def->args[i].flags & DP_ARG_SCALAR ? 1U << i : 0;
+        op->operands |= def->args[i].kind == DP_VALUE_TENSOR ? op->scalars & 1U << i : 0;
+        op->varying |= def->args[i].flags & (DP_ARG_SCALAR | DP_ARG_VARIES) ? 1U << i : 0;
     }
+    op->reference.scalar_args = op->operands;
 }
 
 /* The priority puts it before the constructors of a program that links the core statically. */

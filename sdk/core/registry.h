@@ -11,8 +11,11 @@ enum { DPI_MAX_LIST_LENGTH = 16 };
 typedef struct dpi_op {
     dp_op_def def;
 
-    uint32_t outputs; /* these two have a bit for each argument */
+    uint32_t outputs; /* these have a bit for each argument */
     uint32_t in_place;
+    uint32_t scalars;    /* DP_ARG_SCALAR */
+    uint32_t operands;   /* those of them that are inputs */
+    uint32_t varying;    /* what may be a number that is no part of a plan */
     dp_kernel reference; /* its kernel on `ref` */
 } dpi_op;
 

@@ -53,6 +53,8 @@ static dp_status try_kernel(dp_device *device, dpi_arguments *arguments, const d
     *out_refusal = dpi_kernel_mismatch(kernel, arguments);
     if (!*out_refusal && dpi_arguments_packed(arguments) & ~kernel->packed_args)
         *out_refusal = "it does not read that tensor packed";
+    if (!*out_refusal && dpi_arguments_numbers(arguments) & ~kernel->scalar_args)
+        *out_refusal = "it does not take a number for that tensor";
     if (!*out_refusal && kernel->accepts)
         *out_refusal = kernel->accepts(&frame.call);
     if (*out_refusal)
@@ -135,6 +137,10 @@ static dpi_staging fullest_staging(const dp_device *device, const dpi_arguments 
             (uintptr_t)tensor->data % device->properties.alignment != 0)
             staging.copied |= 1U << i;
     }
+    /* A number keeps its f32 precision beside tensors of 16 bits. */
+    const dp_dtype dtype = dpi_arguments_dtype(arguments);
+    if (widen || (dtype != DP_F16 && dtype != DP_BF16))
+        staging.copied |= dpi_arguments_numbers(arguments);
     staging.copied = widen && !staging.widened ? 0 : staging.copied | staging.widened;
     return staging;
 }
@@ -190,8 +196,10 @@ static dp_status try_staging(dpi_frame *dry, const dpi_arguments *arguments, boo
     }
     choice->staging = staging;
     return judge_rehearsal(dpi_staging_run(dry, arguments, staging), dry, DPI_STAGED,
-                           widen ? "between casts to and from f32" : "on contiguous copies", choice,
-                           why);
+                           widen                                 ? "between casts to and from f32"
+                           : staging.copied & arguments->tensors ? "on contiguous copies"
+                                                                 : "with a tensor for the number",
+                           choice, why);
 }
 
 static bool has_work(const dpi_arguments *arguments)

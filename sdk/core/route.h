@@ -13,7 +13,8 @@ typedef enum dpi_method {
     DPI_HOST
 } dpi_method;
 
-/* The tensors that a kernel gets as contiguous copies, and those of them that become f32. */
+/* The tensors that a kernel gets as contiguous copies, numbers among them, and those that become
+ * f32. */
 typedef struct dpi_staging {
     uint32_t copied;
     uint32_t widened;

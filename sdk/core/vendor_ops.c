@@ -26,6 +26,12 @@ static const char *argument_flaw(const dp_op_def *def, uint32_t index)
         return "an argument must be a tensor, an int, a float, a bool, a dtype or a list of ints";
     if (written == (DP_ARG_OUTPUT | DP_ARG_IN_PLACE) || (written && arg->kind != DP_VALUE_TENSOR))
         return "only a tensor is an output or in place, and none is both";
+    if (arg->flags & DP_ARG_VARIES && arg->kind != DP_VALUE_FLOAT &&
+        (arg->kind != DP_VALUE_INT || arg->choices))
+        return "only a float, or an int without choices, may vary";
+    if (arg->flags & DP_ARG_SCALAR &&
+        (written || (arg->kind != DP_VALUE_TENSOR && arg->kind != DP_VALUE_FLOAT)))
+        return "only an input or a float may be a scalar";
     if (arg->default_value.kind != DP_VALUE_NONE &&
         (arg->default_value.kind != arg->kind || arg->kind == DP_VALUE_TENSOR))
         return "a default must be of its attribute's kind";
@@ -45,9 +51,10 @@ static const char *schema_flaw(const dp_op_def *def)
     }
     if (!writes)
         return "it has no output";
-    if (def->dtype_arg >= def->arg_count || def->args[def->dtype_arg].kind != DP_VALUE_TENSOR ||
-        def->args[def->dtype_arg].flags & (DP_ARG_OPTIONAL | DP_ARG_OUTPUT))
-        return "dtype_arg must be a required input tensor";
+    const dp_arg_def *source = def->dtype_arg < def->arg_count ? &def->args[def->dtype_arg] : NULL;
+    if (!source || (source->kind != DP_VALUE_TENSOR && source->kind != DP_VALUE_DTYPE) ||
+        source->flags & (DP_ARG_OPTIONAL | DP_ARG_OUTPUT))
+        return "dtype_arg must be a required input tensor or dtype";
     return NULL;
 }
 

@@ -98,6 +98,8 @@ static int describe_inputs(job *self, const char *path)
         const int index = schema_find(self->schema, ROLE_INPUT, entry->name, strlen(entry->name));
         if (index < 0)
             return refuse_input(self, "unexpected", entry->name);
+        if (self->args[index].kind != DP_VALUE_NONE)
+            return report("%s: %s is a tensor here, and also given with -a", path, entry->name);
         self->tensors[index] = entry->tensor;
         self->args[index] = dp_tensor_value(&self->tensors[index]);
     }

@@ -23,7 +23,7 @@ int run_check_prepare(run_check *self, const dp_op_def *def, const dp_value *arg
     dp_operands *call = &self->test.call;
     self->test = (dp_case){.def = def,
                            .source = &source,
-                           .dtype = args[def->dtype_arg].as.tensor->dtype,
+                           .dtype = dp_def_dtype(def, args),
                            .call.count = def->arg_count};
     for (uint32_t index = 0; index < call->count; index++) {
         const bool given = args[index].kind != DP_VALUE_NONE;

@@ -14,11 +14,18 @@ argument_role schema_role(const dp_arg_def *argument)
     return argument->kind == DP_VALUE_TENSOR ? ROLE_INPUT : ROLE_ATTRIBUTE;
 }
 
+/* A number that stands for a tensor is given like an attribute. */
+static bool plays(const dp_arg_def *argument, argument_role role)
+{
+    return schema_role(argument) == role ||
+           (role == ROLE_ATTRIBUTE && argument->flags & DP_ARG_SCALAR);
+}
+
 int schema_find(const dp_op_def *op, argument_role role, const char *name, size_t length)
 {
     for (uint32_t index = 0; index < op->arg_count; index++) {
         const dp_arg_def *argument = dp_def_arg(op, index);
-        if (schema_role(argument) == role && strlen(argument->name) == length &&
+        if (plays(argument, role) && strlen(argument->name) == length &&
             memcmp(argument->name, name, length) == 0)
             return (int)index;
     }
@@ -41,7 +48,7 @@ char *schema_names(const dp_op_def *op, argument_role role)
     char *names = NULL;
     for (uint32_t index = 0; index < op->arg_count; index++) {
         const dp_arg_def *argument = dp_def_arg(op, index);
-        if (schema_role(argument) == role)
+        if (plays(argument, role))
             text_append(&names, ", ", "%s%s", argument->name,
                         argument->flags & DP_ARG_OPTIONAL ? " (optional)" : "");
     }
@@ -52,6 +59,7 @@ char *schema_expected(const dp_arg_def *attribute)
 {
     char *list = NULL;
     switch (attribute->kind) {
+    case DP_VALUE_TENSOR:
     case DP_VALUE_FLOAT:
         return text_format("a number");
     case DP_VALUE_BOOL:
@@ -110,6 +118,12 @@ bool schema_parse(const dp_arg_def *attribute, const char *text, dp_value *out_v
     static const char *const truths[] = {"false", "true", NULL};
     static const char *const digits[] = {"0", "1", NULL};
     int64_t *integer = &out_value->as.integer;
+    if (attribute->flags & DP_ARG_SCALAR) {
+        *out_value = dp_int(0);
+        const char *rest = parse_integer(text, integer);
+        return (rest && !*rest) || parse_choice(truths, text, integer) ||
+               parse_real(text, out_value);
+    }
     *out_value = dp_value_make(attribute->kind, 0);
     switch (attribute->kind) {
     case DP_VALUE_FLOAT:

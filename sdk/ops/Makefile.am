@@ -8,6 +8,7 @@ libops_la_SOURCES = \
     activation.c activation.h compose.c compose.h elements.c elements.h shape.c shape.h tolerance.h \
     binary.c index.c kv_cache.c kv_cache.h layer_norm.c matmul.c move.c paged_attention.c \
     reduce.c rms_norm.c rope.c softmax.c speculate.c swiglu.c swiglu.h swiglu_bwd.c unary.c
+libops_la_SOURCES += full.c
 
 # What it prints is committed, so an ordinary build, or a cross build, never runs it.
 check_PROGRAMS = dp-generate

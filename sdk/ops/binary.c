@@ -57,7 +57,6 @@ static const dp_op_case add_cases[] = {
 };
 
 const dp_op_def dp_def_add = {
-    OPERATOR(3, "add", binary_args), .doc = "x + y.",
-    .dtypes = dp_float_dtypes,       .infer = binary_infer,
-    .reference = add_reference,      CASES(add_cases),
+    OPERATOR(add, binary_args), .doc = "x + y.",  .dtypes = dp_float_dtypes, .infer = binary_infer,
+    .reference = add_reference, CASES(add_cases),
 };

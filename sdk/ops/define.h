@@ -40,9 +40,32 @@
 #define CHOICE_OPTION(name, set, names, doc)                                                       \
     INT_OPTION(name, 0, doc, .choices = (names), .choice_set = (set))
 
-/* The first fields of a dp_op_def. The number is the operator's line in list.h. */
-#define OPERATOR(op_number, op_name, op_args)                                                      \
-    .size = sizeof(dp_op_def), .number = (op_number), .name = (op_name), .args = (op_args),        \
+/* An input for which a number may stand, and an attribute that is a number of the call's dtype. */
+#define OPERAND(...) ARG(DP_VALUE_TENSOR, DP_ARG_SCALAR, __VA_ARGS__)
+#define OPTIONAL_OPERAND(...) ARG(DP_VALUE_TENSOR, DP_ARG_SCALAR | DP_ARG_OPTIONAL, __VA_ARGS__)
+#define SCALAR(...) ARG(DP_VALUE_FLOAT, DP_ARG_SCALAR, __VA_ARGS__)
+#define SCALAR_OPTION(name, value, doc)                                                            \
+    ARG(DP_VALUE_FLOAT, DP_ARG_SCALAR | DP_ARG_OPTIONAL, name, doc,                                \
+        .default_value = {.as.integer = (value), .kind = DP_VALUE_INT})
+
+/* Attributes that are no part of a plan. The optional ones take a default after the name. */
+#define VARYING(value_kind, ...) ARG(value_kind, DP_ARG_VARIES, __VA_ARGS__)
+#define VARYING_OPTION(value_kind, field, name, value, doc)                                        \
+    ARG(value_kind, DP_ARG_VARIES | DP_ARG_OPTIONAL, name, doc,                                    \
+        .default_value = {.as.field = (value), .kind = (value_kind)})
+#define VARYING_INT_OPTION(...) VARYING_OPTION(DP_VALUE_INT, integer, __VA_ARGS__)
+#define VARYING_FLOAT_OPTION(...) VARYING_OPTION(DP_VALUE_FLOAT, real, __VA_ARGS__)
+
+enum {
+    DP_NO_NUMBER,
+#define DP_BUILTIN(name) DP_NUMBER_##name,
+#include "list.h"
+#undef DP_BUILTIN
+};
+
+/* The first fields of the dp_op_def of an operator in list.h. */
+#define OPERATOR(op_name, op_args)                                                                 \
+    .size = sizeof(dp_op_def), .number = DP_NUMBER_##op_name, .name = #op_name, .args = (op_args), \
     .arg_count = DP_COUNT_OF(op_args)
 
 /* dp_op_case explains the text. */
@@ -55,8 +78,13 @@
 #define BENCHMARK(name, text) FLAGGED_CASE(DP_CASE_BENCHMARK, name, text)
 #define CASES(table) .cases = (table), .case_count = DP_COUNT_OF(table)
 
-/* f32, f16 and bf16; and all twelve. Both end with 0. */
-extern const dp_dtype dp_float_dtypes[];
-extern const dp_dtype dp_all_dtypes[];
+/* Each list ends with 0. The first five hold the one before. */
+extern const dp_dtype dp_float_dtypes[];  /* f32, f16 and bf16 */
+extern const dp_dtype dp_real_dtypes[];   /* and f64 */
+extern const dp_dtype dp_number_dtypes[]; /* and the integers */
+extern const dp_dtype dp_plain_dtypes[];  /* and bool */
+extern const dp_dtype dp_all_dtypes[];    /* and the two of 8 bits */
+extern const dp_dtype dp_bit_dtypes[];    /* bool and the integers */
+extern const dp_dtype dp_bool_dtype[];
 
 #endif

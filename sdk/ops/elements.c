@@ -1,22 +1,12 @@
 #include "elements.h"
 
-int64_t dp_offset_of(const dp_tensor *tensor, int64_t index)
-{
-    int64_t offset = 0;
-    for (int32_t axis = tensor->rank - 1; axis > 0; axis--) {
-        offset += index % tensor->shape[axis] * tensor->strides[axis];
-        index /= tensor->shape[axis];
-    }
-    return tensor->rank > 0 ? offset + index * tensor->strides[0] : 0;
-}
-
 void dp_move(const dp_tensor *target, int64_t target_index, const dp_tensor *source,
              int64_t source_index, int64_t count)
 {
     const int64_t width = dp_dtype_bytes(source->dtype);
     for (int64_t i = 0; i < count; i++)
-        memmove((char *)target->data + dp_offset_of(target, target_index + i) * width,
-                (const char *)source->data + dp_offset_of(source, source_index + i) * width,
+        memmove((char *)target->data + dp_tensor_offset(target, target_index + i) * width,
+                (const char *)source->data + dp_tensor_offset(source, source_index + i) * width,
                 (size_t)width);
 }
 
@@ -58,6 +48,6 @@ dp_tensor dp_view_row(const dp_tensor *tensor, int64_t row)
     view.strides[0] = tensor->strides[last];
     if (view.shape[0] > 0)
         view.data = (char *)view.data +
-                    dp_offset_of(tensor, row * view.shape[0]) * dp_dtype_bytes(view.dtype);
+                    dp_tensor_offset(tensor, row * view.shape[0]) * dp_dtype_bytes(view.dtype);
     return view;
 }

@@ -4,12 +4,9 @@
 
 #include <devplug/numeric.h>
 
-/* Where the element that is number `index` in row-major order lies, in elements from `data`. */
-int64_t dp_offset_of(const dp_tensor *tensor, int64_t index);
-
 static inline double dp_get(const dp_tensor *tensor, int64_t index)
 {
-    return dp_load(tensor->dtype, tensor->data, dp_offset_of(tensor, index));
+    return dp_load(tensor->dtype, tensor->data, dp_tensor_offset(tensor, index));
 }
 
 static inline double dp_get_or(const dp_tensor *optional, int64_t index, double absent)
@@ -19,19 +16,35 @@ static inline double dp_get_or(const dp_tensor *optional, int64_t index, double 
 
 static inline int64_t dp_get_int(const dp_tensor *tensor, int64_t index)
 {
-    return dp_load_int(tensor->dtype, tensor->data, dp_offset_of(tensor, index));
+    return dp_load_int(tensor->dtype, tensor->data, dp_tensor_offset(tensor, index));
 }
 
 /* Rounds once. Does nothing to an optional output that was left out. */
 static inline void dp_set(const dp_tensor *tensor, int64_t index, double value)
 {
     if (tensor)
-        dp_store(tensor->dtype, tensor->data, dp_offset_of(tensor, index), value);
+        dp_store(tensor->dtype, tensor->data, dp_tensor_offset(tensor, index), value);
 }
 
 static inline void dp_set_int(const dp_tensor *tensor, int64_t index, int64_t value)
 {
-    dp_store_int(tensor->dtype, tensor->data, dp_offset_of(tensor, index), value);
+    dp_store_int(tensor->dtype, tensor->data, dp_tensor_offset(tensor, index), value);
+}
+
+/* An operand or a scalar as a tensor: a number is seen in place, as an f64 or i64 of rank 0. */
+static inline dp_tensor dp_view_operand(const dp_value *value)
+{
+    if (value->kind == DP_VALUE_TENSOR)
+        return *value->as.tensor;
+    return (dp_tensor){.data = (void *)&value->as,
+                       .dtype = value->kind == DP_VALUE_FLOAT ? DP_F64 : DP_I64};
+}
+
+/* Writes an integer that wraps round, where dp_set_int would saturate. */
+static inline void dp_set_wrapped(const dp_tensor *tensor, int64_t index, uint64_t value)
+{
+    const int64_t width = dp_dtype_bytes(tensor->dtype);
+    memcpy((char *)tensor->data + dp_tensor_offset(tensor, index) * width, &value, (size_t)width);
 }
 
 /* Moves the bits of `count` consecutive elements between tensors of one dtype. */

@@ -56,7 +56,7 @@ static const dp_op_case embedding_cases[] = {
 };
 
 const dp_op_def dp_def_embedding = {
-    OPERATOR(15, "embedding", embedding_args),
+    OPERATOR(embedding, embedding_args),
     .doc = "The rows of `weight` that x names. An index outside 0 to V − 1 is an index fault.",
     .flags = DP_OP_KEEPS_BITS,
     .dtype_arg = WEIGHT,

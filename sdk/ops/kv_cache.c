@@ -105,7 +105,7 @@ static const dp_op_case write_cases[] = {
 };
 
 const dp_op_def dp_def_kv_cache_write = {
-    OPERATOR(17, "kv_cache_write", write_args),
+    OPERATOR(kv_cache_write, write_args),
     .doc = "Stores each token's keys and values at its slot. Slot −1 is skipped, and any other "
            "outside the cache is an index fault. What a slot that is named twice holds is "
            "unspecified.",

@@ -129,7 +129,7 @@ static const dp_op_case layer_norm_cases[] = {
 };
 
 const dp_op_def dp_def_layer_norm = {
-    OPERATOR(9, "layer_norm", layer_norm_args),
+    OPERATOR(layer_norm, layer_norm_args),
     .doc = "(x − mean)/√(variance + eps)·weight + bias, over `axis` and all later axes. Where the "
            "mean is far larger than the spread, its error is that of a few f32 roundings of x.",
     .dtypes = dp_float_dtypes,

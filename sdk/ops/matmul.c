@@ -242,7 +242,7 @@ static const dp_op_case matmul_cases[] = {
 };
 
 const dp_op_def dp_def_matmul = {
-    OPERATOR(14, "matmul", matmul_args),
+    OPERATOR(matmul, matmul_args),
     .doc = "activation(a·b + bias). Products are summed in f32, without TF32, and the result is "
            "rounded once, after the activation.",
     .dtypes = dp_float_dtypes,

@@ -396,7 +396,7 @@ static const dp_op_case attention_cases[] = {
 };
 
 const dp_op_def dp_def_paged_attention = {
-    OPERATOR(18, "paged_attention", attention_args),
+    OPERATOR(paged_attention, attention_args),
     .doc =
         "softmax(scale·q·kᵀ)·v over a paged cache, for prefill, decode and draft rows in one call. "
         "It is causal: a sequence's last new token sees all of its keys, the one before sees one "

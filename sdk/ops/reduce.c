@@ -84,7 +84,7 @@ static const dp_op_case argmax_cases[] = {
 };
 
 const dp_op_def dp_def_argmax = {
-    OPERATOR(16, "argmax", argmax_args),
+    OPERATOR(argmax, argmax_args),
     .doc = "The index of the first NaN, or else of the first of the largest values.",
     .dtypes = dp_float_dtypes,
     .infer = argmax_infer,

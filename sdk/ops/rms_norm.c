@@ -106,7 +106,7 @@ static const dp_op_case plain_cases[] = {
 };
 
 const dp_op_def dp_def_rms_norm = {
-    OPERATOR(10, "rms_norm", plain_args),
+    OPERATOR(rms_norm, plain_args),
     .doc = "x/√(mean(x²) + eps)·weight, over the last axis.",
     .dtypes = dp_float_dtypes,
     .infer = plain_infer,
@@ -182,7 +182,7 @@ static const dp_op_case added_cases[] = {
 };
 
 const dp_op_def dp_def_add_rms_norm = {
-    OPERATOR(11, "add_rms_norm", added_args),
+    OPERATOR(add_rms_norm, added_args),
     .doc = "sum = x + residual, and out is `rms_norm` of that sum before it is rounded.",
     .dtypes = dp_float_dtypes,
     .infer = added_infer,

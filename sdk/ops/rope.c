@@ -118,7 +118,7 @@ static const dp_op_case rope_cases[] = {
 };
 
 const dp_op_def dp_def_rope = {
-    OPERATOR(13, "rope", rope_args),
+    OPERATOR(rope, rope_args),
     .doc = "Turns each pair (a, b) of every head into (a·cos − b·sin, b·cos + a·sin). A position "
            "outside 0 to P − 1 is an index fault.",
     .dtypes = dp_float_dtypes,

@@ -87,6 +87,14 @@ bool dp_expect_epsilon(double eps)
            dp_refuse("eps is %g, but must be finite and not negative", eps);
 }
 
+bool dp_expect_shape_attribute(const dp_value *shape, dp_dtype dtype, dp_tensor *out_tensor)
+{
+    if (shape->count > DP_MAX_RANK)
+        return dp_refuse("shape has %u lengths; ranks run from 0 to %d", shape->count, DP_MAX_RANK);
+    *out_tensor = dp_tensor_make(NULL, dtype, (int32_t)shape->count, shape->as.integers);
+    return true;
+}
+
 bool dp_broadcast_shapes(const dp_tensor *a, const dp_tensor *b, int32_t kept, dp_tensor *out)
 {
     out->rank = a->rank > b->rank ? a->rank : b->rank;

@@ -43,6 +43,9 @@ bool dp_expect_row_of_x(const char *name, const dp_tensor *tensor, const dp_tens
 bool dp_expect_axis(int64_t axis, const dp_tensor *x);
 bool dp_expect_epsilon(double eps);
 
+/* Makes *out_tensor a tensor of `dtype` whose shape is the attribute `shape`. */
+bool dp_expect_shape_attribute(const dp_value *shape, dp_dtype dtype, dp_tensor *out_tensor);
+
 /* Broadcasts the shapes of a and b, leaving out their last `kept` axes, into out's rank and shape.
  * Returns false, without a message, if they do not fit. */
 bool dp_broadcast_shapes(const dp_tensor *a, const dp_tensor *b, int32_t kept, dp_tensor *out);

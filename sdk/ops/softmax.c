@@ -67,7 +67,7 @@ static const dp_op_case softmax_cases[] = {
 };
 
 const dp_op_def dp_def_softmax = {
-    OPERATOR(12, "softmax", softmax_args),
+    OPERATOR(softmax, softmax_args),
     .doc = "exp(x − max)/Σ exp(x − max) along `axis`. An element of −inf gives 0. A row that holds "
            "NaN or +inf, or nothing but −inf, gives NaN throughout.",
     .dtypes = dp_float_dtypes,

@@ -194,7 +194,7 @@ static const dp_op_case pack_cases[] = {
 };
 
 const dp_op_def dp_def_speculate_pre_process = {
-    OPERATOR(19, "speculate_pre_process", pack_args),
+    OPERATOR(speculate_pre_process, pack_args),
     .doc =
         "Packs a batch that mixes prefill and the checking of drafts. Row b gives its first "
         "seq_lens[b] tokens: from draft_tokens if D > 0 and seq_lens_encoder[b] ≤ 0, else from "

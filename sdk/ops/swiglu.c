@@ -91,12 +91,9 @@ static const dp_op_case swiglu_cases[] = {
 };
 
 const dp_op_def dp_def_swiglu = {
-    OPERATOR(5, "swiglu", swiglu_args),
-    .doc = "g·σ(g)·v, where σ is the sigmoid.",
-    .dtypes = dp_float_dtypes,
-    .infer = swiglu_infer,
-    .reference = swiglu_reference,
-    .tolerance = swiglu_tolerance,
+    OPERATOR(swiglu, swiglu_args), .doc = "g·σ(g)·v, where σ is the sigmoid.",
+    .dtypes = dp_float_dtypes,     .infer = swiglu_infer,
+    .reference = swiglu_reference, .tolerance = swiglu_tolerance,
     CASES(swiglu_cases),
 };
 
@@ -155,7 +152,7 @@ static const dp_op_case scaled_cases[] = {
 };
 
 const dp_op_def dp_def_fused_swiglu_scale = {
-    OPERATOR(7, "fused_swiglu_scale", scaled_args),
+    OPERATOR(fused_swiglu_scale, scaled_args),
     .doc = "g·σ(g)·v, times the row's scale.",
     .dtypes = dp_float_dtypes,
     .infer = scaled_infer,

@@ -106,7 +106,7 @@ static const dp_op_case plain_cases[] = {
 };
 
 const dp_op_def dp_def_fused_swiglu_bwd = {
-    OPERATOR(6, "fused_swiglu_bwd", plain_args),
+    OPERATOR(fused_swiglu_bwd, plain_args),
     .doc = "The gradient of `swiglu`: dg = dout·v·σ(g)·(1 + g·(1 − σ(g))) and dv = dout·g·σ(g).",
     .dtypes = dp_float_dtypes,
     .infer = plain_infer,
@@ -168,7 +168,7 @@ static const dp_op_case scaled_cases[] = {
 };
 
 const dp_op_def dp_def_fused_swiglu_scale_bwd = {
-    OPERATOR(8, "fused_swiglu_scale_bwd", scaled_args),
+    OPERATOR(fused_swiglu_scale_bwd, scaled_args),
     .doc =
         "The gradient of `fused_swiglu_scale`: dx is `fused_swiglu_bwd` of dout·scale, and dscale "
         "is each row's Σ dout·g·σ(g)·v.",

@@ -9,6 +9,12 @@
 /* The largest relative error of one f32 operation. */
 #define F32_ROUNDING 0x1p-24
 
+/* The same for the precision in which a call in `dtype` computes. */
+static inline double dp_rounding(dp_dtype dtype)
+{
+    return dtype == DP_F64 ? 0x1p-53 : F32_ROUNDING;
+}
+
 /* The error of an f32 sum in any order, as a share of the sum of its terms' magnitudes. The
  * roundings are as good as independent, so they grow with the root of their number; but one long
  * chain of additions also drops its smallest terms, which errs one way. */

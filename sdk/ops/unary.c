@@ -55,7 +55,7 @@ static const dp_op_case gelu_cases[] = {
 };
 
 const dp_op_def dp_def_gelu = {
-    OPERATOR(4, "gelu", gelu_args),
+    OPERATOR(gelu, gelu_args),
     .doc = "x·Φ(x), where Φ is the normal distribution function. With `tanh`, Φ(x) is "
            "(1 + tanh(√(2/π)·(x + 0.044715·x³)))/2.",
     .dtypes = dp_float_dtypes,

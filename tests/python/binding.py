@@ -53,6 +53,7 @@ class Parameter:
     output: bool
     optional: bool
     in_place: bool
+    scalar: bool
     choices: tuple[str, ...]
 
     @staticmethod
@@ -64,13 +65,18 @@ class Parameter:
             bool(flags & abi.ARG_OUTPUT),
             bool(flags & abi.ARG_OPTIONAL),
             bool(flags & abi.ARG_IN_PLACE),
+            bool(flags & abi.ARG_SCALAR),
             tuple(name.decode() for name in itertools.takewhile(bool, names)),
         )
 
     def encode(self, argument: Any) -> abi.Value:
         """The result keeps what it points at alive, except a tensor's elements."""
         value = abi.Value(kind=self.kind)
-        if self.kind == Kind.TENSOR:
+        if self.scalar and isinstance(argument, float):
+            value.kind, value.payload.real = Kind.FLOAT, argument
+        elif self.scalar and isinstance(argument, int):
+            value.kind, value.payload.integer = Kind.INT, argument
+        elif self.kind == Kind.TENSOR:
             tensor = argument if isinstance(argument, Tensor) else view(argument)
             value.payload.tensor = ctypes.pointer(tensor)
         elif self.kind == Kind.INTS:

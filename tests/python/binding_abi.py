@@ -19,6 +19,7 @@ import torch
 
 MAX_RANK = 8
 ARG_OUTPUT, ARG_OPTIONAL, ARG_IN_PLACE = 1, 2, 4
+ARG_SCALAR = 16
 EVENT_TIMED = 1
 ROUTES = ("native", "composed", "host")
 FALLBACKS = ("warn", "allow", "error")

@@ -14,7 +14,15 @@ struct dp_call;
 enum {
     DP_ARG_OUTPUT = 1 << 0,
     DP_ARG_OPTIONAL = 1 << 1,
-    DP_ARG_IN_PLACE = 1 << 2 /* a tensor that is read and written; never with DP_ARG_OUTPUT */
+    DP_ARG_IN_PLACE = 1 << 2, /* a tensor that is read and written; never with DP_ARG_OUTPUT */
+    /* An int or a float that may change with every call at no cost, such as a seed. Any value is
+     * valid: `infer`, `accepts` and `prepare` may not look at it. */
+    DP_ARG_VARIES = 1 << 3,
+    /* A number of the call's dtype, which varies in that way. A float argument takes it as an int,
+     * a float or a bool; an input takes it in place of a tensor of rank 0. Operators and kernels
+     * get an int that the dtype holds if that is bool or an integer, and else a float, which is
+     * rounded to f32 unless the dtype is f64. */
+    DP_ARG_SCALAR = 1 << 4
 };
 
 typedef struct dp_arg_def {
@@ -42,9 +50,10 @@ enum {
  *
  *     x=[5,1031]:normal(100,1) weight=f32[1031] eps=1e-5 mean
  *
- * An attribute is a number, true or false, a choice, a dtype or a list such as 2,2. An input is a
- * shape, after its dtype if that is not the call's. Outputs are inferred: name one to ask for it if
- * it is optional, or to modify it. Indices count a tensor's elements in row-major order.
+ * An attribute is a number, true or false, a choice, a dtype or a list such as 2,2; one that is
+ * the dtype of the call is left out. An input is a number or a shape, after its dtype if that is
+ * not the call's. Outputs are inferred: name one to ask for it if it is optional, or to modify it.
+ * Indices count a tensor's elements in row-major order.
  *
  *   :normal(mean,spread)  :uniform(low,high)   the default is normal(0,1)
  *   :integers(low,high)  :distinct(low,high)   both ends included
@@ -58,8 +67,8 @@ enum {
  *   :expect(a,b,...)  :from(index)             an output's known values, repeating to its end
  *   :within(error)                             how near to them before rounding; by default 1e-5
  *
- *   @dtypes(f32,bf16)   only these dtypes of the call
- *   @fault(index)       or length: the call reports that fault
+ *   @dtypes(f32,bf16)   only these dtypes of the call; `floats` and `integers` name several
+ *   @fault(index)       or length, or division: the call reports that fault
  *   @rows(count)        stretches every tensor whose first axis is as long as the first argument's
  *                       to that many rows: its last row stays last, and the others repeat
  *
@@ -74,7 +83,8 @@ typedef struct dp_op_case {
 } dp_op_case;
 
 enum {
-    DP_OP_KEEPS_BITS = 1 << 0 /* it only moves elements, so even a NaN keeps its bits */
+    DP_OP_KEEPS_BITS = 1 << 0, /* it only moves elements, so even a NaN keeps its bits */
+    DP_OP_UNORDERED = 1 << 1 /* it may add with atomics, so a repeat may differ in its last bits */
 };
 
 /* The least work that a call needs. */
@@ -91,7 +101,7 @@ typedef struct dp_op_def {
     const char *name;
     const char *doc;
     uint32_t flags;          /* DP_OP_* */
-    uint32_t dtype_arg;      /* the required tensor whose dtype is "the dtype of the call" */
+    uint32_t dtype_arg;      /* the required input or dtype that gives "the dtype of the call" */
     const dp_dtype *dtypes;  /* what that dtype may be, ended by 0 */
     const dp_arg_def *args;  /* a later release only appends optional ones */
     const dp_op_case *cases; /* the first is a small ordinary call that suits every dtype */
@@ -115,8 +125,9 @@ typedef struct dp_op_def {
     /* Optional; without it a kernel must give the reference's bits, except for which NaN. Says how
      * far a kernel's result for a call in `dtype` may be from the reference's before its one
      * rounding. `args` is a call that the reference has run without a fault, on host memory, with
-     * f16 and bf16 widened to f32. For each tensor i that it wrote, bounds[i] is an f32 tensor of
-     * that shape, holding 0, to fill in. A bound that is not finite counts as 0. */
+     * f16 and bf16 widened to f32. For each tensor i that it wrote, bounds[i] is a tensor of that
+     * shape, holding 0, to fill in: f64 for an f64 result, else f32. A bound that is not finite
+     * counts as 0, and integers and bools must always be equal. */
     dp_status (*tolerance)(const dp_value *args, dp_dtype dtype, const dp_tensor *bounds);
 
     /* Optional, for `devctl bench`. `cost` arrives with no operations and with the bytes of all
@@ -124,6 +135,24 @@ typedef struct dp_op_def {
      * inputs of i32 and i64 have data, in host memory. */
     void (*cost)(const dp_value *args, dp_op_cost *cost);
 } dp_op_def;
+
+static inline const dp_arg_def *dp_def_arg(const dp_op_def *def, uint32_t index)
+{
+    return (const dp_arg_def *)((const char *)def->args + (size_t)index * def->args->size);
+}
+
+/* The dtype of a call that has a value for each argument, or 0. Where `dtype_arg` is given as a
+ * number, the first DP_ARG_SCALAR input that is a tensor stands in for it. */
+static inline dp_dtype dp_def_dtype(const dp_op_def *def, const dp_value *args)
+{
+    const dp_value *source = &args[def->dtype_arg];
+    if (source->kind == DP_VALUE_DTYPE)
+        return (dp_dtype)source->as.integer;
+    for (uint32_t i = 0; source->kind != DP_VALUE_TENSOR && i < def->arg_count; i++)
+        if (dp_def_arg(def, i)->flags & DP_ARG_SCALAR)
+            source = &args[i];
+    return source->kind == DP_VALUE_TENSOR ? source->as.tensor->dtype : 0;
+}
 
 #ifdef __cplusplus
 }

@@ -33,8 +33,9 @@ typedef struct dp_call {
 } dp_call;
 
 enum {
-    DP_FAULT_INDEX = 1, /* an index is out of range */
-    DP_FAULT_LENGTH = 2 /* lengths disagree with each other or with a tensor's shape */
+    DP_FAULT_INDEX = 1,   /* an index is out of range */
+    DP_FAULT_LENGTH = 2,  /* lengths disagree with each other or with a tensor's shape */
+    DP_FAULT_DIVISION = 3 /* an integer is divided by zero */
 };
 
 /* What the message of DP_ERROR_BAD_DATA says about a DP_FAULT_*. */
@@ -45,6 +46,8 @@ static inline const char *dp_fault_text(uint32_t fault)
         return "an index is out of range";
     case DP_FAULT_LENGTH:
         return "the lengths disagree with each other or with the tensors' shapes";
+    case DP_FAULT_DIVISION:
+        return "an integer is divided by zero";
     default:
         return "the kernel met bad data";
     }
@@ -85,6 +88,9 @@ typedef struct dp_kernel {
     uint64_t (*pack_size)(const dp_call *call, uint32_t index, dp_tensor *packed);
     /* Queues the filling of packed->data. For layout 0 the core copies instead. */
     dp_status (*pack)(const dp_call *call, uint32_t index, const dp_tensor *packed);
+
+    /* Bit i: input i may be a number (DP_ARG_SCALAR). For any other, the core makes a tensor. */
+    uint32_t scalar_args;
 } dp_kernel;
 
 /* An element of a kernel table: DP_KERNEL(RMS_NORM, .dtypes = floats, .run = rms_norm). */
@@ -236,10 +242,10 @@ static inline dp_status dp_call_op(const dp_call *call, dp_op op, const dp_value
     return dp_plugin_host->call_op(call, op, args, count);
 }
 
-/* NULL for an optional tensor that was left out. */
+/* NULL for an optional tensor that was left out, and for one that is given as a number. */
 static inline const dp_tensor *dp_call_tensor(const dp_call *call, uint32_t index)
 {
-    return call->args[index].as.tensor;
+    return dp_value_tensor(&call->args[index]);
 }
 
 /* Reports a DP_FAULT_* from a kernel that runs on the host, on any thread. */

@@ -280,6 +280,12 @@ static inline dp_value dp_tensor_value(const dp_tensor *tensor)
     return value;
 }
 
+/* NULL for a value that is no tensor. */
+static inline const dp_tensor *dp_value_tensor(const dp_value *value)
+{
+    return value->kind == DP_VALUE_TENSOR ? value->as.tensor : NULL;
+}
+
 /* An operator's number. Those of op_ids.h are permanent; a vendor's operator gets one when its
  * plugin is loaded. 0 is no operator. */
 typedef uint32_t dp_op;

@@ -65,19 +65,6 @@ void print_header_end(void)
     printf("\n#endif\n");
 }
 
-static bool numbers_are_in_order(void)
-{
-    for (uint32_t i = 0; i < dp_builtins.count; i++) {
-        const dp_op_def *def = dp_builtins.defs[i];
-        if (def->number != i + 1) {
-            fprintf(stderr, "dp-generate: %s has the number %u, but is entry %u of list.h\n",
-                    def->name, def->number, i + 1);
-            return false;
-        }
-    }
-    return true;
-}
-
 int main(int argc, char **argv)
 {
     static const struct {
@@ -85,8 +72,6 @@ int main(int argc, char **argv)
         void (*print)(void);
     } files[] = {{"op_ids.h", print_ids}, {"ops.h", print_calls}, {"operators.md", print_page}};
 
-    if (!numbers_are_in_order())
-        return 1;
     for (size_t i = 0; argc == 2 && i < DP_COUNT_OF(files); i++) {
         if (strcmp(argv[1], files[i].name) != 0)
             continue;

@@ -9,6 +9,13 @@ static const char rules[] =
     "arguments at its end.\n"
     "- Tensors have the dtype of the call unless their row says otherwise. Nothing is promoted.\n"
     "- f16 and bf16 are computed in f32 and rounded once, to nearest even.\n"
+    "- A *number* is given with `dp_int`, `dp_float` or `dp_bool`, and counts as a tensor of rank "
+    "0 in the dtype of the call, except that beside f16 and bf16 it keeps the precision of f32. A "
+    "call in bool or integers refuses a float, and an int that its dtype cannot hold. At least one "
+    "operand must be a tensor.\n"
+    "- A number, or an attribute that *varies*, may change with every call. Each other value of an "
+    "attribute is planned anew.\n"
+    "- Integers wrap round. Dividing one by zero is a fault.\n"
     "- A tensor has rank 0 to 8, any element-aligned address and any strides, negative ones too; "
     "a stride of 0 repeats an input. It may be empty or have more than 2³¹ elements. A negative "
     "`axis` counts from the end.\n"
@@ -22,10 +29,12 @@ static const char rules[] =
     "nothing outside them is touched. A call whose outputs are all empty does not run.\n"
     "- NaN propagates, through maxima and `relu` too. An empty sum is 0, an empty mean NaN and an "
     "empty maximum an error.\n"
-    "- The same call on the same device gives the same bits.\n\n"
+    "- The same call on the same device gives the same bits, unless its operator says "
+    "otherwise.\n\n"
     "## Calling one from C\n\n"
     "```c\n#include <devplug/ops.h>\n\n"
     "dp_op_add(stream, &x, &y, &sum);\n"
+    "dp_op_multiply_values(stream, dp_tensor_value(&sum), dp_float(0.5), &sum);\n"
     "dp_op_rms_norm_with(stream, &sum, &out,\n"
     "                    &(dp_rms_norm_options){.weight = &weight, .eps = "
     "dp_float(1e-5)});\n```\n\n"
@@ -40,6 +49,8 @@ static const char *role_of(const dp_arg_def *arg)
         return "output";
     if (arg->flags & DP_ARG_IN_PLACE)
         return "in place";
+    if (arg->flags & DP_ARG_SCALAR)
+        return arg->kind == DP_VALUE_TENSOR ? "input or number" : "number";
     return arg->choices ? "choice" : kinds[arg->kind];
 }
 
@@ -56,18 +67,22 @@ static void print_argument(const dp_op_def *def, const dp_arg_def *arg)
             lead = " or";
         }
     }
-    printf(" |\n");
+    printf("%s |\n", arg->flags & DP_ARG_VARIES ? "; varies" : "");
 }
 
 static void print_section(const dp_op_def *def)
 {
     printf("\n## %s\n\n`", def->name);
     print_signature(def);
-    printf("`\n\n%s\n\nThe dtype of the call is that of `%s`:", def->doc,
+    printf("`\n\n%s\n\nThe dtype of the call is %s`%s`:", def->doc,
+           def->args[def->dtype_arg].kind == DP_VALUE_DTYPE ? "" : "that of ",
            def->args[def->dtype_arg].name);
     for (const dp_dtype *dtype = def->dtypes; *dtype; dtype++)
         printf(" %s%s", dp_dtype_name(*dtype), dtype[1] ? "," : ".");
-    printf("%s\n\n",
+    printf("%s%s\n\n",
+           def->flags & DP_OP_UNORDERED
+               ? " It may add with atomics, so the last bits can differ from run to run."
+               : "",
            def->compose ? " A device without a kernel composes it of other operators." : "");
     printf("| argument | kind | meaning |\n|---|---|---|\n");
     for (uint32_t i = 0; i < def->arg_count; i++)

@@ -144,20 +144,21 @@ dp_status card_kernels(void *context, const dp_kernel **out_kernels, uint32_t *o
                             def->number != DP_OP_CAST;
         const bool old =
             setting_has("DISCRETE_TRAITS", "old-layer-norm") && def->number == DP_OP_LAYER_NORM;
-        owner->kernels[owner->kernel_count++] =
-            (dp_kernel){.size = sizeof(dp_kernel),
-                        .arg_count = old ? DP_LAYER_NORM_MEAN : def->arg_count,
-                        .op = def->name,
-                        .dtypes = narrow ? f32_only : def->dtypes,
-                        .data = def,
-                        .accepts = accepts,
-                        .run = run,
-                        .prepare = prepare,
-                        .release = release,
-                        .packed_args = def->number == DP_OP_MATMUL ? 1U << DP_MATMUL_B : 0,
-                        .deviations = declared_deviations(),
-                        .pack_size = pack_size,
-                        .pack = pack};
+        owner->kernels[owner->kernel_count++] = (dp_kernel){
+            .size = sizeof(dp_kernel),
+            .arg_count = old ? DP_LAYER_NORM_MEAN : def->arg_count,
+            .op = def->name,
+            .dtypes = narrow ? f32_only : def->dtypes,
+            .data = def,
+            .accepts = accepts,
+            .run = run,
+            .prepare = prepare,
+            .release = release,
+            .packed_args = def->number == DP_OP_MATMUL ? 1U << DP_MATMUL_B : 0,
+            .deviations = declared_deviations(),
+            .pack_size = pack_size,
+            .pack = pack,
+            .scalar_args = setting_has("DISCRETE_TRAITS", "no-scalars") ? 0 : UINT32_MAX};
     }
     *out_kernels = owner->kernels;
     *out_count = owner->kernel_count;

@@ -42,7 +42,10 @@ static const dp_op_case cases[] = {
 };
 
 const dp_op_def polynomial_def = {
-    OPERATOR(0, "discrete.polynomial", args),
+    .size = sizeof(dp_op_def),
+    .name = "discrete.polynomial",
+    .args = args,
+    .arg_count = DP_COUNT_OF(args),
     .doc = "A polynomial with integer coefficients, at each element of x.",
     .dtypes = dp_float_dtypes,
     .infer = infer,
