@@ -24,7 +24,8 @@ enum {
     DP_OP_ARGMAX = 16,
     DP_OP_KV_CACHE_WRITE = 17,
     DP_OP_PAGED_ATTENTION = 18,
-    DP_OP_SPECULATE_PRE_PROCESS = 19
+    DP_OP_SPECULATE_PRE_PROCESS = 19,
+    DP_OP_FULL = 20
 };
 
 /* copy(x) -> out */
@@ -252,6 +253,16 @@ enum {
     DP_SPECULATE_PRE_PROCESS_BATCH_ID_PER_TOKEN_OUTPUT = 10,
     DP_SPECULATE_PRE_PROCESS_REAL_OUTPUT_TOKEN_NUM = 11,
     DP_SPECULATE_PRE_PROCESS_ARG_COUNT = 12
+};
+
+/* full(; value, shape, dtype) -> out */
+#define DP_FULL_NAME "full"
+enum {
+    DP_FULL_VALUE = 0,
+    DP_FULL_SHAPE = 1,
+    DP_FULL_DTYPE = 2,
+    DP_FULL_OUT = 3,
+    DP_FULL_ARG_COUNT = 4
 };
 
 #endif

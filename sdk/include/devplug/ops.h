@@ -1,5 +1,6 @@
 /* A typed function for each operator. dp_op_NAME takes the required arguments, and
  * dp_op_NAME_with also a struct of the optional ones, in which zero always means the default.
+ * dp_op_NAME_values takes a dp_value wherever a number may stand for a tensor.
  * docs/operators.md says what each computes.
  *
  * Made from sdk/ops by `make -C sdk/ops generate`: change the definitions there. */
@@ -494,6 +495,23 @@ static inline dp_status dp_op_speculate_pre_process(
         dp_tensor_value(real_output_token_num),
     };
     return dp_op_call(stream, DP_OP_SPECULATE_PRE_PROCESS, args, 12);
+}
+
+/* full(; value, shape, dtype) -> out */
+static inline dp_status dp_op_full(
+    dp_stream *stream,
+    dp_value value,
+    dp_value shape,
+    dp_dtype dtype,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        value,
+        shape,
+        dp_dtype_value(dtype),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_FULL, args, 4);
 }
 
 #endif
