@@ -3,6 +3,7 @@ AM_CFLAGS = $(DP_CFLAGS) -fvisibility=hidden -fno-semantic-interposition
 
 pkginclude_HEADERS = \
     include/devplug/devplug.h include/devplug/modules.h include/devplug/numeric.h \
+    include/devplug/philox.h \
     include/devplug/op_def.h include/devplug/op_ids.h include/devplug/ops.h \
     include/devplug/plugin.h include/devplug/types.h
 pkgconfig_DATA = devplug.pc

@@ -68,7 +68,7 @@ enum {
  *   :within(error)                             how near to them before rounding; by default 1e-5
  *
  *   @dtypes(f32,bf16)   only these dtypes of the call; `floats` and `integers` name several
- *   @fault(index)       or length, or division: the call reports that fault
+ *   @fault(index)       or length, division or weight: the call reports that fault
  *   @rows(count)        stretches every tensor whose first axis is as long as the first argument's
  *                       to that many rows: its last row stays last, and the others repeat
  *

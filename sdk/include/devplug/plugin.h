@@ -33,9 +33,10 @@ typedef struct dp_call {
 } dp_call;
 
 enum {
-    DP_FAULT_INDEX = 1,   /* an index is out of range */
-    DP_FAULT_LENGTH = 2,  /* lengths disagree with each other or with a tensor's shape */
-    DP_FAULT_DIVISION = 3 /* an integer is divided by zero */
+    DP_FAULT_INDEX = 1,    /* an index is out of range */
+    DP_FAULT_LENGTH = 2,   /* lengths disagree with each other or with a tensor's shape */
+    DP_FAULT_DIVISION = 3, /* an integer is divided by zero */
+    DP_FAULT_WEIGHT = 4    /* weights are no distribution to draw from */
 };
 
 /* What the message of DP_ERROR_BAD_DATA says about a DP_FAULT_*. */
@@ -48,6 +49,8 @@ static inline const char *dp_fault_text(uint32_t fault)
         return "the lengths disagree with each other or with the tensors' shapes";
     case DP_FAULT_DIVISION:
         return "an integer is divided by zero";
+    case DP_FAULT_WEIGHT:
+        return "a weight is negative, infinite or NaN, or too few are above zero";
     default:
         return "the kernel met bad data";
     }
