@@ -25,7 +25,16 @@ enum {
     DP_OP_KV_CACHE_WRITE = 17,
     DP_OP_PAGED_ATTENTION = 18,
     DP_OP_SPECULATE_PRE_PROCESS = 19,
-    DP_OP_FULL = 20
+    DP_OP_FULL = 20,
+    DP_OP_ARANGE = 21,
+    DP_OP_EYE = 22,
+    DP_OP_CONCAT = 23,
+    DP_OP_TRIL = 24,
+    DP_OP_TRIU = 25,
+    DP_OP_UNIFORM = 26,
+    DP_OP_NORMAL = 27,
+    DP_OP_MULTINOMIAL = 28,
+    DP_OP_DROPOUT = 29
 };
 
 /* copy(x) -> out */
@@ -263,6 +272,112 @@ enum {
     DP_FULL_DTYPE = 2,
     DP_FULL_OUT = 3,
     DP_FULL_ARG_COUNT = 4
+};
+
+/* arange(; start=0, stop, step=1, dtype) -> out */
+#define DP_ARANGE_NAME "arange"
+enum {
+    DP_ARANGE_START = 0,
+    DP_ARANGE_STOP = 1,
+    DP_ARANGE_STEP = 2,
+    DP_ARANGE_DTYPE = 3,
+    DP_ARANGE_OUT = 4,
+    DP_ARANGE_ARG_COUNT = 5
+};
+
+/* eye(; n_rows, n_cols?, k=0, dtype) -> out */
+#define DP_EYE_NAME "eye"
+enum {
+    DP_EYE_N_ROWS = 0,
+    DP_EYE_N_COLS = 1,
+    DP_EYE_K = 2,
+    DP_EYE_DTYPE = 3,
+    DP_EYE_OUT = 4,
+    DP_EYE_ARG_COUNT = 5
+};
+
+/* concat(x, y, x2?, x3?, x4?, x5?, x6?, x7?; axis=0) -> out */
+#define DP_CONCAT_NAME "concat"
+enum {
+    DP_CONCAT_X = 0,
+    DP_CONCAT_Y = 1,
+    DP_CONCAT_X2 = 2,
+    DP_CONCAT_X3 = 3,
+    DP_CONCAT_X4 = 4,
+    DP_CONCAT_X5 = 5,
+    DP_CONCAT_X6 = 6,
+    DP_CONCAT_X7 = 7,
+    DP_CONCAT_AXIS = 8,
+    DP_CONCAT_OUT = 9,
+    DP_CONCAT_ARG_COUNT = 10
+};
+
+/* tril(x; k=0) -> out */
+#define DP_TRIL_NAME "tril"
+enum {
+    DP_TRIL_X = 0,
+    DP_TRIL_K = 1,
+    DP_TRIL_OUT = 2,
+    DP_TRIL_ARG_COUNT = 3
+};
+
+/* triu(x; k=0) -> out */
+#define DP_TRIU_NAME "triu"
+enum {
+    DP_TRIU_X = 0,
+    DP_TRIU_K = 1,
+    DP_TRIU_OUT = 2,
+    DP_TRIU_ARG_COUNT = 3
+};
+
+/* uniform(; shape, dtype, seed, offset=0, low=0, high=1) -> out */
+#define DP_UNIFORM_NAME "uniform"
+enum {
+    DP_UNIFORM_SHAPE = 0,
+    DP_UNIFORM_DTYPE = 1,
+    DP_UNIFORM_SEED = 2,
+    DP_UNIFORM_OFFSET = 3,
+    DP_UNIFORM_LOW = 4,
+    DP_UNIFORM_HIGH = 5,
+    DP_UNIFORM_OUT = 6,
+    DP_UNIFORM_ARG_COUNT = 7
+};
+
+/* normal(; shape, dtype, seed, offset=0, mean=0, std=1) -> out */
+#define DP_NORMAL_NAME "normal"
+enum {
+    DP_NORMAL_SHAPE = 0,
+    DP_NORMAL_DTYPE = 1,
+    DP_NORMAL_SEED = 2,
+    DP_NORMAL_OFFSET = 3,
+    DP_NORMAL_MEAN = 4,
+    DP_NORMAL_STD = 5,
+    DP_NORMAL_OUT = 6,
+    DP_NORMAL_ARG_COUNT = 7
+};
+
+/* multinomial(x; seed, offset=0, num_samples=1, replacement=false) -> out */
+#define DP_MULTINOMIAL_NAME "multinomial"
+enum {
+    DP_MULTINOMIAL_X = 0,
+    DP_MULTINOMIAL_SEED = 1,
+    DP_MULTINOMIAL_OFFSET = 2,
+    DP_MULTINOMIAL_NUM_SAMPLES = 3,
+    DP_MULTINOMIAL_REPLACEMENT = 4,
+    DP_MULTINOMIAL_OUT = 5,
+    DP_MULTINOMIAL_ARG_COUNT = 6
+};
+
+/* dropout(x; seed, offset=0, p=0.5) -> out, mask? */
+#define DP_DROPOUT_NAME "dropout"
+enum {
+    DP_DROPOUT_X = 0,
+    DP_DROPOUT_SEED = 1,
+    DP_DROPOUT_OFFSET = 2,
+    DP_DROPOUT_P = 3,
+    DP_DROPOUT_OUT = 4,
+    DP_DROPOUT_MASK = 5,
+    DP_DROPOUT_ARG_COUNT = 6
 };
 
 #endif

@@ -514,4 +514,306 @@ static inline dp_status dp_op_full(
     return dp_op_call(stream, DP_OP_FULL, args, 4);
 }
 
+/* arange(; start=0, stop, step=1, dtype) -> out */
+typedef struct dp_arange_options {
+    dp_value start; /* dp_float(...) */
+    dp_value step; /* dp_float(...) */
+} dp_arange_options;
+
+static inline dp_status dp_op_arange_with(
+    dp_stream *stream,
+    double stop,
+    dp_dtype dtype,
+    const dp_tensor *out,
+    const dp_arange_options *options)
+{
+    const dp_value args[] = {
+        options ? options->start : dp_none(),
+        dp_float(stop),
+        options ? options->step : dp_none(),
+        dp_dtype_value(dtype),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ARANGE, args, 5);
+}
+
+static inline dp_status dp_op_arange(
+    dp_stream *stream,
+    double stop,
+    dp_dtype dtype,
+    const dp_tensor *out)
+{
+    return dp_op_arange_with(stream, stop, dtype, out, NULL);
+}
+
+/* eye(; n_rows, n_cols?, k=0, dtype) -> out */
+typedef struct dp_eye_options {
+    dp_value n_cols; /* dp_int(...) */
+    dp_value k; /* dp_int(...) */
+} dp_eye_options;
+
+static inline dp_status dp_op_eye_with(
+    dp_stream *stream,
+    int64_t n_rows,
+    dp_dtype dtype,
+    const dp_tensor *out,
+    const dp_eye_options *options)
+{
+    const dp_value args[] = {
+        dp_int(n_rows),
+        options ? options->n_cols : dp_none(),
+        options ? options->k : dp_none(),
+        dp_dtype_value(dtype),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_EYE, args, 5);
+}
+
+static inline dp_status dp_op_eye(
+    dp_stream *stream,
+    int64_t n_rows,
+    dp_dtype dtype,
+    const dp_tensor *out)
+{
+    return dp_op_eye_with(stream, n_rows, dtype, out, NULL);
+}
+
+/* concat(x, y, x2?, x3?, x4?, x5?, x6?, x7?; axis=0) -> out */
+typedef struct dp_concat_options {
+    const dp_tensor *x2;
+    const dp_tensor *x3;
+    const dp_tensor *x4;
+    const dp_tensor *x5;
+    const dp_tensor *x6;
+    const dp_tensor *x7;
+    dp_value axis; /* dp_int(...) */
+} dp_concat_options;
+
+static inline dp_status dp_op_concat_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    const dp_tensor *out,
+    const dp_concat_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(y),
+        options ? dp_tensor_value(options->x2) : dp_none(),
+        options ? dp_tensor_value(options->x3) : dp_none(),
+        options ? dp_tensor_value(options->x4) : dp_none(),
+        options ? dp_tensor_value(options->x5) : dp_none(),
+        options ? dp_tensor_value(options->x6) : dp_none(),
+        options ? dp_tensor_value(options->x7) : dp_none(),
+        options ? options->axis : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_CONCAT, args, 10);
+}
+
+static inline dp_status dp_op_concat(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    const dp_tensor *out)
+{
+    return dp_op_concat_with(stream, x, y, out, NULL);
+}
+
+/* tril(x; k=0) -> out */
+typedef struct dp_tril_options {
+    dp_value k; /* dp_int(...) */
+} dp_tril_options;
+
+static inline dp_status dp_op_tril_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_tril_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? options->k : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_TRIL, args, 3);
+}
+
+static inline dp_status dp_op_tril(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_tril_with(stream, x, out, NULL);
+}
+
+/* triu(x; k=0) -> out */
+typedef struct dp_triu_options {
+    dp_value k; /* dp_int(...) */
+} dp_triu_options;
+
+static inline dp_status dp_op_triu_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_triu_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? options->k : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_TRIU, args, 3);
+}
+
+static inline dp_status dp_op_triu(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_triu_with(stream, x, out, NULL);
+}
+
+/* uniform(; shape, dtype, seed, offset=0, low=0, high=1) -> out */
+typedef struct dp_uniform_options {
+    dp_value offset; /* dp_int(...) */
+    dp_value low; /* dp_float(...) */
+    dp_value high; /* dp_float(...) */
+} dp_uniform_options;
+
+static inline dp_status dp_op_uniform_with(
+    dp_stream *stream,
+    dp_value shape,
+    dp_dtype dtype,
+    int64_t seed,
+    const dp_tensor *out,
+    const dp_uniform_options *options)
+{
+    const dp_value args[] = {
+        shape,
+        dp_dtype_value(dtype),
+        dp_int(seed),
+        options ? options->offset : dp_none(),
+        options ? options->low : dp_none(),
+        options ? options->high : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_UNIFORM, args, 7);
+}
+
+static inline dp_status dp_op_uniform(
+    dp_stream *stream,
+    dp_value shape,
+    dp_dtype dtype,
+    int64_t seed,
+    const dp_tensor *out)
+{
+    return dp_op_uniform_with(stream, shape, dtype, seed, out, NULL);
+}
+
+/* normal(; shape, dtype, seed, offset=0, mean=0, std=1) -> out */
+typedef struct dp_normal_options {
+    dp_value offset; /* dp_int(...) */
+    dp_value mean; /* dp_float(...) */
+    dp_value std; /* dp_float(...) */
+} dp_normal_options;
+
+static inline dp_status dp_op_normal_with(
+    dp_stream *stream,
+    dp_value shape,
+    dp_dtype dtype,
+    int64_t seed,
+    const dp_tensor *out,
+    const dp_normal_options *options)
+{
+    const dp_value args[] = {
+        shape,
+        dp_dtype_value(dtype),
+        dp_int(seed),
+        options ? options->offset : dp_none(),
+        options ? options->mean : dp_none(),
+        options ? options->std : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_NORMAL, args, 7);
+}
+
+static inline dp_status dp_op_normal(
+    dp_stream *stream,
+    dp_value shape,
+    dp_dtype dtype,
+    int64_t seed,
+    const dp_tensor *out)
+{
+    return dp_op_normal_with(stream, shape, dtype, seed, out, NULL);
+}
+
+/* multinomial(x; seed, offset=0, num_samples=1, replacement=false) -> out */
+typedef struct dp_multinomial_options {
+    dp_value offset; /* dp_int(...) */
+    dp_value num_samples; /* dp_int(...) */
+    int replacement;
+} dp_multinomial_options;
+
+static inline dp_status dp_op_multinomial_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    int64_t seed,
+    const dp_tensor *out,
+    const dp_multinomial_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_int(seed),
+        options ? options->offset : dp_none(),
+        options ? options->num_samples : dp_none(),
+        options ? dp_bool(options->replacement) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_MULTINOMIAL, args, 6);
+}
+
+static inline dp_status dp_op_multinomial(
+    dp_stream *stream,
+    const dp_tensor *x,
+    int64_t seed,
+    const dp_tensor *out)
+{
+    return dp_op_multinomial_with(stream, x, seed, out, NULL);
+}
+
+/* dropout(x; seed, offset=0, p=0.5) -> out, mask? */
+typedef struct dp_dropout_options {
+    dp_value offset; /* dp_int(...) */
+    dp_value p; /* dp_float(...) */
+    const dp_tensor *mask;
+} dp_dropout_options;
+
+static inline dp_status dp_op_dropout_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    int64_t seed,
+    const dp_tensor *out,
+    const dp_dropout_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_int(seed),
+        options ? options->offset : dp_none(),
+        options ? options->p : dp_none(),
+        dp_tensor_value(out),
+        options ? dp_tensor_value(options->mask) : dp_none(),
+    };
+    return dp_op_call(stream, DP_OP_DROPOUT, args, 6);
+}
+
+static inline dp_status dp_op_dropout(
+    dp_stream *stream,
+    const dp_tensor *x,
+    int64_t seed,
+    const dp_tensor *out)
+{
+    return dp_op_dropout_with(stream, x, seed, out, NULL);
+}
+
 #endif
