@@ -10,6 +10,8 @@ libops_la_SOURCES = \
     reduce.c rms_norm.c rope.c softmax.c speculate.c swiglu.c swiglu.h swiglu_bwd.c unary.c
 libops_la_SOURCES += full.c
 libops_la_SOURCES += arange.c concat.c diagonal.c multinomial.c random.c random.h
+libops_la_SOURCES += attention.c attention.h attention_bwd.c attention_heads.c
+libops_la_SOURCES += attention_bwd_cases.h attention_cases.h attention_shapes.h
 
 # What it prints is committed, so an ordinary build, or a cross build, never runs it.
 check_PROGRAMS = dp-generate
