@@ -34,7 +34,11 @@ enum {
     DP_OP_UNIFORM = 26,
     DP_OP_NORMAL = 27,
     DP_OP_MULTINOMIAL = 28,
-    DP_OP_DROPOUT = 29
+    DP_OP_DROPOUT = 29,
+    DP_OP_ATTENTION = 30,
+    DP_OP_ATTENTION_BWD = 31,
+    DP_OP_ATTENTION_VARLEN = 32,
+    DP_OP_ATTENTION_VARLEN_BWD = 33
 };
 
 /* copy(x) -> out */
@@ -378,6 +382,72 @@ enum {
     DP_DROPOUT_OUT = 4,
     DP_DROPOUT_MASK = 5,
     DP_DROPOUT_ARG_COUNT = 6
+};
+
+/* attention(q, k, v, mask?; causal=false, scale?) -> out, lse? */
+#define DP_ATTENTION_NAME "attention"
+enum {
+    DP_ATTENTION_Q = 0,
+    DP_ATTENTION_K = 1,
+    DP_ATTENTION_V = 2,
+    DP_ATTENTION_MASK = 3,
+    DP_ATTENTION_CAUSAL = 4,
+    DP_ATTENTION_SCALE = 5,
+    DP_ATTENTION_OUT = 6,
+    DP_ATTENTION_LSE = 7,
+    DP_ATTENTION_ARG_COUNT = 8
+};
+
+/* attention_bwd(dout, q, k, v, out, lse, mask?; causal=false, scale?) -> dq, dk, dv */
+#define DP_ATTENTION_BWD_NAME "attention_bwd"
+enum {
+    DP_ATTENTION_BWD_DOUT = 0,
+    DP_ATTENTION_BWD_Q = 1,
+    DP_ATTENTION_BWD_K = 2,
+    DP_ATTENTION_BWD_V = 3,
+    DP_ATTENTION_BWD_OUT = 4,
+    DP_ATTENTION_BWD_LSE = 5,
+    DP_ATTENTION_BWD_MASK = 6,
+    DP_ATTENTION_BWD_CAUSAL = 7,
+    DP_ATTENTION_BWD_SCALE = 8,
+    DP_ATTENTION_BWD_DQ = 9,
+    DP_ATTENTION_BWD_DK = 10,
+    DP_ATTENTION_BWD_DV = 11,
+    DP_ATTENTION_BWD_ARG_COUNT = 12
+};
+
+/* attention_varlen(q, k, v, cu_seqlens_q, cu_seqlens_k; causal=false, scale?) -> out, lse? */
+#define DP_ATTENTION_VARLEN_NAME "attention_varlen"
+enum {
+    DP_ATTENTION_VARLEN_Q = 0,
+    DP_ATTENTION_VARLEN_K = 1,
+    DP_ATTENTION_VARLEN_V = 2,
+    DP_ATTENTION_VARLEN_CU_SEQLENS_Q = 3,
+    DP_ATTENTION_VARLEN_CU_SEQLENS_K = 4,
+    DP_ATTENTION_VARLEN_CAUSAL = 5,
+    DP_ATTENTION_VARLEN_SCALE = 6,
+    DP_ATTENTION_VARLEN_OUT = 7,
+    DP_ATTENTION_VARLEN_LSE = 8,
+    DP_ATTENTION_VARLEN_ARG_COUNT = 9
+};
+
+/* attention_varlen_bwd(dout, q, k, v, out, lse, cu_seqlens_q, cu_seqlens_k; causal=false, scale?) -> dq, dk, dv */
+#define DP_ATTENTION_VARLEN_BWD_NAME "attention_varlen_bwd"
+enum {
+    DP_ATTENTION_VARLEN_BWD_DOUT = 0,
+    DP_ATTENTION_VARLEN_BWD_Q = 1,
+    DP_ATTENTION_VARLEN_BWD_K = 2,
+    DP_ATTENTION_VARLEN_BWD_V = 3,
+    DP_ATTENTION_VARLEN_BWD_OUT = 4,
+    DP_ATTENTION_VARLEN_BWD_LSE = 5,
+    DP_ATTENTION_VARLEN_BWD_CU_SEQLENS_Q = 6,
+    DP_ATTENTION_VARLEN_BWD_CU_SEQLENS_K = 7,
+    DP_ATTENTION_VARLEN_BWD_CAUSAL = 8,
+    DP_ATTENTION_VARLEN_BWD_SCALE = 9,
+    DP_ATTENTION_VARLEN_BWD_DQ = 10,
+    DP_ATTENTION_VARLEN_BWD_DK = 11,
+    DP_ATTENTION_VARLEN_BWD_DV = 12,
+    DP_ATTENTION_VARLEN_BWD_ARG_COUNT = 13
 };
 
 #endif

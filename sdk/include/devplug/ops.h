@@ -816,4 +816,194 @@ static inline dp_status dp_op_dropout(
     return dp_op_dropout_with(stream, x, seed, out, NULL);
 }
 
+/* attention(q, k, v, mask?; causal=false, scale?) -> out, lse? */
+typedef struct dp_attention_options {
+    const dp_tensor *mask;
+    int causal;
+    dp_value scale; /* dp_float(...) */
+    const dp_tensor *lse;
+} dp_attention_options;
+
+static inline dp_status dp_op_attention_with(
+    dp_stream *stream,
+    const dp_tensor *q,
+    const dp_tensor *k,
+    const dp_tensor *v,
+    const dp_tensor *out,
+    const dp_attention_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(q),
+        dp_tensor_value(k),
+        dp_tensor_value(v),
+        options ? dp_tensor_value(options->mask) : dp_none(),
+        options ? dp_bool(options->causal) : dp_none(),
+        options ? options->scale : dp_none(),
+        dp_tensor_value(out),
+        options ? dp_tensor_value(options->lse) : dp_none(),
+    };
+    return dp_op_call(stream, DP_OP_ATTENTION, args, 8);
+}
+
+static inline dp_status dp_op_attention(
+    dp_stream *stream,
+    const dp_tensor *q,
+    const dp_tensor *k,
+    const dp_tensor *v,
+    const dp_tensor *out)
+{
+    return dp_op_attention_with(stream, q, k, v, out, NULL);
+}
+
+/* attention_bwd(dout, q, k, v, out, lse, mask?; causal=false, scale?) -> dq, dk, dv */
+typedef struct dp_attention_bwd_options {
+    const dp_tensor *mask;
+    int causal;
+    dp_value scale; /* dp_float(...) */
+} dp_attention_bwd_options;
+
+static inline dp_status dp_op_attention_bwd_with(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *q,
+    const dp_tensor *k,
+    const dp_tensor *v,
+    const dp_tensor *out,
+    const dp_tensor *lse,
+    const dp_tensor *dq,
+    const dp_tensor *dk,
+    const dp_tensor *dv,
+    const dp_attention_bwd_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(q),
+        dp_tensor_value(k),
+        dp_tensor_value(v),
+        dp_tensor_value(out),
+        dp_tensor_value(lse),
+        options ? dp_tensor_value(options->mask) : dp_none(),
+        options ? dp_bool(options->causal) : dp_none(),
+        options ? options->scale : dp_none(),
+        dp_tensor_value(dq),
+        dp_tensor_value(dk),
+        dp_tensor_value(dv),
+    };
+    return dp_op_call(stream, DP_OP_ATTENTION_BWD, args, 12);
+}
+
+static inline dp_status dp_op_attention_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *q,
+    const dp_tensor *k,
+    const dp_tensor *v,
+    const dp_tensor *out,
+    const dp_tensor *lse,
+    const dp_tensor *dq,
+    const dp_tensor *dk,
+    const dp_tensor *dv)
+{
+    return dp_op_attention_bwd_with(stream, dout, q, k, v, out, lse, dq, dk, dv, NULL);
+}
+
+/* attention_varlen(q, k, v, cu_seqlens_q, cu_seqlens_k; causal=false, scale?) -> out, lse? */
+typedef struct dp_attention_varlen_options {
+    int causal;
+    dp_value scale; /* dp_float(...) */
+    const dp_tensor *lse;
+} dp_attention_varlen_options;
+
+static inline dp_status dp_op_attention_varlen_with(
+    dp_stream *stream,
+    const dp_tensor *q,
+    const dp_tensor *k,
+    const dp_tensor *v,
+    const dp_tensor *cu_seqlens_q,
+    const dp_tensor *cu_seqlens_k,
+    const dp_tensor *out,
+    const dp_attention_varlen_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(q),
+        dp_tensor_value(k),
+        dp_tensor_value(v),
+        dp_tensor_value(cu_seqlens_q),
+        dp_tensor_value(cu_seqlens_k),
+        options ? dp_bool(options->causal) : dp_none(),
+        options ? options->scale : dp_none(),
+        dp_tensor_value(out),
+        options ? dp_tensor_value(options->lse) : dp_none(),
+    };
+    return dp_op_call(stream, DP_OP_ATTENTION_VARLEN, args, 9);
+}
+
+static inline dp_status dp_op_attention_varlen(
+    dp_stream *stream,
+    const dp_tensor *q,
+    const dp_tensor *k,
+    const dp_tensor *v,
+    const dp_tensor *cu_seqlens_q,
+    const dp_tensor *cu_seqlens_k,
+    const dp_tensor *out)
+{
+    return dp_op_attention_varlen_with(stream, q, k, v, cu_seqlens_q, cu_seqlens_k, out, NULL);
+}
+
+/* attention_varlen_bwd(dout, q, k, v, out, lse, cu_seqlens_q, cu_seqlens_k; causal=false, scale?) -> dq, dk, dv */
+typedef struct dp_attention_varlen_bwd_options {
+    int causal;
+    dp_value scale; /* dp_float(...) */
+} dp_attention_varlen_bwd_options;
+
+static inline dp_status dp_op_attention_varlen_bwd_with(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *q,
+    const dp_tensor *k,
+    const dp_tensor *v,
+    const dp_tensor *out,
+    const dp_tensor *lse,
+    const dp_tensor *cu_seqlens_q,
+    const dp_tensor *cu_seqlens_k,
+    const dp_tensor *dq,
+    const dp_tensor *dk,
+    const dp_tensor *dv,
+    const dp_attention_varlen_bwd_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(q),
+        dp_tensor_value(k),
+        dp_tensor_value(v),
+        dp_tensor_value(out),
+        dp_tensor_value(lse),
+        dp_tensor_value(cu_seqlens_q),
+        dp_tensor_value(cu_seqlens_k),
+        options ? dp_bool(options->causal) : dp_none(),
+        options ? options->scale : dp_none(),
+        dp_tensor_value(dq),
+        dp_tensor_value(dk),
+        dp_tensor_value(dv),
+    };
+    return dp_op_call(stream, DP_OP_ATTENTION_VARLEN_BWD, args, 13);
+}
+
+static inline dp_status dp_op_attention_varlen_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *q,
+    const dp_tensor *k,
+    const dp_tensor *v,
+    const dp_tensor *out,
+    const dp_tensor *lse,
+    const dp_tensor *cu_seqlens_q,
+    const dp_tensor *cu_seqlens_k,
+    const dp_tensor *dq,
+    const dp_tensor *dk,
+    const dp_tensor *dv)
+{
+    return dp_op_attention_varlen_bwd_with(stream, dout, q, k, v, out, lse, cu_seqlens_q, cu_seqlens_k, dq, dk, dv, NULL);
+}
+
 #endif
