@@ -12,6 +12,7 @@ libops_la_SOURCES += full.c
 libops_la_SOURCES += arange.c concat.c diagonal.c multinomial.c random.c random.h
 libops_la_SOURCES += attention.c attention.h attention_bwd.c attention_heads.c
 libops_la_SOURCES += attention_bwd_cases.h attention_cases.h attention_shapes.h
+libops_la_SOURCES += argmax.c cumsum.c extreme.c reduction.c reduction.h sort.c
 
 # What it prints is committed, so an ordinary build, or a cross build, never runs it.
 check_PROGRAMS = dp-generate
