@@ -38,7 +38,19 @@ enum {
     DP_OP_ATTENTION = 30,
     DP_OP_ATTENTION_BWD = 31,
     DP_OP_ATTENTION_VARLEN = 32,
-    DP_OP_ATTENTION_VARLEN_BWD = 33
+    DP_OP_ATTENTION_VARLEN_BWD = 33,
+    DP_OP_SUM = 34,
+    DP_OP_MEAN = 35,
+    DP_OP_PROD = 36,
+    DP_OP_MAX = 37,
+    DP_OP_MIN = 38,
+    DP_OP_ANY = 39,
+    DP_OP_ALL = 40,
+    DP_OP_LOGSUMEXP = 41,
+    DP_OP_ARGMIN = 42,
+    DP_OP_CUMSUM = 43,
+    DP_OP_SORT = 44,
+    DP_OP_TOPK = 45
 };
 
 /* copy(x) -> out */
@@ -448,6 +460,128 @@ enum {
     DP_ATTENTION_VARLEN_BWD_DK = 11,
     DP_ATTENTION_VARLEN_BWD_DV = 12,
     DP_ATTENTION_VARLEN_BWD_ARG_COUNT = 13
+};
+
+/* sum(x; axes?, keepdims=false) -> out */
+#define DP_SUM_NAME "sum"
+enum {
+    DP_SUM_X = 0,
+    DP_SUM_AXES = 1,
+    DP_SUM_KEEPDIMS = 2,
+    DP_SUM_OUT = 3,
+    DP_SUM_ARG_COUNT = 4
+};
+
+/* mean(x; axes?, keepdims=false) -> out */
+#define DP_MEAN_NAME "mean"
+enum {
+    DP_MEAN_X = 0,
+    DP_MEAN_AXES = 1,
+    DP_MEAN_KEEPDIMS = 2,
+    DP_MEAN_OUT = 3,
+    DP_MEAN_ARG_COUNT = 4
+};
+
+/* prod(x; axes?, keepdims=false) -> out */
+#define DP_PROD_NAME "prod"
+enum {
+    DP_PROD_X = 0,
+    DP_PROD_AXES = 1,
+    DP_PROD_KEEPDIMS = 2,
+    DP_PROD_OUT = 3,
+    DP_PROD_ARG_COUNT = 4
+};
+
+/* max(x; axes?, keepdims=false) -> out */
+#define DP_MAX_NAME "max"
+enum {
+    DP_MAX_X = 0,
+    DP_MAX_AXES = 1,
+    DP_MAX_KEEPDIMS = 2,
+    DP_MAX_OUT = 3,
+    DP_MAX_ARG_COUNT = 4
+};
+
+/* min(x; axes?, keepdims=false) -> out */
+#define DP_MIN_NAME "min"
+enum {
+    DP_MIN_X = 0,
+    DP_MIN_AXES = 1,
+    DP_MIN_KEEPDIMS = 2,
+    DP_MIN_OUT = 3,
+    DP_MIN_ARG_COUNT = 4
+};
+
+/* any(x; axes?, keepdims=false) -> out */
+#define DP_ANY_NAME "any"
+enum {
+    DP_ANY_X = 0,
+    DP_ANY_AXES = 1,
+    DP_ANY_KEEPDIMS = 2,
+    DP_ANY_OUT = 3,
+    DP_ANY_ARG_COUNT = 4
+};
+
+/* all(x; axes?, keepdims=false) -> out */
+#define DP_ALL_NAME "all"
+enum {
+    DP_ALL_X = 0,
+    DP_ALL_AXES = 1,
+    DP_ALL_KEEPDIMS = 2,
+    DP_ALL_OUT = 3,
+    DP_ALL_ARG_COUNT = 4
+};
+
+/* logsumexp(x; axes?, keepdims=false) -> out */
+#define DP_LOGSUMEXP_NAME "logsumexp"
+enum {
+    DP_LOGSUMEXP_X = 0,
+    DP_LOGSUMEXP_AXES = 1,
+    DP_LOGSUMEXP_KEEPDIMS = 2,
+    DP_LOGSUMEXP_OUT = 3,
+    DP_LOGSUMEXP_ARG_COUNT = 4
+};
+
+/* argmin(x; axis?, keepdims=false) -> out */
+#define DP_ARGMIN_NAME "argmin"
+enum {
+    DP_ARGMIN_X = 0,
+    DP_ARGMIN_AXIS = 1,
+    DP_ARGMIN_KEEPDIMS = 2,
+    DP_ARGMIN_OUT = 3,
+    DP_ARGMIN_ARG_COUNT = 4
+};
+
+/* cumsum(x; axis=-1) -> out */
+#define DP_CUMSUM_NAME "cumsum"
+enum {
+    DP_CUMSUM_X = 0,
+    DP_CUMSUM_AXIS = 1,
+    DP_CUMSUM_OUT = 2,
+    DP_CUMSUM_ARG_COUNT = 3
+};
+
+/* sort(x; axis=-1, descending=false) -> out, indices? */
+#define DP_SORT_NAME "sort"
+enum {
+    DP_SORT_X = 0,
+    DP_SORT_AXIS = 1,
+    DP_SORT_DESCENDING = 2,
+    DP_SORT_OUT = 3,
+    DP_SORT_INDICES = 4,
+    DP_SORT_ARG_COUNT = 5
+};
+
+/* topk(x; k, axis=-1, largest=true) -> out, indices? */
+#define DP_TOPK_NAME "topk"
+enum {
+    DP_TOPK_X = 0,
+    DP_TOPK_K = 1,
+    DP_TOPK_AXIS = 2,
+    DP_TOPK_LARGEST = 3,
+    DP_TOPK_OUT = 4,
+    DP_TOPK_INDICES = 5,
+    DP_TOPK_ARG_COUNT = 6
 };
 
 #endif

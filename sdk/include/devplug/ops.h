@@ -1006,4 +1006,357 @@ static inline dp_status dp_op_attention_varlen_bwd(
     return dp_op_attention_varlen_bwd_with(stream, dout, q, k, v, out, lse, cu_seqlens_q, cu_seqlens_k, dq, dk, dv, NULL);
 }
 
+/* sum(x; axes?, keepdims=false) -> out */
+typedef struct dp_sum_options {
+    dp_value axes; /* dp_ints(...) */
+    int keepdims;
+} dp_sum_options;
+
+static inline dp_status dp_op_sum_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_sum_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? options->axes : dp_none(),
+        options ? dp_bool(options->keepdims) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_SUM, args, 4);
+}
+
+static inline dp_status dp_op_sum(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_sum_with(stream, x, out, NULL);
+}
+
+/* mean(x; axes?, keepdims=false) -> out */
+typedef struct dp_mean_options {
+    dp_value axes; /* dp_ints(...) */
+    int keepdims;
+} dp_mean_options;
+
+static inline dp_status dp_op_mean_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_mean_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? options->axes : dp_none(),
+        options ? dp_bool(options->keepdims) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_MEAN, args, 4);
+}
+
+static inline dp_status dp_op_mean(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_mean_with(stream, x, out, NULL);
+}
+
+/* prod(x; axes?, keepdims=false) -> out */
+typedef struct dp_prod_options {
+    dp_value axes; /* dp_ints(...) */
+    int keepdims;
+} dp_prod_options;
+
+static inline dp_status dp_op_prod_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_prod_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? options->axes : dp_none(),
+        options ? dp_bool(options->keepdims) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_PROD, args, 4);
+}
+
+static inline dp_status dp_op_prod(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_prod_with(stream, x, out, NULL);
+}
+
+/* max(x; axes?, keepdims=false) -> out */
+typedef struct dp_max_options {
+    dp_value axes; /* dp_ints(...) */
+    int keepdims;
+} dp_max_options;
+
+static inline dp_status dp_op_max_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_max_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? options->axes : dp_none(),
+        options ? dp_bool(options->keepdims) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_MAX, args, 4);
+}
+
+static inline dp_status dp_op_max(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_max_with(stream, x, out, NULL);
+}
+
+/* min(x; axes?, keepdims=false) -> out */
+typedef struct dp_min_options {
+    dp_value axes; /* dp_ints(...) */
+    int keepdims;
+} dp_min_options;
+
+static inline dp_status dp_op_min_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_min_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? options->axes : dp_none(),
+        options ? dp_bool(options->keepdims) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_MIN, args, 4);
+}
+
+static inline dp_status dp_op_min(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_min_with(stream, x, out, NULL);
+}
+
+/* any(x; axes?, keepdims=false) -> out */
+typedef struct dp_any_options {
+    dp_value axes; /* dp_ints(...) */
+    int keepdims;
+} dp_any_options;
+
+static inline dp_status dp_op_any_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_any_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? options->axes : dp_none(),
+        options ? dp_bool(options->keepdims) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ANY, args, 4);
+}
+
+static inline dp_status dp_op_any(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_any_with(stream, x, out, NULL);
+}
+
+/* all(x; axes?, keepdims=false) -> out */
+typedef struct dp_all_options {
+    dp_value axes; /* dp_ints(...) */
+    int keepdims;
+} dp_all_options;
+
+static inline dp_status dp_op_all_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_all_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? options->axes : dp_none(),
+        options ? dp_bool(options->keepdims) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ALL, args, 4);
+}
+
+static inline dp_status dp_op_all(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_all_with(stream, x, out, NULL);
+}
+
+/* logsumexp(x; axes?, keepdims=false) -> out */
+typedef struct dp_logsumexp_options {
+    dp_value axes; /* dp_ints(...) */
+    int keepdims;
+} dp_logsumexp_options;
+
+static inline dp_status dp_op_logsumexp_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_logsumexp_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? options->axes : dp_none(),
+        options ? dp_bool(options->keepdims) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_LOGSUMEXP, args, 4);
+}
+
+static inline dp_status dp_op_logsumexp(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_logsumexp_with(stream, x, out, NULL);
+}
+
+/* argmin(x; axis?, keepdims=false) -> out */
+typedef struct dp_argmin_options {
+    dp_value axis; /* dp_int(...) */
+    int keepdims;
+} dp_argmin_options;
+
+static inline dp_status dp_op_argmin_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_argmin_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? options->axis : dp_none(),
+        options ? dp_bool(options->keepdims) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ARGMIN, args, 4);
+}
+
+static inline dp_status dp_op_argmin(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_argmin_with(stream, x, out, NULL);
+}
+
+/* cumsum(x; axis=-1) -> out */
+typedef struct dp_cumsum_options {
+    dp_value axis; /* dp_int(...) */
+} dp_cumsum_options;
+
+static inline dp_status dp_op_cumsum_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_cumsum_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? options->axis : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_CUMSUM, args, 3);
+}
+
+static inline dp_status dp_op_cumsum(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_cumsum_with(stream, x, out, NULL);
+}
+
+/* sort(x; axis=-1, descending=false) -> out, indices? */
+typedef struct dp_sort_options {
+    dp_value axis; /* dp_int(...) */
+    int descending;
+    const dp_tensor *indices;
+} dp_sort_options;
+
+static inline dp_status dp_op_sort_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_sort_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? options->axis : dp_none(),
+        options ? dp_bool(options->descending) : dp_none(),
+        dp_tensor_value(out),
+        options ? dp_tensor_value(options->indices) : dp_none(),
+    };
+    return dp_op_call(stream, DP_OP_SORT, args, 5);
+}
+
+static inline dp_status dp_op_sort(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_sort_with(stream, x, out, NULL);
+}
+
+/* topk(x; k, axis=-1, largest=true) -> out, indices? */
+typedef struct dp_topk_options {
+    dp_value axis; /* dp_int(...) */
+    dp_value largest; /* dp_bool(...) */
+    const dp_tensor *indices;
+} dp_topk_options;
+
+static inline dp_status dp_op_topk_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    int64_t k,
+    const dp_tensor *out,
+    const dp_topk_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_int(k),
+        options ? options->axis : dp_none(),
+        options ? options->largest : dp_none(),
+        dp_tensor_value(out),
+        options ? dp_tensor_value(options->indices) : dp_none(),
+    };
+    return dp_op_call(stream, DP_OP_TOPK, args, 6);
+}
+
+static inline dp_status dp_op_topk(
+    dp_stream *stream,
+    const dp_tensor *x,
+    int64_t k,
+    const dp_tensor *out)
+{
+    return dp_op_topk_with(stream, x, k, out, NULL);
+}
+
 #endif
