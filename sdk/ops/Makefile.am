@@ -13,6 +13,7 @@ libops_la_SOURCES += arange.c concat.c diagonal.c multinomial.c random.c random.
 libops_la_SOURCES += attention.c attention.h attention_bwd.c attention_heads.c
 libops_la_SOURCES += attention_bwd_cases.h attention_cases.h attention_shapes.h
 libops_la_SOURCES += argmax.c cumsum.c extreme.c reduction.c reduction.h sort.c
+libops_la_SOURCES += adamw.c cross_entropy.c log_softmax.c log_softmax.h norm_bwd.c softmax_bwd.c
 
 # What it prints is committed, so an ordinary build, or a cross build, never runs it.
 check_PROGRAMS = dp-generate

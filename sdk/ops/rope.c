@@ -1,36 +1,42 @@
-/* rope, the rotary position embedding. */
+/* rope, the rotary position embedding, and its gradient, which turns the other way. */
 #include "define.h"
 
 enum { X, POSITIONS, COS, SIN, STYLE, OUT };
 
 static const char *const styles[] = {"half", "interleaved", NULL};
 
-static const dp_arg_def rope_args[] = {
-    [X] = INPUT("x", "[T, H, D], with D even"),
-    [POSITIONS] = INPUT("positions", "i32 or i64 [T]: each token's row of cos and sin"),
-    [COS] = INPUT("cos", "[P, D/2], in f32 or x's dtype"),
-    [SIN] = INPUT("sin", "as cos"),
-    [STYLE] = CHOICE_OPTION("style", "rope", styles,
-                            "pair i is elements i and i + D/2, or 2i and 2i + 1"),
-    [OUT] = OUTPUT("out", "as x", .may_alias = BIT(X)),
-};
+#define ROPE_ARGS(input, output)                                                                   \
+    [X] = INPUT(input, "[T, H, D], with D even"),                                                  \
+    [POSITIONS] = INPUT("positions", "i32 or i64 [T]: each token's row of cos and sin"),           \
+    [COS] = INPUT("cos", "[P, D/2], in f32 or " input "'s dtype"), [SIN] = INPUT("sin", "as cos"), \
+    [STYLE] = CHOICE_OPTION("style", "rope", styles,                                               \
+                            "pair i is elements i and i + D/2, or 2i and 2i + 1"),                 \
+    [OUT] = OUTPUT(output, "as " input, .may_alias = BIT(X))
 
-static dp_status rope_infer(const dp_value *args, dp_tensor *outputs)
+static const dp_arg_def rope_args[] = {ROPE_ARGS("x", "out")};
+static const dp_arg_def gradient_args[] = {ROPE_ARGS("dout", "dx")};
+
+static dp_status infer_for(const char *name, const dp_value *args, dp_tensor *outputs)
 {
     const dp_tensor *x = args[X].as.tensor;
     const dp_tensor *positions = args[POSITIONS].as.tensor;
     const dp_tensor *cosines = args[COS].as.tensor;
     outputs[OUT] = dp_shaped_like(x, x->dtype);
     return dp_verdict(
-        dp_expect_rank("x", x, 3, 3) &&
-        (x->shape[2] % 2 == 0 || dp_refuse("x has shape %s, but its last axis must be even",
+        dp_expect_rank(name, x, 3, 3) &&
+        (x->shape[2] % 2 == 0 || dp_refuse("%s has shape %s, but its last axis must be even", name,
                                            dp_shape_format(x->rank, x->shape).text)) &&
         dp_expect_dtype("positions", positions, DP_I32, DP_I64) &&
-        dp_expect_shape("positions", positions, SHAPE(x->shape[0]), "one for each token of x") &&
+        dp_expect_shape("positions", positions, SHAPE(x->shape[0]), "one for each token") &&
         dp_expect_rank("cos", cosines, 2, 2) && dp_expect_dtype("cos", cosines, DP_F32, x->dtype) &&
         dp_expect_shape("cos", cosines, SHAPE(cosines->shape[0], x->shape[2] / 2),
-                        "a column for each pair in x's last axis") &&
+                        "a column for each pair in a head") &&
         dp_expect_like("sin", args[SIN].as.tensor, "cos", cosines));
+}
+
+static dp_status rope_infer(const dp_value *args, dp_tensor *outputs)
+{
+    return infer_for("x", args, outputs);
 }
 
 /* Two elements of x, where they are, and the angle that they turn by. */
@@ -64,7 +70,7 @@ static bool find_rotation(const dp_value *args, int64_t pair, rotation *out_rota
     return true;
 }
 
-static dp_status rope_reference(const dp_call *call)
+static dp_status rotate(const dp_call *call, double direction)
 {
     const dp_tensor *out = dp_call_tensor(call, OUT);
     for (int64_t pair = 0; pair < dp_tensor_count(out) / 2; pair++) {
@@ -73,10 +79,16 @@ static dp_status rope_reference(const dp_call *call)
             dp_call_fault(call, DP_FAULT_INDEX);
             continue;
         }
+        turn.sine *= direction;
         dp_set(out, turn.first, turn.a * turn.cosine - turn.b * turn.sine);
         dp_set(out, turn.second, turn.b * turn.cosine + turn.a * turn.sine);
     }
     return DP_OK;
+}
+
+static dp_status rope_reference(const dp_call *call)
+{
+    return rotate(call, 1);
 }
 
 static dp_status rope_tolerance(const dp_value *args, dp_dtype dtype, const dp_tensor *bounds)
@@ -126,4 +138,39 @@ const dp_op_def dp_def_rope = {
     .reference = rope_reference,
     .tolerance = rope_tolerance,
     CASES(rope_cases),
+};
+
+static dp_status gradient_infer(const dp_value *args, dp_tensor *outputs)
+{
+    return infer_for("dout", args, outputs);
+}
+
+static dp_status gradient_reference(const dp_call *call)
+{
+    return rotate(call, -1);
+}
+
+static const dp_op_case gradient_cases[] = {
+    CASE("small", "dout=[5,3,16] positions=i32[5]:integers(0,8) cos=f32[9,8] sin=f32[9,8]"),
+    CASE("interleaved",
+         "dout=[5,3,64] positions=i64[5]:integers(0,8) cos=[9,32] sin=[9,32] style=interleaved"),
+    CASE("heads", "dout=[2,9,96] positions=i32[2]:integers(0,3) cos=f32[4,48] sin=f32[4,48]"),
+    CASE("odd_pairs", "dout=[4,2,70] positions=i32[4]:integers(0,5) cos=[6,35] sin=[6,35]"),
+    CASE("no_tokens", "dout=[0,2,8] positions=i32[0]:integers(0,3) cos=f32[4,4] sin=f32[4,4]"),
+    CASE("known", "dout=[1,1,2]:values(1,2) positions=i32[1]:values(0) cos=[1,1]:values(0) "
+                  "sin=[1,1]:values(1) dx:expect(2,-1)"),
+    CASE("position_too_large",
+         "dout=[3,2,16] positions=i32[3]:values(0,4,3) cos=f32[4,8] sin=f32[4,8] @fault(index)"),
+    BENCHMARK("prefill_8b", "dout=[{8192},32,128] positions=i32[{8192}]:ramp(0,1) "
+                            "cos=f32[{8192},64]:uniform(-1,1) sin=f32[{8192},64]:uniform(-1,1)"),
+};
+
+const dp_op_def dp_def_rope_bwd = {
+    OPERATOR(rope_bwd, gradient_args),
+    .doc = "The gradient of `rope`: turns each pair (a, b) into (a·cos + b·sin, b·cos − a·sin).",
+    .dtypes = dp_float_dtypes,
+    .infer = gradient_infer,
+    .reference = gradient_reference,
+    .tolerance = rope_tolerance,
+    CASES(gradient_cases),
 };
