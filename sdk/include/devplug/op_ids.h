@@ -50,7 +50,16 @@ enum {
     DP_OP_ARGMIN = 42,
     DP_OP_CUMSUM = 43,
     DP_OP_SORT = 44,
-    DP_OP_TOPK = 45
+    DP_OP_TOPK = 45,
+    DP_OP_LOG_SOFTMAX = 46,
+    DP_OP_SOFTMAX_BWD = 47,
+    DP_OP_LOG_SOFTMAX_BWD = 48,
+    DP_OP_LAYER_NORM_BWD = 49,
+    DP_OP_RMS_NORM_BWD = 50,
+    DP_OP_ROPE_BWD = 51,
+    DP_OP_CROSS_ENTROPY = 52,
+    DP_OP_CROSS_ENTROPY_BWD = 53,
+    DP_OP_ADAMW = 54
 };
 
 /* copy(x) -> out */
@@ -582,6 +591,126 @@ enum {
     DP_TOPK_OUT = 4,
     DP_TOPK_INDICES = 5,
     DP_TOPK_ARG_COUNT = 6
+};
+
+/* log_softmax(x; axis=-1) -> out */
+#define DP_LOG_SOFTMAX_NAME "log_softmax"
+enum {
+    DP_LOG_SOFTMAX_X = 0,
+    DP_LOG_SOFTMAX_AXIS = 1,
+    DP_LOG_SOFTMAX_OUT = 2,
+    DP_LOG_SOFTMAX_ARG_COUNT = 3
+};
+
+/* softmax_bwd(dout, out; axis=-1) -> dx */
+#define DP_SOFTMAX_BWD_NAME "softmax_bwd"
+enum {
+    DP_SOFTMAX_BWD_DOUT = 0,
+    DP_SOFTMAX_BWD_OUT = 1,
+    DP_SOFTMAX_BWD_AXIS = 2,
+    DP_SOFTMAX_BWD_DX = 3,
+    DP_SOFTMAX_BWD_ARG_COUNT = 4
+};
+
+/* log_softmax_bwd(dout, out; axis=-1) -> dx */
+#define DP_LOG_SOFTMAX_BWD_NAME "log_softmax_bwd"
+enum {
+    DP_LOG_SOFTMAX_BWD_DOUT = 0,
+    DP_LOG_SOFTMAX_BWD_OUT = 1,
+    DP_LOG_SOFTMAX_BWD_AXIS = 2,
+    DP_LOG_SOFTMAX_BWD_DX = 3,
+    DP_LOG_SOFTMAX_BWD_ARG_COUNT = 4
+};
+
+/* layer_norm_bwd(dout, x, mean, variance, weight?; eps=1e-05, axis=-1) -> dx, dweight?, dbias? */
+#define DP_LAYER_NORM_BWD_NAME "layer_norm_bwd"
+enum {
+    DP_LAYER_NORM_BWD_DOUT = 0,
+    DP_LAYER_NORM_BWD_X = 1,
+    DP_LAYER_NORM_BWD_MEAN = 2,
+    DP_LAYER_NORM_BWD_VARIANCE = 3,
+    DP_LAYER_NORM_BWD_WEIGHT = 4,
+    DP_LAYER_NORM_BWD_EPS = 5,
+    DP_LAYER_NORM_BWD_AXIS = 6,
+    DP_LAYER_NORM_BWD_DX = 7,
+    DP_LAYER_NORM_BWD_DWEIGHT = 8,
+    DP_LAYER_NORM_BWD_DBIAS = 9,
+    DP_LAYER_NORM_BWD_ARG_COUNT = 10
+};
+
+/* rms_norm_bwd(dout, x, weight?; eps=1e-06) -> dx, dweight? */
+#define DP_RMS_NORM_BWD_NAME "rms_norm_bwd"
+enum {
+    DP_RMS_NORM_BWD_DOUT = 0,
+    DP_RMS_NORM_BWD_X = 1,
+    DP_RMS_NORM_BWD_WEIGHT = 2,
+    DP_RMS_NORM_BWD_EPS = 3,
+    DP_RMS_NORM_BWD_DX = 4,
+    DP_RMS_NORM_BWD_DWEIGHT = 5,
+    DP_RMS_NORM_BWD_ARG_COUNT = 6
+};
+
+/* rope_bwd(dout, positions, cos, sin; style=half) -> dx */
+#define DP_ROPE_BWD_NAME "rope_bwd"
+enum {
+    DP_ROPE_BWD_DOUT = 0,
+    DP_ROPE_BWD_POSITIONS = 1,
+    DP_ROPE_BWD_COS = 2,
+    DP_ROPE_BWD_SIN = 3,
+    DP_ROPE_BWD_STYLE = 4,
+    DP_ROPE_BWD_DX = 5,
+    DP_ROPE_BWD_ARG_COUNT = 6
+};
+
+/* cross_entropy(x, target, weight?; ignore_index=-100, label_smoothing=0, reduction=mean) -> out, lse? */
+#define DP_CROSS_ENTROPY_NAME "cross_entropy"
+enum {
+    DP_CROSS_ENTROPY_X = 0,
+    DP_CROSS_ENTROPY_TARGET = 1,
+    DP_CROSS_ENTROPY_WEIGHT = 2,
+    DP_CROSS_ENTROPY_IGNORE_INDEX = 3,
+    DP_CROSS_ENTROPY_LABEL_SMOOTHING = 4,
+    DP_CROSS_ENTROPY_REDUCTION = 5,
+    DP_CROSS_ENTROPY_OUT = 6,
+    DP_CROSS_ENTROPY_LSE = 7,
+    DP_CROSS_ENTROPY_ARG_COUNT = 8
+};
+/* The choices of `reduction`. */
+enum {
+    DP_REDUCTION_MEAN = 0,
+    DP_REDUCTION_SUM = 1,
+    DP_REDUCTION_NONE = 2
+};
+
+/* cross_entropy_bwd(dout, x, target, lse, weight?; ignore_index=-100, label_smoothing=0, reduction=mean) -> dx */
+#define DP_CROSS_ENTROPY_BWD_NAME "cross_entropy_bwd"
+enum {
+    DP_CROSS_ENTROPY_BWD_DOUT = 0,
+    DP_CROSS_ENTROPY_BWD_X = 1,
+    DP_CROSS_ENTROPY_BWD_TARGET = 2,
+    DP_CROSS_ENTROPY_BWD_LSE = 3,
+    DP_CROSS_ENTROPY_BWD_WEIGHT = 4,
+    DP_CROSS_ENTROPY_BWD_IGNORE_INDEX = 5,
+    DP_CROSS_ENTROPY_BWD_LABEL_SMOOTHING = 6,
+    DP_CROSS_ENTROPY_BWD_REDUCTION = 7,
+    DP_CROSS_ENTROPY_BWD_DX = 8,
+    DP_CROSS_ENTROPY_BWD_ARG_COUNT = 9
+};
+
+/* adamw(param, grad, exp_avg, exp_avg_sq; step, lr=0.001, beta1=0.9, beta2=0.999, eps=1e-08, weight_decay=0.01) */
+#define DP_ADAMW_NAME "adamw"
+enum {
+    DP_ADAMW_PARAM = 0,
+    DP_ADAMW_GRAD = 1,
+    DP_ADAMW_EXP_AVG = 2,
+    DP_ADAMW_EXP_AVG_SQ = 3,
+    DP_ADAMW_STEP = 4,
+    DP_ADAMW_LR = 5,
+    DP_ADAMW_BETA1 = 6,
+    DP_ADAMW_BETA2 = 7,
+    DP_ADAMW_EPS = 8,
+    DP_ADAMW_WEIGHT_DECAY = 9,
+    DP_ADAMW_ARG_COUNT = 10
 };
 
 #endif

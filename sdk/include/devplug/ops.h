@@ -1359,4 +1359,329 @@ static inline dp_status dp_op_topk(
     return dp_op_topk_with(stream, x, k, out, NULL);
 }
 
+/* log_softmax(x; axis=-1) -> out */
+typedef struct dp_log_softmax_options {
+    dp_value axis; /* dp_int(...) */
+} dp_log_softmax_options;
+
+static inline dp_status dp_op_log_softmax_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_log_softmax_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? options->axis : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_LOG_SOFTMAX, args, 3);
+}
+
+static inline dp_status dp_op_log_softmax(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_log_softmax_with(stream, x, out, NULL);
+}
+
+/* softmax_bwd(dout, out; axis=-1) -> dx */
+typedef struct dp_softmax_bwd_options {
+    dp_value axis; /* dp_int(...) */
+} dp_softmax_bwd_options;
+
+static inline dp_status dp_op_softmax_bwd_with(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *out,
+    const dp_tensor *dx,
+    const dp_softmax_bwd_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(out),
+        options ? options->axis : dp_none(),
+        dp_tensor_value(dx),
+    };
+    return dp_op_call(stream, DP_OP_SOFTMAX_BWD, args, 4);
+}
+
+static inline dp_status dp_op_softmax_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *out,
+    const dp_tensor *dx)
+{
+    return dp_op_softmax_bwd_with(stream, dout, out, dx, NULL);
+}
+
+/* log_softmax_bwd(dout, out; axis=-1) -> dx */
+typedef struct dp_log_softmax_bwd_options {
+    dp_value axis; /* dp_int(...) */
+} dp_log_softmax_bwd_options;
+
+static inline dp_status dp_op_log_softmax_bwd_with(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *out,
+    const dp_tensor *dx,
+    const dp_log_softmax_bwd_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(out),
+        options ? options->axis : dp_none(),
+        dp_tensor_value(dx),
+    };
+    return dp_op_call(stream, DP_OP_LOG_SOFTMAX_BWD, args, 4);
+}
+
+static inline dp_status dp_op_log_softmax_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *out,
+    const dp_tensor *dx)
+{
+    return dp_op_log_softmax_bwd_with(stream, dout, out, dx, NULL);
+}
+
+/* layer_norm_bwd(dout, x, mean, variance, weight?; eps=1e-05, axis=-1) -> dx, dweight?, dbias? */
+typedef struct dp_layer_norm_bwd_options {
+    const dp_tensor *weight;
+    dp_value eps; /* dp_float(...) */
+    dp_value axis; /* dp_int(...) */
+    const dp_tensor *dweight;
+    const dp_tensor *dbias;
+} dp_layer_norm_bwd_options;
+
+static inline dp_status dp_op_layer_norm_bwd_with(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *x,
+    const dp_tensor *mean,
+    const dp_tensor *variance,
+    const dp_tensor *dx,
+    const dp_layer_norm_bwd_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(x),
+        dp_tensor_value(mean),
+        dp_tensor_value(variance),
+        options ? dp_tensor_value(options->weight) : dp_none(),
+        options ? options->eps : dp_none(),
+        options ? options->axis : dp_none(),
+        dp_tensor_value(dx),
+        options ? dp_tensor_value(options->dweight) : dp_none(),
+        options ? dp_tensor_value(options->dbias) : dp_none(),
+    };
+    return dp_op_call(stream, DP_OP_LAYER_NORM_BWD, args, 10);
+}
+
+static inline dp_status dp_op_layer_norm_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *x,
+    const dp_tensor *mean,
+    const dp_tensor *variance,
+    const dp_tensor *dx)
+{
+    return dp_op_layer_norm_bwd_with(stream, dout, x, mean, variance, dx, NULL);
+}
+
+/* rms_norm_bwd(dout, x, weight?; eps=1e-06) -> dx, dweight? */
+typedef struct dp_rms_norm_bwd_options {
+    const dp_tensor *weight;
+    dp_value eps; /* dp_float(...) */
+    const dp_tensor *dweight;
+} dp_rms_norm_bwd_options;
+
+static inline dp_status dp_op_rms_norm_bwd_with(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *x,
+    const dp_tensor *dx,
+    const dp_rms_norm_bwd_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(x),
+        options ? dp_tensor_value(options->weight) : dp_none(),
+        options ? options->eps : dp_none(),
+        dp_tensor_value(dx),
+        options ? dp_tensor_value(options->dweight) : dp_none(),
+    };
+    return dp_op_call(stream, DP_OP_RMS_NORM_BWD, args, 6);
+}
+
+static inline dp_status dp_op_rms_norm_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *x,
+    const dp_tensor *dx)
+{
+    return dp_op_rms_norm_bwd_with(stream, dout, x, dx, NULL);
+}
+
+/* rope_bwd(dout, positions, cos, sin; style=half) -> dx */
+typedef struct dp_rope_bwd_options {
+    int style; /* DP_ROPE_* */
+} dp_rope_bwd_options;
+
+static inline dp_status dp_op_rope_bwd_with(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *positions,
+    const dp_tensor *cos,
+    const dp_tensor *sin,
+    const dp_tensor *dx,
+    const dp_rope_bwd_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(positions),
+        dp_tensor_value(cos),
+        dp_tensor_value(sin),
+        options ? dp_int(options->style) : dp_none(),
+        dp_tensor_value(dx),
+    };
+    return dp_op_call(stream, DP_OP_ROPE_BWD, args, 6);
+}
+
+static inline dp_status dp_op_rope_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *positions,
+    const dp_tensor *cos,
+    const dp_tensor *sin,
+    const dp_tensor *dx)
+{
+    return dp_op_rope_bwd_with(stream, dout, positions, cos, sin, dx, NULL);
+}
+
+/* cross_entropy(x, target, weight?; ignore_index=-100, label_smoothing=0, reduction=mean) -> out, lse? */
+typedef struct dp_cross_entropy_options {
+    const dp_tensor *weight;
+    dp_value ignore_index; /* dp_int(...) */
+    dp_value label_smoothing; /* dp_float(...) */
+    int reduction; /* DP_REDUCTION_* */
+    const dp_tensor *lse;
+} dp_cross_entropy_options;
+
+static inline dp_status dp_op_cross_entropy_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *target,
+    const dp_tensor *out,
+    const dp_cross_entropy_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(target),
+        options ? dp_tensor_value(options->weight) : dp_none(),
+        options ? options->ignore_index : dp_none(),
+        options ? options->label_smoothing : dp_none(),
+        options ? dp_int(options->reduction) : dp_none(),
+        dp_tensor_value(out),
+        options ? dp_tensor_value(options->lse) : dp_none(),
+    };
+    return dp_op_call(stream, DP_OP_CROSS_ENTROPY, args, 8);
+}
+
+static inline dp_status dp_op_cross_entropy(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *target,
+    const dp_tensor *out)
+{
+    return dp_op_cross_entropy_with(stream, x, target, out, NULL);
+}
+
+/* cross_entropy_bwd(dout, x, target, lse, weight?; ignore_index=-100, label_smoothing=0, reduction=mean) -> dx */
+typedef struct dp_cross_entropy_bwd_options {
+    const dp_tensor *weight;
+    dp_value ignore_index; /* dp_int(...) */
+    dp_value label_smoothing; /* dp_float(...) */
+    int reduction; /* DP_REDUCTION_* */
+} dp_cross_entropy_bwd_options;
+
+static inline dp_status dp_op_cross_entropy_bwd_with(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *x,
+    const dp_tensor *target,
+    const dp_tensor *lse,
+    const dp_tensor *dx,
+    const dp_cross_entropy_bwd_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(x),
+        dp_tensor_value(target),
+        dp_tensor_value(lse),
+        options ? dp_tensor_value(options->weight) : dp_none(),
+        options ? options->ignore_index : dp_none(),
+        options ? options->label_smoothing : dp_none(),
+        options ? dp_int(options->reduction) : dp_none(),
+        dp_tensor_value(dx),
+    };
+    return dp_op_call(stream, DP_OP_CROSS_ENTROPY_BWD, args, 9);
+}
+
+static inline dp_status dp_op_cross_entropy_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *x,
+    const dp_tensor *target,
+    const dp_tensor *lse,
+    const dp_tensor *dx)
+{
+    return dp_op_cross_entropy_bwd_with(stream, dout, x, target, lse, dx, NULL);
+}
+
+/* adamw(param, grad, exp_avg, exp_avg_sq; step, lr=0.001, beta1=0.9, beta2=0.999, eps=1e-08, weight_decay=0.01) */
+typedef struct dp_adamw_options {
+    dp_value lr; /* dp_float(...) */
+    dp_value beta1; /* dp_float(...) */
+    dp_value beta2; /* dp_float(...) */
+    dp_value eps; /* dp_float(...) */
+    dp_value weight_decay; /* dp_float(...) */
+} dp_adamw_options;
+
+static inline dp_status dp_op_adamw_with(
+    dp_stream *stream,
+    const dp_tensor *param,
+    const dp_tensor *grad,
+    const dp_tensor *exp_avg,
+    const dp_tensor *exp_avg_sq,
+    int64_t step,
+    const dp_adamw_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(param),
+        dp_tensor_value(grad),
+        dp_tensor_value(exp_avg),
+        dp_tensor_value(exp_avg_sq),
+        dp_int(step),
+        options ? options->lr : dp_none(),
+        options ? options->beta1 : dp_none(),
+        options ? options->beta2 : dp_none(),
+        options ? options->eps : dp_none(),
+        options ? options->weight_decay : dp_none(),
+    };
+    return dp_op_call(stream, DP_OP_ADAMW, args, 10);
+}
+
+static inline dp_status dp_op_adamw(
+    dp_stream *stream,
+    const dp_tensor *param,
+    const dp_tensor *grad,
+    const dp_tensor *exp_avg,
+    const dp_tensor *exp_avg_sq,
+    int64_t step)
+{
+    return dp_op_adamw_with(stream, param, grad, exp_avg, exp_avg_sq, step, NULL);
+}
+
 #endif
