@@ -2,6 +2,7 @@
 #include "scatter.h"
 
 #define PUT_DOC                                                                                    \
+    " A number is first rounded to x's dtype."                                                     \
     " Without `accumulate`, an element that is named twice gets one of its values, and which may " \
     "vary. Other elements keep their bits, and if `out` is x they are not "                        \
     "touched. " INDEX_RULE_DOC " " SCATTER_SUM_DOC
@@ -9,6 +10,16 @@
     BOOL_OPTION("accumulate", false, "add to x instead; not for bool or the 8-bit floats")
 
 enum { X, INDICES, VALUES };
+
+static void hold_number(const dp_value *number, dp_dtype dtype, dp_scatter *scatter)
+{
+    scatter->values.data = &scatter->number;
+    scatter->values.dtype = dtype;
+    if (number->kind == DP_VALUE_FLOAT)
+        dp_store(dtype, &scatter->number, 0, number->as.real);
+    else
+        dp_store_int(dtype, &scatter->number, 0, number->as.integer);
+}
 
 /* Completes a scatter that has its lookup. */
 static bool describe(const dp_value *args, bool accumulate, const dp_value *out,
@@ -32,6 +43,8 @@ static bool describe(const dp_value *args, bool accumulate, const dp_value *out,
                             .values = dp_view_broadcast(&values, places, 0),
                             .accumulate = accumulate,
                             .alpha = dp_int(1)};
+    if (args[VALUES].kind != DP_VALUE_TENSOR)
+        hold_number(&args[VALUES], x->dtype, scatter);
     return dp_expect_same_dtype("values", dp_value_tensor(&args[VALUES]), "x", x);
 }
 

@@ -16,6 +16,14 @@ typedef struct dp_scatter {
     bool accumulate;
     dp_value alpha;          /* multiplies what is added */
     const dp_value *skipped; /* NULL, or an index whose values are left out */
+    /* Room for `values` to point at, where the call gives a number. */
+    union {
+        double f64;
+        float f32;
+        int64_t i64;
+        int32_t i32;
+        uint16_t small;
+    } number;
 } dp_scatter;
 
 dp_status dp_scatter_run(const dp_call *call, const dp_scatter *scatter);
