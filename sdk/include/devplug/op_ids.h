@@ -59,7 +59,16 @@ enum {
     DP_OP_ROPE_BWD = 51,
     DP_OP_CROSS_ENTROPY = 52,
     DP_OP_CROSS_ENTROPY_BWD = 53,
-    DP_OP_ADAMW = 54
+    DP_OP_ADAMW = 54,
+    DP_OP_INDEX_SELECT = 55,
+    DP_OP_TAKE_ALONG_AXIS = 56,
+    DP_OP_INDEX_ADD = 57,
+    DP_OP_INDEX_PUT = 58,
+    DP_OP_PUT_ALONG_AXIS = 59,
+    DP_OP_MASKED_SELECT = 60,
+    DP_OP_NONZERO = 61,
+    DP_OP_EMBEDDING_BWD = 62,
+    DP_OP_REPEAT_INTERLEAVE = 63
 };
 
 /* copy(x) -> out */
@@ -711,6 +720,103 @@ enum {
     DP_ADAMW_EPS = 8,
     DP_ADAMW_WEIGHT_DECAY = 9,
     DP_ADAMW_ARG_COUNT = 10
+};
+
+/* index_select(x, indices; axis=0) -> out */
+#define DP_INDEX_SELECT_NAME "index_select"
+enum {
+    DP_INDEX_SELECT_X = 0,
+    DP_INDEX_SELECT_INDICES = 1,
+    DP_INDEX_SELECT_AXIS = 2,
+    DP_INDEX_SELECT_OUT = 3,
+    DP_INDEX_SELECT_ARG_COUNT = 4
+};
+
+/* take_along_axis(x, indices; axis=-1) -> out */
+#define DP_TAKE_ALONG_AXIS_NAME "take_along_axis"
+enum {
+    DP_TAKE_ALONG_AXIS_X = 0,
+    DP_TAKE_ALONG_AXIS_INDICES = 1,
+    DP_TAKE_ALONG_AXIS_AXIS = 2,
+    DP_TAKE_ALONG_AXIS_OUT = 3,
+    DP_TAKE_ALONG_AXIS_ARG_COUNT = 4
+};
+
+/* index_add(x, indices, source; axis=0, alpha=1) -> out */
+#define DP_INDEX_ADD_NAME "index_add"
+enum {
+    DP_INDEX_ADD_X = 0,
+    DP_INDEX_ADD_INDICES = 1,
+    DP_INDEX_ADD_SOURCE = 2,
+    DP_INDEX_ADD_AXIS = 3,
+    DP_INDEX_ADD_ALPHA = 4,
+    DP_INDEX_ADD_OUT = 5,
+    DP_INDEX_ADD_ARG_COUNT = 6
+};
+
+/* index_put(x, indices, values; accumulate=false) -> out */
+#define DP_INDEX_PUT_NAME "index_put"
+enum {
+    DP_INDEX_PUT_X = 0,
+    DP_INDEX_PUT_INDICES = 1,
+    DP_INDEX_PUT_VALUES = 2,
+    DP_INDEX_PUT_ACCUMULATE = 3,
+    DP_INDEX_PUT_OUT = 4,
+    DP_INDEX_PUT_ARG_COUNT = 5
+};
+
+/* put_along_axis(x, indices, values; axis=-1, accumulate=false) -> out */
+#define DP_PUT_ALONG_AXIS_NAME "put_along_axis"
+enum {
+    DP_PUT_ALONG_AXIS_X = 0,
+    DP_PUT_ALONG_AXIS_INDICES = 1,
+    DP_PUT_ALONG_AXIS_VALUES = 2,
+    DP_PUT_ALONG_AXIS_AXIS = 3,
+    DP_PUT_ALONG_AXIS_ACCUMULATE = 4,
+    DP_PUT_ALONG_AXIS_OUT = 5,
+    DP_PUT_ALONG_AXIS_ARG_COUNT = 6
+};
+
+/* masked_select(x, mask) -> out, count */
+#define DP_MASKED_SELECT_NAME "masked_select"
+enum {
+    DP_MASKED_SELECT_X = 0,
+    DP_MASKED_SELECT_MASK = 1,
+    DP_MASKED_SELECT_OUT = 2,
+    DP_MASKED_SELECT_COUNT = 3,
+    DP_MASKED_SELECT_ARG_COUNT = 4
+};
+
+/* nonzero(x) -> out, count */
+#define DP_NONZERO_NAME "nonzero"
+enum {
+    DP_NONZERO_X = 0,
+    DP_NONZERO_OUT = 1,
+    DP_NONZERO_COUNT = 2,
+    DP_NONZERO_ARG_COUNT = 3
+};
+
+/* embedding_bwd(dout, x; num_embeddings, padding_index?) -> dweight */
+#define DP_EMBEDDING_BWD_NAME "embedding_bwd"
+enum {
+    DP_EMBEDDING_BWD_DOUT = 0,
+    DP_EMBEDDING_BWD_X = 1,
+    DP_EMBEDDING_BWD_NUM_EMBEDDINGS = 2,
+    DP_EMBEDDING_BWD_PADDING_INDEX = 3,
+    DP_EMBEDDING_BWD_DWEIGHT = 4,
+    DP_EMBEDDING_BWD_ARG_COUNT = 5
+};
+
+/* repeat_interleave(x, counts?; repeats?, axis?, output_size?) -> out */
+#define DP_REPEAT_INTERLEAVE_NAME "repeat_interleave"
+enum {
+    DP_REPEAT_INTERLEAVE_X = 0,
+    DP_REPEAT_INTERLEAVE_COUNTS = 1,
+    DP_REPEAT_INTERLEAVE_REPEATS = 2,
+    DP_REPEAT_INTERLEAVE_AXIS = 3,
+    DP_REPEAT_INTERLEAVE_OUTPUT_SIZE = 4,
+    DP_REPEAT_INTERLEAVE_OUT = 5,
+    DP_REPEAT_INTERLEAVE_ARG_COUNT = 6
 };
 
 #endif

@@ -1684,4 +1684,302 @@ static inline dp_status dp_op_adamw(
     return dp_op_adamw_with(stream, param, grad, exp_avg, exp_avg_sq, step, NULL);
 }
 
+/* index_select(x, indices; axis=0) -> out */
+typedef struct dp_index_select_options {
+    dp_value axis; /* dp_int(...) */
+} dp_index_select_options;
+
+static inline dp_status dp_op_index_select_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *indices,
+    const dp_tensor *out,
+    const dp_index_select_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(indices),
+        options ? options->axis : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_INDEX_SELECT, args, 4);
+}
+
+static inline dp_status dp_op_index_select(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *indices,
+    const dp_tensor *out)
+{
+    return dp_op_index_select_with(stream, x, indices, out, NULL);
+}
+
+/* take_along_axis(x, indices; axis=-1) -> out */
+typedef struct dp_take_along_axis_options {
+    dp_value axis; /* dp_int(...) */
+} dp_take_along_axis_options;
+
+static inline dp_status dp_op_take_along_axis_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *indices,
+    const dp_tensor *out,
+    const dp_take_along_axis_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(indices),
+        options ? options->axis : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_TAKE_ALONG_AXIS, args, 4);
+}
+
+static inline dp_status dp_op_take_along_axis(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *indices,
+    const dp_tensor *out)
+{
+    return dp_op_take_along_axis_with(stream, x, indices, out, NULL);
+}
+
+/* index_add(x, indices, source; axis=0, alpha=1) -> out */
+typedef struct dp_index_add_options {
+    dp_value axis; /* dp_int(...) */
+    dp_value alpha; /* dp_int(...) or dp_float(...) */
+} dp_index_add_options;
+
+static inline dp_status dp_op_index_add_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *indices,
+    const dp_tensor *source,
+    const dp_tensor *out,
+    const dp_index_add_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(indices),
+        dp_tensor_value(source),
+        options ? options->axis : dp_none(),
+        options ? options->alpha : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_INDEX_ADD, args, 6);
+}
+
+static inline dp_status dp_op_index_add(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *indices,
+    const dp_tensor *source,
+    const dp_tensor *out)
+{
+    return dp_op_index_add_with(stream, x, indices, source, out, NULL);
+}
+
+/* index_put(x, indices, values; accumulate=false) -> out */
+typedef struct dp_index_put_options {
+    int accumulate;
+} dp_index_put_options;
+
+static inline dp_status dp_op_index_put_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *indices,
+    const dp_tensor *values,
+    const dp_tensor *out,
+    const dp_index_put_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(indices),
+        dp_tensor_value(values),
+        options ? dp_bool(options->accumulate) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_INDEX_PUT, args, 5);
+}
+
+static inline dp_status dp_op_index_put(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *indices,
+    const dp_tensor *values,
+    const dp_tensor *out)
+{
+    return dp_op_index_put_with(stream, x, indices, values, out, NULL);
+}
+
+static inline dp_status dp_op_index_put_values(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *indices,
+    dp_value values,
+    const dp_tensor *out,
+    const dp_index_put_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(indices),
+        values,
+        options ? dp_bool(options->accumulate) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_INDEX_PUT, args, 5);
+}
+
+/* put_along_axis(x, indices, values; axis=-1, accumulate=false) -> out */
+typedef struct dp_put_along_axis_options {
+    dp_value axis; /* dp_int(...) */
+    int accumulate;
+} dp_put_along_axis_options;
+
+static inline dp_status dp_op_put_along_axis_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *indices,
+    const dp_tensor *values,
+    const dp_tensor *out,
+    const dp_put_along_axis_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(indices),
+        dp_tensor_value(values),
+        options ? options->axis : dp_none(),
+        options ? dp_bool(options->accumulate) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_PUT_ALONG_AXIS, args, 6);
+}
+
+static inline dp_status dp_op_put_along_axis(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *indices,
+    const dp_tensor *values,
+    const dp_tensor *out)
+{
+    return dp_op_put_along_axis_with(stream, x, indices, values, out, NULL);
+}
+
+static inline dp_status dp_op_put_along_axis_values(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *indices,
+    dp_value values,
+    const dp_tensor *out,
+    const dp_put_along_axis_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(indices),
+        values,
+        options ? options->axis : dp_none(),
+        options ? dp_bool(options->accumulate) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_PUT_ALONG_AXIS, args, 6);
+}
+
+/* masked_select(x, mask) -> out, count */
+static inline dp_status dp_op_masked_select(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *mask,
+    const dp_tensor *out,
+    const dp_tensor *count)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(mask),
+        dp_tensor_value(out),
+        dp_tensor_value(count),
+    };
+    return dp_op_call(stream, DP_OP_MASKED_SELECT, args, 4);
+}
+
+/* nonzero(x) -> out, count */
+static inline dp_status dp_op_nonzero(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_tensor *count)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+        dp_tensor_value(count),
+    };
+    return dp_op_call(stream, DP_OP_NONZERO, args, 3);
+}
+
+/* embedding_bwd(dout, x; num_embeddings, padding_index?) -> dweight */
+typedef struct dp_embedding_bwd_options {
+    dp_value padding_index; /* dp_int(...) */
+} dp_embedding_bwd_options;
+
+static inline dp_status dp_op_embedding_bwd_with(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *x,
+    int64_t num_embeddings,
+    const dp_tensor *dweight,
+    const dp_embedding_bwd_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(x),
+        dp_int(num_embeddings),
+        options ? options->padding_index : dp_none(),
+        dp_tensor_value(dweight),
+    };
+    return dp_op_call(stream, DP_OP_EMBEDDING_BWD, args, 5);
+}
+
+static inline dp_status dp_op_embedding_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *x,
+    int64_t num_embeddings,
+    const dp_tensor *dweight)
+{
+    return dp_op_embedding_bwd_with(stream, dout, x, num_embeddings, dweight, NULL);
+}
+
+/* repeat_interleave(x, counts?; repeats?, axis?, output_size?) -> out */
+typedef struct dp_repeat_interleave_options {
+    const dp_tensor *counts;
+    dp_value repeats; /* dp_int(...) */
+    dp_value axis; /* dp_int(...) */
+    dp_value output_size; /* dp_int(...) */
+} dp_repeat_interleave_options;
+
+static inline dp_status dp_op_repeat_interleave_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_repeat_interleave_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? dp_tensor_value(options->counts) : dp_none(),
+        options ? options->repeats : dp_none(),
+        options ? options->axis : dp_none(),
+        options ? options->output_size : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_REPEAT_INTERLEAVE, args, 6);
+}
+
+static inline dp_status dp_op_repeat_interleave(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_repeat_interleave_with(stream, x, out, NULL);
+}
+
 #endif
