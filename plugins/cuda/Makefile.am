@@ -6,7 +6,7 @@ AM_CFLAGS = $(DP_CFLAGS)
 
 plugin_DATA = cuda.json
 plugin_LTLIBRARIES = libdevplug-cuda.la
-libdevplug_cuda_la_SOURCES = blas.c blas.h device.c device.h dialect.h driver.c driver.h \
+libdevplug_cuda_la_SOURCES = blas.c blas.h device.c device.h driver.c driver.h \
     image.c image.h launch.c launch.h memory.c memory.h module.c module.h plugin.c stream.c stream.h
 libdevplug_cuda_la_LIBADD = $(GPU_OBJECTS) -lm
 libdevplug_cuda_la_LDFLAGS = -module -avoid-version -Wl,-z,defs \
@@ -16,8 +16,9 @@ CLEANFILES =
 GPU_PLUGIN = libdevplug-cuda.la
 -include $(gpudir)/gpu.mk
 
-%.image: $(gpudir)/kernels/%.cl $(srcdir)/dialect.h nvcc-flags
-	$(AM_V_GEN)$(NVCC) -x cu -fatbin -Xfatbin -compress-all -I$(srcdir) $(CUDA_GENCODE) \
+dialect = $(gpudir)/dialects/cuda
+%.image: $(gpudir)/kernels/%.cl $(dialect)/dialect.h nvcc-flags
+	$(AM_V_GEN)$(NVCC) -x cu -fatbin -Xfatbin -compress-all -I$(dialect) $(CUDA_GENCODE) \
 	    $(DP_NVCCFLAGS) $(NVCCFLAGS) -o $@ $<
 
 # Images are slow to build, so configure touches this file only when their flags change.

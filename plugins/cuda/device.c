@@ -35,6 +35,7 @@ static CUresult attach(cuda_device *device, int32_t index)
         {&device->minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR},
         {&device->gpu.compute_units, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT},
     };
+    device->gpu.has_f64 = 1;
     CUresult result = cuda.cuDeviceGet(&device->handle, index);
     for (size_t i = 0; i < DP_COUNT_OF(facts) && result == CUDA_SUCCESS; i++)
         result = cuda.cuDeviceGetAttribute(facts[i].value, facts[i].attribute, device->handle);

@@ -3,6 +3,7 @@ gpudir = $(datadir)/devplug/gpu
 
 nobase_dist_gpu_DATA = \
     README.md \
+    dialects/cuda/dialect.h \
     gpu.mk \
     host/attention.c \
     host/elementwise.c \
@@ -28,6 +29,7 @@ nobase_dist_gpu_DATA = \
     kernels/elementwise.cl \
     kernels/functions.h \
     kernels/kernel.h \
+    kernels/maths.h \
     kernels/matmul.cl \
     kernels/move.cl \
     kernels/norm.cl \

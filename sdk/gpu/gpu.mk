@@ -1,11 +1,15 @@
 # Builds the shared GPU code into a plugin, with GNU make and libtool. See README.md.
 #
 # Automake puts all its rules before an included file's, so the plugin names its library in
-# GPU_PLUGIN and the dependency on $(GPU_OBJECTS) is added here.
+# GPU_PLUGIN and the dependency on $(GPU_OBJECTS) is added here. A plugin that loads its modules
+# from files sets GPU_EMBED = no.
 
 GPU_MODULES := $(sort $(basename $(notdir $(wildcard $(gpudir)/kernels/*.cl))))
 GPU_IMAGES := $(GPU_MODULES:=.image)
-GPU_OBJECTS := $(patsubst $(gpudir)/host/%.c,gpu-%.lo,$(wildcard $(gpudir)/host/*.c)) gpu-images.lo
+GPU_OBJECTS := $(patsubst $(gpudir)/host/%.c,gpu-%.lo,$(wildcard $(gpudir)/host/*.c))
+ifneq ($(GPU_EMBED),no)
+GPU_OBJECTS += gpu-images.lo
+endif
 
 $(GPU_PLUGIN): $(GPU_OBJECTS)
 

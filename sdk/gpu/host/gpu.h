@@ -58,6 +58,7 @@ typedef struct gpu_driver {
 struct gpu_device {
     const gpu_driver *driver;
     int compute_units;
+    int has_f64; /* the modules were compiled with GPU_HAS_F64 */
 };
 
 /* The answer to dp_plugin.device_kernels. */

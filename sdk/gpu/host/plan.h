@@ -8,43 +8,32 @@
 #include "gpu.h"
 
 enum {
-    GPU_MAX_BINDINGS = 12,
-    GPU_MAX_LAUNCHES = 2,
-    GPU_SCRATCH = DP_MAX_ARGS /* in place of an argument's index: the call's scratch memory */
+    GPU_MAX_ARGS_BYTES = 2048, /* the largest parameter that Intel's GPUs take */
+    GPU_SCRATCH = DP_MAX_ARGS  /* in place of an argument's index: the call's scratch memory */
 };
 
-typedef union gpu_args {
-    gpu_space space;
-    gpu_map_args map;
-    gpu_swiglu_args swiglu;
-    gpu_swiglu_bwd_args swiglu_bwd;
-    gpu_norm_args norm;
-    gpu_rope_args rope;
-    gpu_embedding_args embedding;
-    gpu_cache_write_args cache_write;
-    gpu_thin_matmul_args thin_matmul;
-    gpu_tiled_matmul_args tiled_matmul;
-    gpu_attention_args attention;
-    gpu_speculate_args speculate;
-} gpu_args;
-
-/* An address in a kernel's parameter, which each call fills in. */
+/* A field of a kernel's parameter that each call fills in: an address, or else a value. */
 typedef struct gpu_binding {
-    uint64_t *address;
+    void *field;
     gpu_operand *operand; /* NULL unless its strides follow the space's axes */
     int64_t offset;
     uint32_t source; /* the index of an argument, or GPU_SCRATCH */
     uint32_t item_bytes;
-    uint32_t alignment; /* in bytes, of an operand that has columns; else 0 */
+    uint32_t alignment;   /* in bytes, of an operand that has columns; else 0 */
+    dp_dtype value_dtype; /* 0 for an address */
 } gpu_binding;
 
 typedef struct gpu_launch {
+    struct gpu_launch *next;
     gpu_function function;
     int64_t blocks;
     gpu_space *space; /* the start of the parameter */
-    uint32_t args_bytes;
+    gpu_binding *bindings;
     uint32_t binding_count;
-    gpu_binding bindings[GPU_MAX_BINDINGS];
+    uint32_t args_bytes;
+    void (*update)(const dp_call *call, void *args);
+    uint32_t twins[2]; /* if they differ, arguments that skip the launch by sharing an address */
+    uint64_t args[GPU_MAX_ARGS_BYTES / sizeof(uint64_t)];
 } gpu_launch;
 
 typedef struct gpu_plan {
@@ -53,9 +42,13 @@ typedef struct gpu_plan {
     /* The vendor library's plan for a matmul, which runs before the launches. */
     void *product;
     uint64_t product_bytes; /* of its f32 result at the start of scratch; 0 if it writes `out` */
-    uint32_t launch_count;
-    gpu_launch launches[GPU_MAX_LAUNCHES];
-    gpu_args args[GPU_MAX_LAUNCHES];
+    gpu_launch *last;       /* NULL until `first` is begun */
+    int binds_f64;
+    /* Planners check no allocation. After a failed one they fill in what exists already, and
+     * gpu_prepare drops the plan. */
+    int lacks_memory;
+    gpu_binding spare_binding;
+    gpu_launch first;
 } gpu_plan;
 
 /* What dp_kernel.data points at. */
@@ -80,14 +73,25 @@ static inline const dp_tensor *gpu_tensor(const gpu_plan *plan, uint32_t index)
 /* The launch that was begun last. */
 static inline gpu_launch *gpu_current(gpu_plan *plan)
 {
-    return &plan->launches[plan->launch_count - 1];
+    return plan->last;
 }
 
 /* Begins a launch over the shape of `like`, whose first `row_rank` axes make rows. Gives the
- * kernel's parameter, which is the member `kind` of gpu_args, cleared but for its space. */
+ * kernel's parameter, a gpu_KIND_args that is cleared but for its space, and never moves. A plan's
+ * launches run in the order in which they were begun. */
 #define GPU_BEGIN(plan, kind, like, row_rank)                                                      \
-    (&gpu_begin(plan, sizeof(gpu_##kind##_args), like, row_rank)->kind)
-gpu_args *gpu_begin(gpu_plan *plan, uint32_t args_bytes, const dp_tensor *like, int32_t row_rank);
+    ((gpu_##kind##_args *)gpu_begin(plan, GPU_ARGS_BYTES(gpu_##kind##_args), like, row_rank))
+#define GPU_ARGS_BYTES(type)                                                                       \
+    sizeof(struct {                                                                                \
+        _Static_assert(sizeof(type) <= GPU_MAX_ARGS_BYTES, "the parameter is too large");          \
+        type args;                                                                                 \
+    })
+void *gpu_begin(gpu_plan *plan, uint32_t args_bytes, const dp_tensor *like, int32_t row_rank);
+
+/* Adds to the call's scratch memory, and returns the offset of the addition, a multiple of 256. */
+uint64_t gpu_reserve(gpu_plan *plan, uint64_t bytes);
+/* The same, as a contiguous view of GPU_SCRATCH. */
+dp_tensor gpu_reserve_tensor(gpu_plan *plan, dp_dtype dtype, int32_t rank, const int64_t *shape);
 
 /* The binders do nothing for a tensor that was left out. A `view` is argument `source` with other
  * axes or another start; one of GPU_SCRATCH has its offset for an address. */
@@ -100,7 +104,22 @@ void gpu_bind_rows(gpu_plan *plan, gpu_operand *operand, uint32_t source);
 void gpu_bind_rows_view(gpu_plan *plan, gpu_operand *operand, uint32_t source,
                         const dp_tensor *view);
 void gpu_bind_table(gpu_plan *plan, gpu_table *table, uint32_t source);
+/* The result lasts until the next binding. Set its `offset` to bind a later byte. */
 gpu_binding *gpu_bind_address(gpu_plan *plan, uint64_t *address, uint32_t source);
+
+/* Each call stores a number, which may vary, at `field` as one element of `dtype`: DP_F32 for a
+ * float, DP_I64 for an int64_t, and any dtype for its bits in the low end of a uint64_t. Does
+ * nothing if the argument is a tensor or was left out. */
+void gpu_bind_value(gpu_plan *plan, void *field, dp_dtype dtype, uint32_t source);
+
+/* Each call runs `update` on the launch's parameter, for fields derived from varying arguments. */
+void gpu_update_with(gpu_plan *plan, void (*update)(const dp_call *call, void *args));
+
+/* Leaves the launch out of a call in which the two tensors have the same address. */
+void gpu_skip_if_same(gpu_plan *plan, uint32_t source, uint32_t other);
+
+/* For quotient_of in a kernel. A divisor of 0 counts as 1. */
+gpu_divider gpu_divider_of(int64_t divisor);
 
 /* A GPU_F32 and so on. */
 uint32_t gpu_dtype(dp_dtype dtype);

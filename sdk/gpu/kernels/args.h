@@ -1,5 +1,6 @@
 /* The one parameter of each kernel. The host and every kernel compiler read this file, so fields
- * have fixed widths, need no padding, and hold addresses as integers. */
+ * have fixed widths, need no padding, and hold addresses as integers. A double is held as its bits.
+ * The files FAMILY_args.h follow the same rules. */
 #ifndef GPU_ARGS_H
 #define GPU_ARGS_H
 
@@ -34,7 +35,7 @@ enum {
     GPU_I64
 };
 
-enum { GPU_FAULT_INDEX = 1, GPU_FAULT_LENGTH = 2 }; /* DP_FAULT_* */
+enum { GPU_FAULT_INDEX = 1, GPU_FAULT_LENGTH = 2, GPU_FAULT_DIVISION = 3 }; /* DP_FAULT_* */
 
 enum {
     GPU_IDENTITY,
@@ -46,6 +47,13 @@ enum {
     GPU_GELU,
     GPU_GELU_TANH
 };
+
+/* Division by a number that the host knows, as a multiplication. From gpu_divider_of. */
+typedef struct gpu_divider {
+    uint64_t multiplier;
+    uint32_t narrow_multiplier; /* for a dividend below 2^31 */
+    uint32_t shift;
+} gpu_divider;
 
 /* The indices that a kernel covers, seen as rows of columns. It starts every parameter. */
 typedef struct gpu_space {
@@ -59,6 +67,8 @@ typedef struct gpu_space {
     uint64_t status;     /* dp_call.status and dp_call.ticket */
     uint64_t ticket;
     int64_t shape[GPU_MAX_RANK];
+    gpu_divider by_columns; /* these are filled in when the planner has returned */
+    gpu_divider by_shape[GPU_MAX_RANK];
 } gpu_space;
 
 typedef struct gpu_operand {

@@ -8,6 +8,7 @@
 #include <dialect.h>
 
 #include "args.h"
+#include "maths.h"
 
 #define GPU_UNROLL _Pragma("unroll")
 #define GPU_UNROLL_SOME _Pragma("unroll 8")
@@ -21,11 +22,11 @@
  * what a thread may use: left to itself, a compiler saves registers by making reads wait for each
  * other. */
 #define GPU_ENTRY(name, body, args_type, words, registers, form)                                   \
-    GPU_KERNEL(registers) name(GPU_BY_VALUE args_type args)                                        \
+    GPU_KERNEL(registers) name(GPU_PARAMETER(args_type, args))                                     \
     {                                                                                              \
-        GPU_SHARED_VARIABLE float shared[words];                                                   \
+        GPU_SHARED_ARRAY(shared, words);                                                           \
         gpu_wait_for_earlier_work();                                                               \
-        body(&args, shared, form);                                                                 \
+        body(GPU_PARAMETER_ADDRESS(args), shared, form);                                           \
     }
 
 /* body_any. */
@@ -66,14 +67,47 @@ GPU_FUNCTION int width_of(int form)
     return form == GPU_ANY ? 1 : form == GPU_F32 ? 4 : 8;
 }
 
-/* Gives each thread of the grid `width` columns of one row. False for the threads left over. */
+GPU_FUNCTION int is_narrow(uint64_t number)
+{
+    return number >> 31 == 0;
+}
+
+/* For a number below 2^31. */
+GPU_FUNCTION uint32_t narrow_quotient(uint32_t number, const gpu_divider *by)
+{
+    return gpu_multiply_high32(2 * number, by->narrow_multiplier) >> (by->shift & 31);
+}
+
+/* For a number below 2^63. */
+GPU_FUNCTION uint64_t wide_quotient(uint64_t number, const gpu_divider *by)
+{
+    return gpu_multiply_high64(2 * number, by->multiplier) >> by->shift;
+}
+
+GPU_FUNCTION uint64_t quotient_of(uint64_t number, const gpu_divider *by)
+{
+    return is_narrow(number) ? narrow_quotient((uint32_t)number, by) : wide_quotient(number, by);
+}
+
+/* The row and the column of the space's element `index`. False past the last element. */
+GPU_FUNCTION int locate_element(const gpu_space *space, int64_t index, int64_t *row,
+                                int64_t *column)
+{
+    *row = 0;
+    *column = index;
+    if (index >= space->columns) {
+        *row = quotient_of(index, &space->by_columns);
+        *column = index - *row * space->columns;
+    }
+    return *row < space->rows;
+}
+
+/* Gives each thread of the grid `width` columns of one row, whose length `width` divides. False for
+ * the threads left over. */
 GPU_FUNCTION int take_columns(const gpu_space *space, int width, int64_t *row, int64_t *column)
 {
-    const uint64_t per_row = (uint64_t)space->columns / width;
-    const uint64_t index = block_index(space) * GPU_BLOCK + gpu_thread();
-    *row = index < per_row ? 0 : index / per_row;
-    *column = (index - *row * per_row) * width;
-    return *row < space->rows;
+    return locate_element(space, (block_index(space) * GPU_BLOCK + gpu_thread()) * width, row,
+                          column);
 }
 
 /* The bytes from an operand's start to `index`, which counts through axes `first` to `last`. */
@@ -83,10 +117,17 @@ GPU_FUNCTION int64_t offset_of(const gpu_space *space, const gpu_operand *operan
     if (last == first)
         return (int64_t)index * operand->strides[first];
     int64_t offset = 0;
+    int axis = last;
     GPU_NO_UNROLL
-    for (int axis = last; axis > first; axis--) {
-        const uint64_t outer = index / (uint64_t)space->shape[axis];
+    for (; axis > first && !is_narrow(index); axis--) {
+        const uint64_t outer = wide_quotient(index, &space->by_shape[axis]);
         offset += (int64_t)(index - outer * space->shape[axis]) * operand->strides[axis];
+        index = outer;
+    }
+    GPU_NO_UNROLL
+    for (; axis > first; axis--) {
+        const uint32_t outer = narrow_quotient((uint32_t)index, &space->by_shape[axis]);
+        offset += ((uint32_t)index - outer * (uint32_t)space->shape[axis]) * operand->strides[axis];
         index = outer;
     }
     return last < first ? 0 : offset + (int64_t)index * operand->strides[first];

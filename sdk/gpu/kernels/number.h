@@ -1,5 +1,5 @@
-/* An element of any dtype, held exactly, so that a cast rounds once. Only integer arithmetic is
- * used, because some GPUs have no f64. */
+/* Single elements of a dtype that is known only at run time. A gpu_number holds any exactly, so
+ * that a cast rounds once; it needs only integer arithmetic, because some GPUs have no f64. */
 #ifndef GPU_NUMBER_H
 #define GPU_NUMBER_H
 
@@ -73,6 +73,69 @@ GPU_FUNCTION void write_bits(uint32_t bytes, uint64_t address, uint64_t bits)
     else
         GPU_AT(uint64_t, address) = bits;
 }
+
+/* Whether a dtype is bool or an integer. */
+GPU_FUNCTION int is_integer(uint32_t dtype)
+{
+    return dtype >= GPU_BOOL;
+}
+
+/* A bool, as 0 or 1, or an integer. */
+GPU_FUNCTION int64_t read_integer(uint32_t dtype, uint64_t address)
+{
+    if (dtype == GPU_I64)
+        return GPU_AT(int64_t, address);
+    if (dtype == GPU_I32)
+        return GPU_AT(int32_t, address);
+    if (dtype == GPU_I16)
+        return GPU_AT(int16_t, address);
+    const uint8_t byte = GPU_AT(uint8_t, address);
+    return dtype == GPU_I8 ? (int8_t)byte : dtype == GPU_U8 ? byte : byte != 0;
+}
+
+/* An integer wraps, and a bool is whether `value` is not 0. */
+GPU_FUNCTION void write_integer(uint32_t dtype, uint64_t address, int64_t value)
+{
+    write_bits(bytes_of(dtype), address, dtype == GPU_BOOL ? value != 0 : (uint64_t)value);
+}
+
+/* Any dtype but fp8, rounded to nearest. write_float stores a float. */
+GPU_FUNCTION float read_as_float(uint32_t dtype, uint64_t address)
+{
+#if GPU_HAS_F64
+    if (dtype == GPU_F64)
+        return (float)GPU_AT(double, address);
+#endif
+    return is_integer(dtype) ? (float)read_integer(dtype, address) : read_float(dtype, address);
+}
+
+#if GPU_HAS_F64
+/* Any dtype but fp8. */
+GPU_FUNCTION double read_double(uint32_t dtype, uint64_t address)
+{
+    if (dtype == GPU_F64)
+        return GPU_AT(double, address);
+    return is_integer(dtype) ? (double)read_integer(dtype, address) : read_float(dtype, address);
+}
+
+/* Of the two floats around an inexact value, the odd one: it rounds to 16 bits as `value` does. */
+GPU_FUNCTION float round_to_odd(double value)
+{
+    const float nearest = (float)value;
+    const uint32_t bits =
+        gpu_bits_from_float(nearest) - (gpu_abs((double)nearest) > gpu_abs(value));
+    return gpu_float_from_bits(bits | (nearest != value));
+}
+
+/* An f64, f32, f16 or bf16, rounded once. */
+GPU_FUNCTION void write_double(uint32_t dtype, uint64_t address, double value)
+{
+    if (dtype == GPU_F64)
+        GPU_AT(double, address) = value;
+    else
+        write_float(dtype, address, dtype == GPU_F32 ? (float)value : round_to_odd(value));
+}
+#endif
 
 GPU_FUNCTION gpu_number make_number(int is_negative, uint64_t magnitude, int exponent)
 {

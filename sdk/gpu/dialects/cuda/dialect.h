@@ -1,0 +1,111 @@
+/* The words of the shared kernels, in CUDA. ../../README.md says what each must do. */
+#ifndef GPU_DIALECT_H
+#define GPU_DIALECT_H
+
+#include <stdint.h>
+
+#define GPU_LANES 32
+#define GPU_HAS_F64 1
+#define GPU_KERNEL(registers)                                                                      \
+    extern "C" __global__ __launch_bounds__(GPU_BLOCK, 65536 / GPU_BLOCK / (registers)) void
+#define GPU_PARAMETER(type, name) const __grid_constant__ type name
+#define GPU_PARAMETER_ADDRESS(name) (&(name))
+#define GPU_FUNCTION static __device__ __forceinline__
+#define GPU_SHARED_ARRAY(name, words) __shared__ __align__(16) float name[words]
+#define GPU_SHARED
+#define GPU_GLOBAL
+
+typedef uint4 gpu_words;
+
+#define gpu_thread() threadIdx.x
+#define gpu_block() blockIdx.x
+#define gpu_barrier __syncthreads
+#define gpu_fence __threadfence
+#define gpu_shuffle(value, lane) __shfl_sync(0xffffffff, (uint32_t)(value), lane)
+#define gpu_shuffle_xor(value, mask) __shfl_xor_sync(0xffffffff, (uint32_t)(value), mask)
+
+/* On Hopper a kernel may start while the one ahead of it runs (launch.c). It first lets the next
+ * one start too, then waits until the one ahead has ended and its writes can be seen. That one
+ * waited in the same way, so all earlier work has ended. */
+GPU_FUNCTION void gpu_wait_for_earlier_work(void)
+{
+#if __CUDA_ARCH__ == 900
+    asm volatile("griddepcontrol.launch_dependents;");
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+GPU_FUNCTION gpu_words gpu_read(uint64_t address)
+{
+    return *(const gpu_words *)__cvta_global_to_generic(address);
+}
+
+GPU_FUNCTION gpu_words gpu_read_once(uint64_t address)
+{
+    return __ldcs((const gpu_words *)address);
+}
+
+GPU_FUNCTION void gpu_write(uint64_t address, gpu_words words)
+{
+    *(gpu_words *)__cvta_global_to_generic(address) = words;
+}
+
+#define CUDA_AT(type, address) ((type *)__cvta_global_to_generic(address))
+#define gpu_atomic_add32(address, term) atomicAdd(CUDA_AT(uint32_t, address), term)
+#define gpu_atomic_add64(address, term) atomicAdd(CUDA_AT(unsigned long long, address), term)
+#define gpu_atomic_add_f32(address, term) atomicAdd(CUDA_AT(float, address), term)
+#define gpu_atomic_cas32(address, old, next) atomicCAS(CUDA_AT(uint32_t, address), old, next)
+#define gpu_atomic_cas64(address, old, next)                                                       \
+    atomicCAS(CUDA_AT(unsigned long long, address), old, next)
+#define gpu_shared_add32 atomicAdd
+#define gpu_shared_cas32 atomicCAS
+
+#define gpu_float_from_bits __uint_as_float
+#define gpu_bits_from_float __float_as_uint
+#define gpu_double_from_bits(bits) __longlong_as_double((int64_t)(bits))
+#define gpu_bits_from_double(value) ((uint64_t)__double_as_longlong(value))
+
+GPU_FUNCTION float gpu_float_from_f16(uint16_t bits)
+{
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+}
+
+GPU_FUNCTION uint32_t gpu_f16_pair(float low, float high)
+{
+    uint32_t pair;
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    return pair;
+}
+
+GPU_FUNCTION uint32_t gpu_bf16_pair(float low, float high)
+{
+    uint32_t pair;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    return pair;
+}
+
+#define gpu_leading_zeros __clzll
+#define gpu_popcount __popcll
+#define gpu_multiply_high32 __umulhi
+#define gpu_multiply_high64 __umul64hi
+
+#define GPU_MATH(name, ...) ::name(__VA_ARGS__)
+#define gpu_quick_exp __expf
+#define gpu_quick_log __logf
+#define gpu_quick_divide __fdividef
+
+GPU_FUNCTION float gpu_quick_exp2(float x)
+{
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+GPU_FUNCTION float gpu_quick_tanh(float x)
+{
+    asm("tanh.approx.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+#endif
