@@ -70,6 +70,7 @@ AC_CONFIG_FILES([
     samples/llm/Makefile
     samples/minimal-plugin/Makefile
     tests/Makefile
+    tests/plugins/simt/Makefile
 ])
 AC_OUTPUT
 

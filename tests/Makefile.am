@@ -1,3 +1,5 @@
+SUBDIRS = plugins/simt
+
 AM_CPPFLAGS = $(DP_CPPFLAGS) -DTEST_PLUGINS='"$(abs_builddir)/.libs"'
 AM_CFLAGS = $(DP_CFLAGS)
 LDADD = $(DP_LIBRARY) -lm
@@ -33,4 +35,5 @@ AM_TESTS_ENVIRONMENT = \
     export XDG_DATA_HOME=/nonexistent ASAN_OPTIONS=abort_on_error=1; \
     unset DEVPLUG_DISABLE DEVPLUG_FALLBACK DEVPLUG_LOG DEVPLUG_PATH;
 
-EXTRA_DIST = bench plugins python requirements.txt
+EXTRA_DIST = bench plugins/broken.c plugins/discrete/discrete.json plugins/metered.c \
+    plugins/vendor.c python requirements.txt
