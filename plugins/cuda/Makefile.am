@@ -8,6 +8,13 @@ plugin_DATA = cuda.json
 plugin_LTLIBRARIES = libdevplug-cuda.la
 libdevplug_cuda_la_SOURCES = blas.c blas.h device.c device.h driver.c driver.h \
     image.c image.h launch.c launch.h memory.c memory.h module.c module.h plugin.c stream.c stream.h
+libdevplug_cuda_la_SOURCES += dnn/kernels.h
+if CUDNN
+libdevplug_cuda_la_SOURCES += dnn/attention.c dnn/attention.h dnn/build.c dnn/build.h dnn/graph.c \
+    dnn/graph.h dnn/kernels.c dnn/library.c dnn/library.h dnn/plan.c dnn/plan.h
+else
+libdevplug_cuda_la_SOURCES += dnn/absent.c
+endif
 libdevplug_cuda_la_LIBADD = $(GPU_OBJECTS) -lm
 libdevplug_cuda_la_LDFLAGS = -module -avoid-version -Wl,-z,defs \
     -export-symbols-regex '^dp_plugin_entry$$'

@@ -26,6 +26,14 @@ AC_SEARCH_LIBS([dlopen], [dl])
 DP_FIND_CUDA
 AS_IF([test -n "$cuda_missing"], [AC_MSG_ERROR([$cuda_missing])])
 
+cuda_saved_CPPFLAGS=$CPPFLAGS
+CPPFLAGS="$CPPFLAGS $CUDA_CPPFLAGS"
+AC_CHECK_DECL([cudnnGetLastErrorString], [],
+    [AC_MSG_WARN([cuDNN 9's headers are missing, so attention will be much slower])],
+    [#include <cudnn.h>])
+CPPFLAGS=$cuda_saved_CPPFLAGS
+AM_CONDITIONAL([CUDNN], [test "x$ac_cv_have_decl_cudnnGetLastErrorString" = xyes])
+
 CUDA_GENCODE=
 for cuda_architecture in $CUDA_ARCHITECTURES; do
     cuda_virtual=compute_$cuda_architecture

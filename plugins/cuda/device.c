@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "blas.h"
+#include "dnn/kernels.h"
 #include "launch.h"
 #include "module.h"
 
@@ -44,13 +45,31 @@ static CUresult attach(cuda_device *device, int32_t index)
     return cuda.cuDevicePrimaryCtxRetain(&device->context, device->handle);
 }
 
+static int list_kernels(cuda_device *device)
+{
+    const dp_kernel *first = NULL;
+    const dp_kernel *portable = NULL;
+    uint32_t first_count = 0;
+    uint32_t portable_count = 0;
+    dnn_kernels(&first, &first_count);
+    gpu_kernels(&portable, &portable_count);
+    device->kernel_count = first_count + portable_count;
+    device->kernels = calloc(device->kernel_count, sizeof *device->kernels);
+    for (uint32_t i = 0; device->kernels && i < device->kernel_count; i++)
+        device->kernels[i] = i < first_count ? first[i] : portable[i - first_count];
+    return device->kernels != NULL;
+}
+
 dp_status cuda_device_open(int32_t index, void **out_context)
 {
     cuda_device *device = calloc(1, sizeof *device);
-    if (!device)
+    if (!device || !list_kernels(device)) {
+        free(device);
         return dp_fail(DP_ERROR_OUT_OF_MEMORY, "no host memory for the device");
+    }
     const CUresult result = attach(device, index);
     if (result != CUDA_SUCCESS) {
+        free(device->kernels);
         free(device);
         return cuda_check(result, "opening the GPU");
     }
@@ -63,10 +82,12 @@ dp_status cuda_device_open(int32_t index, void **out_context)
 void cuda_device_close(void *context)
 {
     cuda_device *device = context;
+    dnn_close(device);
     cuda_blas_close(device);
     cuda_unload_kernels(device);
     cuda_warn(cuda.cuDevicePrimaryCtxRelease(device->handle), "releasing the context");
     pthread_mutex_destroy(&device->lock);
+    free(device->kernels);
     free(device);
 }
 
@@ -107,7 +128,8 @@ dp_status cuda_device_describe(void *context, dp_properties *properties)
 dp_status cuda_device_kernels(void *context, const dp_kernel **out_kernels, uint32_t *out_count)
 {
     const cuda_device *device = context;
-    gpu_kernels(out_kernels, out_count);
+    *out_kernels = device->kernels;
+    *out_count = device->kernel_count;
     if (device->major < OLDEST_MAJOR) {
         dp_log(DP_LOG_WARN, "cuda: no kernels for compute capability %d.%d; they need %d.0",
                device->major, device->minor, OLDEST_MAJOR);

@@ -14,9 +14,12 @@ typedef struct cuda_device {
     CUcontext context;
     int major;
     int minor;
-    pthread_mutex_t lock; /* guards what is loaded on first use: all below */
-    CUmodule *modules;    /* one for each embedded image */
-    void *blas;           /* the cuBLASLt handle */
+    dp_kernel *kernels; /* cuDNN's, then the portable ones */
+    uint32_t kernel_count;
+    pthread_mutex_t lock;   /* guards what is loaded on first use: all below */
+    CUmodule *modules;      /* one for each embedded image */
+    void *blas;             /* the cuBLASLt handle */
+    struct dnn_device *dnn; /* cuDNN's handles and plans */
 } cuda_device;
 
 dp_status cuda_device_count(int32_t *out_count);

@@ -46,8 +46,8 @@ def call_c(handle, function, *arguments):
     handle.check(getattr(handle.c, function)(c_void_p(handle.handle), *wide))
 
 
-def in_own_process(check, device):
-    done = subprocess.run([sys.executable, __file__, check.__name__, device.id], timeout=300)
+def in_own_process(check, device, file=__file__):
+    done = subprocess.run([sys.executable, file, check.__name__, device.id], timeout=300)
     assert done.returncode == 0
 
 

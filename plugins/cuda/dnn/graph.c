@@ -1,0 +1,157 @@
+#include "graph.h"
+
+static cudnnDataType_t type_of(dp_dtype dtype)
+{
+    if (dtype == DP_F32)
+        return CUDNN_DATA_FLOAT;
+    return dtype == DP_F16 ? CUDNN_DATA_HALF : CUDNN_DATA_BFLOAT16;
+}
+
+static dnn_id add_tensor(dnn_graph *graph, dnn_tensor tensor)
+{
+    if (graph->tensor_count == DNN_MAX_TENSORS)
+        graph->is_overfull = 1;
+    else
+        graph->tensors[++graph->tensor_count] = tensor;
+    return graph->tensor_count;
+}
+
+static dnn_id add_node(dnn_graph *graph, dnn_node node, dnn_tensor result)
+{
+    node.output = add_tensor(graph, result);
+    if (graph->node_count == DNN_MAX_NODES)
+        graph->is_overfull = 1;
+    else
+        graph->nodes[graph->node_count++] = node;
+    return node.output;
+}
+
+/* A virtual tensor with the shape of `like`, but `size` along `axis`. */
+static dnn_tensor resized(const dnn_tensor *like, int32_t axis, int64_t size)
+{
+    dnn_tensor tensor = {.rank = like->rank, .type = CUDNN_DATA_FLOAT};
+    int64_t stride = 1;
+    for (int32_t i = like->rank - 1; i >= 0; i--) {
+        tensor.shape[i] = i == axis ? size : like->shape[i];
+        tensor.strides[i] = stride;
+        stride *= tensor.shape[i];
+    }
+    return tensor;
+}
+
+static dnn_tensor shaped_like(const dnn_graph *graph, dnn_id like, cudnnDataType_t type)
+{
+    dnn_tensor tensor = resized(&graph->tensors[like], -1, 0);
+    tensor.type = type;
+    return tensor;
+}
+
+static dnn_tensor argument(uint32_t index, const dp_tensor *view)
+{
+    dnn_tensor tensor = {.rank = view->rank,
+                         .type = type_of(view->dtype),
+                         .place = DNN_ARGUMENT,
+                         .as.argument = index};
+    memcpy(tensor.shape, view->shape, (size_t)view->rank * sizeof *view->shape);
+    memcpy(tensor.strides, view->strides, (size_t)view->rank * sizeof *view->strides);
+    return tensor;
+}
+
+dnn_id dnn_argument(dnn_graph *graph, uint32_t index, const dp_tensor *view)
+{
+    return add_tensor(graph, argument(index, view));
+}
+
+static dnn_id add_constant(dnn_graph *graph, dnn_tensor tensor)
+{
+    tensor.place = DNN_CONSTANT;
+    tensor.rank = graph->tensors[1].rank;
+    for (int32_t i = 0; i < tensor.rank; i++)
+        tensor.shape[i] = tensor.strides[i] = 1;
+    return add_tensor(graph, tensor);
+}
+
+dnn_id dnn_real(dnn_graph *graph, float value)
+{
+    return add_constant(graph, (dnn_tensor){.type = CUDNN_DATA_FLOAT, .as.real = value});
+}
+
+dnn_id dnn_integer(dnn_graph *graph, int32_t value)
+{
+    return add_constant(graph, (dnn_tensor){.type = CUDNN_DATA_INT32, .as.integer = value});
+}
+
+dnn_id dnn_pointwise(dnn_graph *graph, cudnnPointwiseMode_t mode, dnn_id x, dnn_id y)
+{
+    cudnnDataType_t type = CUDNN_DATA_FLOAT;
+    if (mode >= CUDNN_POINTWISE_CMP_EQ && mode <= CUDNN_POINTWISE_CMP_LE)
+        type = CUDNN_DATA_BOOLEAN;
+    else if (graph->tensors[x].type == CUDNN_DATA_INT32)
+        type = CUDNN_DATA_INT32;
+    const dnn_node node = {
+        .kind = DNN_POINTWISE, .mode = (int32_t)mode, .precision = type, .inputs = {x, y}};
+    return add_node(graph, node, shaped_like(graph, x, type));
+}
+
+dnn_id dnn_select(dnn_graph *graph, dnn_id condition, dnn_id if_true, dnn_id if_false)
+{
+    const dnn_node node = {.kind = DNN_POINTWISE,
+                           .mode = CUDNN_POINTWISE_BINARY_SELECT,
+                           .precision = CUDNN_DATA_FLOAT,
+                           .inputs = {if_true, if_false, condition}};
+    return add_node(graph, node, shaped_like(graph, condition, CUDNN_DATA_FLOAT));
+}
+
+dnn_id dnn_index(dnn_graph *graph, dnn_id like, int32_t axis)
+{
+    const dnn_node node = {.kind = DNN_POINTWISE,
+                           .mode = CUDNN_POINTWISE_GEN_INDEX,
+                           .axis = axis,
+                           .precision = CUDNN_DATA_FLOAT,
+                           .inputs = {like}};
+    return add_node(graph, node, shaped_like(graph, like, CUDNN_DATA_INT32));
+}
+
+dnn_id dnn_matmul(dnn_graph *graph, dnn_id a, dnn_id b)
+{
+    const dnn_node node = {.kind = DNN_MATMUL, .precision = CUDNN_DATA_FLOAT, .inputs = {a, b}};
+    const int32_t last = graph->tensors[a].rank - 1;
+    return add_node(graph, node, resized(&graph->tensors[a], last, graph->tensors[b].shape[last]));
+}
+
+dnn_id dnn_reduce(dnn_graph *graph, cudnnReduceTensorOp_t mode, dnn_id x, int32_t axis,
+                  int64_t size)
+{
+    const dnn_node node = {
+        .kind = DNN_REDUCTION, .mode = (int32_t)mode, .precision = CUDNN_DATA_FLOAT, .inputs = {x}};
+    return add_node(graph, node, resized(&graph->tensors[x], axis, size));
+}
+
+dnn_id dnn_transpose(dnn_graph *graph, dnn_id x)
+{
+    const dnn_tensor *from = &graph->tensors[x];
+    dnn_tensor tensor = {.rank = from->rank, .type = CUDNN_DATA_FLOAT};
+    for (int32_t i = 0; i < from->rank; i++) {
+        const int32_t source = i < from->rank - 2 ? i : 2 * from->rank - 3 - i;
+        tensor.shape[i] = from->shape[source];
+        tensor.strides[i] = from->strides[source];
+    }
+    return add_node(graph, (dnn_node){.kind = DNN_RESHAPE, .inputs = {x}}, tensor);
+}
+
+dnn_id dnn_round(dnn_graph *graph, dnn_id result, dp_dtype dtype)
+{
+    graph->tensors[result].type = type_of(dtype);
+    return result;
+}
+
+void dnn_store(dnn_graph *graph, dnn_id result, uint32_t index, const dp_tensor *view)
+{
+    graph->tensors[result] = argument(index, view);
+}
+
+dnn_id dnn_spill(dnn_graph *graph, dnn_id result)
+{
+    graph->tensors[result].place = DNN_SCRATCH;
+    return result;
+}

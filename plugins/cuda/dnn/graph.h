@@ -1,0 +1,82 @@
+/* A graph of cuDNN's operations as plain data, with no pointers and no padding, so that equal
+ * graphs have equal bytes. It starts as all zero bytes.
+ *
+ * Each operation gives a dense f32 tensor that exists only inside the fused kernel, until
+ * dnn_store or dnn_spill gives it memory. */
+#ifndef CUDA_DNN_GRAPH_H
+#define CUDA_DNN_GRAPH_H
+
+#include "library.h"
+
+enum {
+    DNN_MAX_RANK = 5,
+    DNN_MAX_TENSORS = 48,
+    DNN_MAX_NODES = 32,
+    DNN_ALIGNMENT = 16 /* in bytes; every tensor's address must have it */
+};
+
+/* A tensor of the graph, counted from 1. 0 is none. */
+typedef int32_t dnn_id;
+
+typedef enum dnn_place { DNN_VIRTUAL, DNN_ARGUMENT, DNN_SCRATCH, DNN_CONSTANT } dnn_place;
+
+typedef struct dnn_tensor {
+    int64_t shape[DNN_MAX_RANK];
+    int64_t strides[DNN_MAX_RANK];
+    int32_t rank;
+    cudnnDataType_t type;
+    dnn_place place;
+    union {
+        uint32_t argument; /* its index in the call */
+        float real;
+        int32_t integer;
+    } as;
+} dnn_tensor;
+
+typedef enum dnn_kind { DNN_POINTWISE, DNN_MATMUL, DNN_REDUCTION, DNN_RESHAPE } dnn_kind;
+
+typedef struct dnn_node {
+    dnn_kind kind;
+    int32_t mode; /* a cudnnPointwiseMode_t or a cudnnReduceTensorOp_t */
+    int32_t axis; /* of CUDNN_POINTWISE_GEN_INDEX */
+    cudnnDataType_t precision;
+    dnn_id inputs[3];
+    dnn_id output;
+} dnn_node;
+
+typedef struct dnn_graph {
+    int32_t tensor_count;
+    int32_t node_count;
+    int32_t is_overfull;                     /* it outgrew its arrays, and cannot be built */
+    int32_t is_unordered;                    /* its kernels may add with atomics */
+    dnn_tensor tensors[1 + DNN_MAX_TENSORS]; /* by dnn_id */
+    dnn_node nodes[DNN_MAX_NODES];
+} dnn_graph;
+
+/* The call's argument `index`, read with the dtype, shape and strides of `view`. */
+dnn_id dnn_argument(dnn_graph *graph, uint32_t index, const dp_tensor *view);
+/* Numbers, with the rank of the graph's first tensor. */
+dnn_id dnn_real(dnn_graph *graph, float value);
+dnn_id dnn_integer(dnn_graph *graph, int32_t value);
+
+/* `y` broadcasts to `x`, or is 0. Integers give integers, and a comparison gives booleans. */
+dnn_id dnn_pointwise(dnn_graph *graph, cudnnPointwiseMode_t mode, dnn_id x, dnn_id y);
+dnn_id dnn_select(dnn_graph *graph, dnn_id condition, dnn_id if_true, dnn_id if_false);
+/* Each element's index along `axis`, as an integer. */
+dnn_id dnn_index(dnn_graph *graph, dnn_id like, int32_t axis);
+/* Over the last two axes. The others are those of `a`. */
+dnn_id dnn_matmul(dnn_graph *graph, dnn_id a, dnn_id b);
+/* Leaves `size` groups of neighbours along `axis`. */
+dnn_id dnn_reduce(dnn_graph *graph, cudnnReduceTensorOp_t mode, dnn_id x, int32_t axis,
+                  int64_t size);
+/* Swaps the last two axes. */
+dnn_id dnn_transpose(dnn_graph *graph, dnn_id x);
+
+/* These three change an operation's result in place. */
+dnn_id dnn_round(dnn_graph *graph, dnn_id result, dp_dtype dtype);
+/* It is written to the call's argument `index`, as `view` says. */
+void dnn_store(dnn_graph *graph, dnn_id result, uint32_t index, const dp_tensor *view);
+/* It is written to the call's scratch memory, in f32. */
+dnn_id dnn_spill(dnn_graph *graph, dnn_id result);
+
+#endif

@@ -1,0 +1,15 @@
+/* Runs graphs as a kernel's calls. A device builds each graph once, for all its streams. */
+#ifndef CUDA_DNN_PLAN_H
+#define CUDA_DNN_PLAN_H
+
+#include "graph.h"
+
+/* The rest of a kernel's `prepare`. The plan is the device's, and needs no `release`. Declines,
+ * with the reason, if cuDNN is missing or cannot build the graph. */
+dp_status dnn_prepare(const dp_call *call, const dnn_graph *graph, void **out_plan,
+                      uint64_t *out_scratch_bytes);
+
+/* A kernel's `run`. */
+dp_status dnn_run(const dp_call *call);
+
+#endif

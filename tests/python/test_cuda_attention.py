@@ -1,0 +1,211 @@
+"""Attention on cuDNN, against PyTorch in f32.
+
+Run as a program, this file does one of the checks that need a process of their own.
+"""
+
+import math
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from ctypes import byref, c_void_p
+
+import pytest
+import torch
+
+from binding import Library
+from test_cuda_guest import current_context, driver, in_own_process, on_side_stream
+
+BF16, F16 = torch.bfloat16, torch.float16
+
+
+def problem(batch, queries, keys, heads, groups, depth, width, dtype=BF16, **options):
+    """The arguments of both operators. Results start as NaN."""
+
+    def random(*shape):
+        return torch.randn(batch, *shape, device="cuda", dtype=dtype)
+
+    args = {"q": random(queries, heads, depth), "dout": random(queries, heads, width)}
+    args |= {"k": random(keys, groups, depth), "v": random(keys, groups, width)}
+    for name, like in {"out": "dout", "dq": "q", "dk": "k", "dv": "v"}.items():
+        args[name] = torch.full_like(args[like], math.nan)
+    return args | {"lse": torch.full((batch, heads, queries), math.nan, device="cuda")} | options
+
+
+def forward_of(args):
+    return {name: value for name, value in args.items() if not name.startswith("d")}
+
+
+def call_both(stream, args, op="attention"):
+    stream.call(op, **forward_of(args))
+    stream.call(f"{op}_bwd", **args)
+
+
+def run_on_cudnn(device, args, op="attention"):
+    for name, arguments in ((op, forward_of(args)), (f"{op}_bwd", args)):
+        assert device.route(name, **arguments)[1] == "kernel cudnn takes it"
+    with device.wrap(0) as stream:
+        call_both(stream, args, op)
+        stream.synchronize()
+
+
+def expected(args):
+    q, k, v = (args[name].detach().float().requires_grad_() for name in "qkv")
+    keys, values = (x.repeat_interleave(q.shape[2] // k.shape[2], 2) for x in (k, v))
+    logits = torch.einsum("bshd,bthd->bhst", q, keys) * args.get("scale", q.shape[3] ** -0.5)
+    if args.get("causal"):
+        visible = torch.ones(logits.shape[2:], dtype=torch.bool, device=q.device)
+        logits = logits.masked_fill(~visible.tril(k.shape[1] - q.shape[1]), -math.inf)
+    out = torch.einsum("bhst,bthd->bshd", logits.softmax(-1), values)
+    dq, dk, dv = torch.autograd.grad(out, (q, k, v), args["dout"].float())
+    return {"out": out.detach(), "lse": logits.detach().logsumexp(-1), "dq": dq, "dk": dk, "dv": dv}
+
+
+def assert_near(name, actual, wanted):
+    """Results go through three roundings, whose errors go by the size of a typical element."""
+    if name == "lse":
+        torch.testing.assert_close(actual, wanted, atol=1e-4, rtol=1e-5)
+        return
+    step = torch.finfo(actual.dtype).eps
+    error = actual.float() - wanted
+    assert error.norm() <= step * wanted.norm(), name
+    assert error.abs().max() <= 2 * step * wanted.abs().max(), name
+
+
+def assert_right(args):
+    for name, wanted in expected(args).items():
+        assert_near(name, args[name], wanted)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "options"),
+    [
+        ((2, 512, 512, 4, 4, 128, 128), {"causal": True}),
+        ((2, 333, 333, 8, 2, 64, 64, F16), {"causal": True}),
+        ((3, 100, 777, 4, 1, 128, 128), {"causal": True, "scale": 0.05}),
+        ((2, 300, 77, 3, 3, 72, 40, F16), {}),
+        ((1, 200, 200, 1, 1, 64, 128), {}),
+    ],
+    ids=["causal", "grouped", "continued", "odd", "one head"],
+)
+def test_results_and_gradients(cuda_device, sizes, options):
+    args = problem(*sizes, **options)
+    run_on_cudnn(cuda_device, args)
+    assert_right(args)
+
+
+@pytest.mark.parametrize("heads", [(192, 128), (256, 256)], ids=str)
+def test_wide_heads(cuda_device, heads):
+    if torch.cuda.get_device_capability()[0] != 9:
+        pytest.skip("only on Hopper does cuDNN take heads of more than 128 elements")
+    args = problem(2, 200, 200, 4, 2, *heads, causal=True)
+    run_on_cudnn(cuda_device, args)
+    assert_right(args)
+
+
+def test_each_tensor_has_its_own_strides(cuda_device):
+    args = problem(2, 200, 200, 4, 4, 64, 64, causal=True)
+    args["q"], args["k"], args["v"] = torch.stack([args[name] for name in "qkv"], 2).unbind(2)
+    for name in ("dout", "dk"):
+        args[name] = args[name].transpose(1, 2).contiguous().transpose(1, 2)
+    run_on_cudnn(cuda_device, args)
+    assert_right(args)
+
+
+def test_without_lse(cuda_device):
+    args = problem(2, 200, 200, 4, 4, 64, 64, causal=True)
+    arguments = forward_of(args) | {"lse": None}
+    assert cuda_device.route("attention", **arguments)[1] == "kernel cudnn takes it"
+    with cuda_device.wrap(0) as stream:
+        stream.call("attention", **arguments)
+    assert_near("out", args["out"], expected(args)["out"])
+
+
+def test_rows_whose_logits_are_very_negative(cuda_device):
+    """The first row's only key has the logit -60000. Every logit of the last row is -inf."""
+    args = forward_of(problem(2, 128, 128, 4, 4, 64, 64, F16, causal=True, scale=1.0))
+    args["k"].fill_(1)
+    args["q"][:, 0], args["q"][:, -1] = -937.5, -math.inf
+    assert cuda_device.route("attention", **args)[1] == "kernel cudnn takes it"
+    with cuda_device.wrap(0) as stream:
+        stream.call("attention", **args)
+    torch.testing.assert_close(args["out"][:, 0], args["v"][:, 0])
+    assert not args["out"][:, -1].any()
+    assert args["lse"][:, :, -1].isneginf().all()
+
+
+def test_says_why_it_declines(cuda_device):
+    usual = (2, 200, 200, 4, 4, 64, 64)
+    shifted = problem(2, 200, 200, 4, 4, 72, 64)["q"][..., 1:65]
+    for args, words in [
+        (problem(2, 1, 9000, 32, 4, 64, 64), "the call is too small"),
+        (problem(2, 300, 200, 4, 4, 64, 64, causal=True), "the first queries see no key"),
+        (problem(2, 200, 200, 4, 4, 60, 64), "a head's size is no positive multiple of 8"),
+        (problem(*usual, q=shifted), "a head is not dense, or not aligned"),
+        (problem(*usual, scale=-1.0), "the scale is not positive"),
+        (problem(*usual, mask=torch.zeros(200, 200, device="cuda")), "it takes no mask"),
+    ]:
+        for op, arguments in (("attention", forward_of(args)), ("attention_bwd", args)):
+            assert f"kernel cudnn declines: {words}" in cuda_device.route(op, **arguments)[1]
+
+
+def replay_attention(device):
+    args = problem(2, 256, 256, 4, 2, 64, 64, causal=True)
+    graph = torch.cuda.CUDAGraph()
+    with on_side_stream(device) as stream:
+        with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
+            call_both(stream, args)
+        for _ in range(2):
+            args["q"].normal_()
+            graph.replay()
+            assert_right(args)
+    assert device.route("attention_bwd", **args)[1] == "kernel cudnn takes it"
+
+
+def test_first_use_inside_a_graph(cuda_device):
+    in_own_process(replay_attention, cuda_device, __file__)
+
+
+def test_threads_share_a_plan_and_keep_their_contexts(cuda_device):
+    problems = [problem(2, 384, 384, 4, 2, 64, 64, causal=True) for _ in range(4)]
+    torch.cuda.synchronize()
+
+    def work(index):
+        context = c_void_p()
+        if index == 0:
+            driver("cuCtxCreate_v2", byref(context), 0, 0)
+        with cuda_device.stream() as stream:
+            for _ in range(20):
+                call_both(stream, problems[index])
+            stream.synchronize()
+        assert current_context() == context.value
+        if context:
+            driver("cuCtxDestroy_v2", context)
+
+    with ThreadPoolExecutor(len(problems)) as threads:
+        list(threads.map(work, range(len(problems))))
+    for args in problems:
+        assert_right(args)
+
+
+def attend_128k_tokens(device):
+    """One head's logits would take 64 GiB, which is 512 times q."""
+    args = problem(1, 128 << 10, 128 << 10, 4, 1, 128, 128, causal=True)
+    with device.wrap(0) as stream:
+        stream.call("attention", **forward_of(args))
+    assert device.memory_stats().peak_used_bytes < args["q"].nbytes / 32
+    run_on_cudnn(device, args)
+    assert args["q"].nbytes < device.memory_stats().peak_used_bytes < 5 * args["q"].nbytes
+
+    # Only the last queries see the last keys, so those alone give the end of every result.
+    wanted = expected(args | {name: args[name][:, -64:] for name in ("q", "dout")})
+    assert_near("lse", args["lse"][..., -64:], wanted.pop("lse"))
+    for name, value in wanted.items():
+        assert_near(name, args[name][:, -64:], value[:, -64:])
+
+
+def test_memory_is_linear_at_128k_tokens(cuda_device):
+    in_own_process(attend_128k_tokens, cuda_device, __file__)
+
+
+if __name__ == "__main__":
+    with Library().open(sys.argv[2]) as opened:
+        globals()[sys.argv[1]](opened)
