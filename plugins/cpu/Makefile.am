@@ -30,6 +30,9 @@ vector_sources = \
 	vector/access.c vector/access.h vector/avx2.h vector/avx512.h vector/emulated.h \
 	vector/functions.h vector/generic.h vector/map.h vector/vector.h
 
+vector_sources += attention/backward.c attention/forward.c attention/tiles.c attention/tiles.h
+libdevplug_cpu_la_SOURCES += attention/heads.c attention/heads.h
+
 noinst_LTLIBRARIES = libgeneric.la
 libgeneric_la_SOURCES = $(vector_sources)
 

@@ -1,5 +1,6 @@
-/* paged_attention: checks the tables, and cuts the queries into tasks. */
+/* The attention kernels. For paged_attention, checks the tables and cuts the queries into tasks. */
 #include "attention/attend.h"
+#include "attention/tiles.h"
 #include "kernels/kernels.h"
 #include "move.h"
 #include "pool.h"
@@ -145,7 +146,15 @@ static dp_status prepare(const dp_call *call, void **out_plan, uint64_t *out_scr
     return DP_OK;
 }
 
+#define TILED(op, direction)                                                                       \
+    DP_KERNEL(op, .dtypes = cpu_float_dtypes, .run = PER_ISA(cpu_attention_##direction),           \
+              .data = &(const dp_op){DP_OP_##op})
+
 const dp_kernel PER_ISA(cpu_attention_kernels)[] = {
     DP_KERNEL(PAGED_ATTENTION, .dtypes = cpu_float_dtypes, .run = run, .prepare = prepare),
+    TILED(ATTENTION, forward),
+    TILED(ATTENTION_BWD, backward),
+    TILED(ATTENTION_VARLEN, forward),
+    TILED(ATTENTION_VARLEN_BWD, backward),
     {0},
 };
