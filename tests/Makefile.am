@@ -28,6 +28,13 @@ test_core_SOURCES = \
     core/routes.c core/streams.c core/trace.c core/validate.c
 test_warm_SOURCES = core/warm.c
 
+check_PROGRAMS += test-simt
+test_simt_CPPFLAGS = $(DP_CPPFLAGS) -I$(top_srcdir)/sdk/gpu -I$(srcdir)/plugins/simt
+test_simt_CFLAGS = $(AM_CFLAGS) $(CRITERION_CFLAGS) -fno-strict-aliasing -Wno-missing-prototypes \
+    -Wno-unknown-pragmas
+test_simt_LDADD = plugins/simt/libexecutor.la $(CRITERION_LIBS) -lm
+test_simt_SOURCES = core/simt.c
+
 dist_check_SCRIPTS = exports.sh headers.sh
 TESTS = $(check_PROGRAMS) $(dist_check_SCRIPTS)
 AM_TESTS_ENVIRONMENT = \

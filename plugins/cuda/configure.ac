@@ -34,10 +34,15 @@ AC_CHECK_DECL([cudnnGetLastErrorString], [],
 CPPFLAGS=$cuda_saved_CPPFLAGS
 AM_CONDITIONAL([CUDNN], [test "x$ac_cv_have_decl_cudnnGetLastErrorString" = xyes])
 
-CUDA_GENCODE=
+# Making PTX takes most of nvcc's time, so a later chip is assembled from the first one's. Hopper
+# needs its own to start kernels early, and a name with a suffix asks for instructions of its own.
+CUDA_GENCODE= cuda_first=
 for cuda_architecture in $CUDA_ARCHITECTURES; do
+    : "${cuda_first:=$cuda_architecture}"
     cuda_virtual=compute_$cuda_architecture
     : "${CUDA_GENCODE:=-gencode=arch=$cuda_virtual,code=$cuda_virtual}"
+    AS_CASE([$cuda_first:$cuda_architecture], [*:90 | *[[a-z]]*], [],
+        [test "$cuda_architecture" -lt "$cuda_first" || cuda_virtual=compute_$cuda_first])
     CUDA_GENCODE="$CUDA_GENCODE -gencode=arch=$cuda_virtual,code=sm_$cuda_architecture"
 done
 AC_SUBST([CUDA_GENCODE])

@@ -4,7 +4,10 @@ gpudir = $(datadir)/devplug/gpu
 nobase_dist_gpu_DATA = \
     README.md \
     dialects/cuda/dialect.h \
+    dialects/hip/dialect.h \
+    dialects/opencl/dialect.h \
     gpu.mk \
+    host/divider.h \
     host/attention.c \
     host/elementwise.c \
     host/gpu.h \

@@ -13,17 +13,6 @@ _Static_assert((int)GPU_FAULT_INDEX == DP_FAULT_INDEX && (int)GPU_FAULT_LENGTH =
                    (int)GPU_FAULT_DIVISION == DP_FAULT_DIVISION,
                "kernels report the core's faults");
 
-/* Granlund and Montgomery, "Division by invariant integers using multiplication", theorem 4.2. */
-gpu_divider gpu_divider_of(int64_t divisor)
-{
-    const uint64_t by = divisor > 1 ? (uint64_t)divisor : 1;
-    const uint32_t shift = by > 1 ? 64 - (uint32_t)__builtin_clzll(by - 1) : 0;
-    const uint64_t below = (uint64_t)(((unsigned __int128)1 << (63 + shift)) / by);
-    return (gpu_divider){.multiplier = below + 1,
-                         .narrow_multiplier = shift < 32 ? (uint32_t)(below >> 32) + 1 : 0,
-                         .shift = shift};
-}
-
 static void set_dividers(gpu_space *space)
 {
     space->by_columns = gpu_divider_of(space->columns);

@@ -5,6 +5,7 @@
 #ifndef GPU_PLAN_H
 #define GPU_PLAN_H
 
+#include "divider.h"
 #include "gpu.h"
 
 enum {
@@ -117,9 +118,6 @@ void gpu_update_with(gpu_plan *plan, void (*update)(const dp_call *call, void *a
 
 /* Leaves the launch out of a call in which the two tensors have the same address. */
 void gpu_skip_if_same(gpu_plan *plan, uint32_t source, uint32_t other);
-
-/* For quotient_of in a kernel. A divisor of 0 counts as 1. */
-gpu_divider gpu_divider_of(int64_t divisor);
 
 /* A GPU_F32 and so on. */
 uint32_t gpu_dtype(dp_dtype dtype);

@@ -3,13 +3,14 @@ gpudir = $(top_srcdir)/sdk/gpu
 AM_CPPFLAGS = $(DP_CPPFLAGS) -I$(gpudir) -DSIMT_MODULES='"$(abs_builddir)/modules"'
 AM_CFLAGS = $(DP_CFLAGS) -fvisibility=hidden
 
+check_LTLIBRARIES = libexecutor.la libdevplug-simt.la
+libexecutor_la_SOURCES = block.c block.h context.c context.h dialect.h executor.c executor.h thread.h
+
 # -rpath makes libtool build a shared object, though it is never installed.
-check_LTLIBRARIES = libdevplug-simt.la
-libdevplug_simt_la_SOURCES = block.c block.h context.c context.h dialect.h executor.c executor.h \
-    plugin.c thread.h
-libdevplug_simt_la_LIBADD = $(GPU_OBJECTS) -lm
+libdevplug_simt_la_SOURCES = plugin.c
+libdevplug_simt_la_LIBADD = libexecutor.la $(GPU_OBJECTS) -lm
 libdevplug_simt_la_LDFLAGS = -module -avoid-version -rpath /nowhere -Wl,-z,defs
-EXTRA_DIST = modules.mk simt.json
+EXTRA_DIST = modules.mk simt.json words.cl
 CLEANFILES =
 
 GPU_PLUGIN = libdevplug-simt.la

@@ -159,7 +159,7 @@ GPU_FUNCTION float simt_coarse(float x, int bits)
 
 GPU_FUNCTION float gpu_quick_divide(float x, float y)
 {
-    return x * simt_flushed(1.0f / y);
+    return fabsf(y) < 0x1p-126f ? x / y : x * simt_flushed(1.0f / y);
 }
 
 #endif
