@@ -15,6 +15,7 @@ libops_la_SOURCES += attention_bwd_cases.h attention_cases.h attention_shapes.h
 libops_la_SOURCES += argmax.c cumsum.c extreme.c reduction.c reduction.h sort.c
 libops_la_SOURCES += adamw.c cross_entropy.c log_softmax.c log_softmax.h norm_bwd.c softmax_bwd.c
 libops_la_SOURCES += compact.c index_add.c index_put.c lookup.c lookup.h repeat.c scatter.c scatter.h
+libops_la_SOURCES += elementwise.c elementwise.h smooth.c ternary.c
 
 # What it prints is committed, so an ordinary build, or a cross build, never runs it.
 check_PROGRAMS = dp-generate
