@@ -68,7 +68,63 @@ enum {
     DP_OP_MASKED_SELECT = 60,
     DP_OP_NONZERO = 61,
     DP_OP_EMBEDDING_BWD = 62,
-    DP_OP_REPEAT_INTERLEAVE = 63
+    DP_OP_REPEAT_INTERLEAVE = 63,
+    DP_OP_NEG = 64,
+    DP_OP_ABS = 65,
+    DP_OP_SIGN = 66,
+    DP_OP_FLOOR = 67,
+    DP_OP_CEIL = 68,
+    DP_OP_ROUND = 69,
+    DP_OP_TRUNC = 70,
+    DP_OP_ISNAN = 71,
+    DP_OP_ISINF = 72,
+    DP_OP_ISFINITE = 73,
+    DP_OP_LOGICAL_NOT = 74,
+    DP_OP_RELU = 75,
+    DP_OP_SQRT = 76,
+    DP_OP_RSQRT = 77,
+    DP_OP_RECIPROCAL = 78,
+    DP_OP_EXP = 79,
+    DP_OP_EXPM1 = 80,
+    DP_OP_LOG = 81,
+    DP_OP_LOG1P = 82,
+    DP_OP_SIN = 83,
+    DP_OP_COS = 84,
+    DP_OP_TAN = 85,
+    DP_OP_ASIN = 86,
+    DP_OP_ACOS = 87,
+    DP_OP_ATAN = 88,
+    DP_OP_TANH = 89,
+    DP_OP_ERF = 90,
+    DP_OP_SIGMOID = 91,
+    DP_OP_SILU = 92,
+    DP_OP_SUBTRACT = 93,
+    DP_OP_MULTIPLY = 94,
+    DP_OP_DIVIDE = 95,
+    DP_OP_FLOOR_DIVIDE = 96,
+    DP_OP_REMAINDER = 97,
+    DP_OP_POW = 98,
+    DP_OP_MAXIMUM = 99,
+    DP_OP_MINIMUM = 100,
+    DP_OP_EQUAL = 101,
+    DP_OP_NOT_EQUAL = 102,
+    DP_OP_LESS = 103,
+    DP_OP_LESS_EQUAL = 104,
+    DP_OP_GREATER = 105,
+    DP_OP_GREATER_EQUAL = 106,
+    DP_OP_LOGICAL_AND = 107,
+    DP_OP_LOGICAL_OR = 108,
+    DP_OP_LOGICAL_XOR = 109,
+    DP_OP_BITWISE_AND = 110,
+    DP_OP_BITWISE_OR = 111,
+    DP_OP_BITWISE_XOR = 112,
+    DP_OP_WHERE = 113,
+    DP_OP_CLIP = 114,
+    DP_OP_RELU_BWD = 115,
+    DP_OP_SILU_BWD = 116,
+    DP_OP_GELU_BWD = 117,
+    DP_OP_SIGMOID_BWD = 118,
+    DP_OP_TANH_BWD = 119
 };
 
 /* copy(x) -> out */
@@ -817,6 +873,484 @@ enum {
     DP_REPEAT_INTERLEAVE_OUTPUT_SIZE = 4,
     DP_REPEAT_INTERLEAVE_OUT = 5,
     DP_REPEAT_INTERLEAVE_ARG_COUNT = 6
+};
+
+/* neg(x) -> out */
+#define DP_NEG_NAME "neg"
+enum {
+    DP_NEG_X = 0,
+    DP_NEG_OUT = 1,
+    DP_NEG_ARG_COUNT = 2
+};
+
+/* abs(x) -> out */
+#define DP_ABS_NAME "abs"
+enum {
+    DP_ABS_X = 0,
+    DP_ABS_OUT = 1,
+    DP_ABS_ARG_COUNT = 2
+};
+
+/* sign(x) -> out */
+#define DP_SIGN_NAME "sign"
+enum {
+    DP_SIGN_X = 0,
+    DP_SIGN_OUT = 1,
+    DP_SIGN_ARG_COUNT = 2
+};
+
+/* floor(x) -> out */
+#define DP_FLOOR_NAME "floor"
+enum {
+    DP_FLOOR_X = 0,
+    DP_FLOOR_OUT = 1,
+    DP_FLOOR_ARG_COUNT = 2
+};
+
+/* ceil(x) -> out */
+#define DP_CEIL_NAME "ceil"
+enum {
+    DP_CEIL_X = 0,
+    DP_CEIL_OUT = 1,
+    DP_CEIL_ARG_COUNT = 2
+};
+
+/* round(x) -> out */
+#define DP_ROUND_NAME "round"
+enum {
+    DP_ROUND_X = 0,
+    DP_ROUND_OUT = 1,
+    DP_ROUND_ARG_COUNT = 2
+};
+
+/* trunc(x) -> out */
+#define DP_TRUNC_NAME "trunc"
+enum {
+    DP_TRUNC_X = 0,
+    DP_TRUNC_OUT = 1,
+    DP_TRUNC_ARG_COUNT = 2
+};
+
+/* isnan(x) -> out */
+#define DP_ISNAN_NAME "isnan"
+enum {
+    DP_ISNAN_X = 0,
+    DP_ISNAN_OUT = 1,
+    DP_ISNAN_ARG_COUNT = 2
+};
+
+/* isinf(x) -> out */
+#define DP_ISINF_NAME "isinf"
+enum {
+    DP_ISINF_X = 0,
+    DP_ISINF_OUT = 1,
+    DP_ISINF_ARG_COUNT = 2
+};
+
+/* isfinite(x) -> out */
+#define DP_ISFINITE_NAME "isfinite"
+enum {
+    DP_ISFINITE_X = 0,
+    DP_ISFINITE_OUT = 1,
+    DP_ISFINITE_ARG_COUNT = 2
+};
+
+/* logical_not(x) -> out */
+#define DP_LOGICAL_NOT_NAME "logical_not"
+enum {
+    DP_LOGICAL_NOT_X = 0,
+    DP_LOGICAL_NOT_OUT = 1,
+    DP_LOGICAL_NOT_ARG_COUNT = 2
+};
+
+/* relu(x) -> out */
+#define DP_RELU_NAME "relu"
+enum {
+    DP_RELU_X = 0,
+    DP_RELU_OUT = 1,
+    DP_RELU_ARG_COUNT = 2
+};
+
+/* sqrt(x) -> out */
+#define DP_SQRT_NAME "sqrt"
+enum {
+    DP_SQRT_X = 0,
+    DP_SQRT_OUT = 1,
+    DP_SQRT_ARG_COUNT = 2
+};
+
+/* rsqrt(x) -> out */
+#define DP_RSQRT_NAME "rsqrt"
+enum {
+    DP_RSQRT_X = 0,
+    DP_RSQRT_OUT = 1,
+    DP_RSQRT_ARG_COUNT = 2
+};
+
+/* reciprocal(x) -> out */
+#define DP_RECIPROCAL_NAME "reciprocal"
+enum {
+    DP_RECIPROCAL_X = 0,
+    DP_RECIPROCAL_OUT = 1,
+    DP_RECIPROCAL_ARG_COUNT = 2
+};
+
+/* exp(x) -> out */
+#define DP_EXP_NAME "exp"
+enum {
+    DP_EXP_X = 0,
+    DP_EXP_OUT = 1,
+    DP_EXP_ARG_COUNT = 2
+};
+
+/* expm1(x) -> out */
+#define DP_EXPM1_NAME "expm1"
+enum {
+    DP_EXPM1_X = 0,
+    DP_EXPM1_OUT = 1,
+    DP_EXPM1_ARG_COUNT = 2
+};
+
+/* log(x) -> out */
+#define DP_LOG_NAME "log"
+enum {
+    DP_LOG_X = 0,
+    DP_LOG_OUT = 1,
+    DP_LOG_ARG_COUNT = 2
+};
+
+/* log1p(x) -> out */
+#define DP_LOG1P_NAME "log1p"
+enum {
+    DP_LOG1P_X = 0,
+    DP_LOG1P_OUT = 1,
+    DP_LOG1P_ARG_COUNT = 2
+};
+
+/* sin(x) -> out */
+#define DP_SIN_NAME "sin"
+enum {
+    DP_SIN_X = 0,
+    DP_SIN_OUT = 1,
+    DP_SIN_ARG_COUNT = 2
+};
+
+/* cos(x) -> out */
+#define DP_COS_NAME "cos"
+enum {
+    DP_COS_X = 0,
+    DP_COS_OUT = 1,
+    DP_COS_ARG_COUNT = 2
+};
+
+/* tan(x) -> out */
+#define DP_TAN_NAME "tan"
+enum {
+    DP_TAN_X = 0,
+    DP_TAN_OUT = 1,
+    DP_TAN_ARG_COUNT = 2
+};
+
+/* asin(x) -> out */
+#define DP_ASIN_NAME "asin"
+enum {
+    DP_ASIN_X = 0,
+    DP_ASIN_OUT = 1,
+    DP_ASIN_ARG_COUNT = 2
+};
+
+/* acos(x) -> out */
+#define DP_ACOS_NAME "acos"
+enum {
+    DP_ACOS_X = 0,
+    DP_ACOS_OUT = 1,
+    DP_ACOS_ARG_COUNT = 2
+};
+
+/* atan(x) -> out */
+#define DP_ATAN_NAME "atan"
+enum {
+    DP_ATAN_X = 0,
+    DP_ATAN_OUT = 1,
+    DP_ATAN_ARG_COUNT = 2
+};
+
+/* tanh(x) -> out */
+#define DP_TANH_NAME "tanh"
+enum {
+    DP_TANH_X = 0,
+    DP_TANH_OUT = 1,
+    DP_TANH_ARG_COUNT = 2
+};
+
+/* erf(x) -> out */
+#define DP_ERF_NAME "erf"
+enum {
+    DP_ERF_X = 0,
+    DP_ERF_OUT = 1,
+    DP_ERF_ARG_COUNT = 2
+};
+
+/* sigmoid(x) -> out */
+#define DP_SIGMOID_NAME "sigmoid"
+enum {
+    DP_SIGMOID_X = 0,
+    DP_SIGMOID_OUT = 1,
+    DP_SIGMOID_ARG_COUNT = 2
+};
+
+/* silu(x) -> out */
+#define DP_SILU_NAME "silu"
+enum {
+    DP_SILU_X = 0,
+    DP_SILU_OUT = 1,
+    DP_SILU_ARG_COUNT = 2
+};
+
+/* subtract(x, y) -> out */
+#define DP_SUBTRACT_NAME "subtract"
+enum {
+    DP_SUBTRACT_X = 0,
+    DP_SUBTRACT_Y = 1,
+    DP_SUBTRACT_OUT = 2,
+    DP_SUBTRACT_ARG_COUNT = 3
+};
+
+/* multiply(x, y) -> out */
+#define DP_MULTIPLY_NAME "multiply"
+enum {
+    DP_MULTIPLY_X = 0,
+    DP_MULTIPLY_Y = 1,
+    DP_MULTIPLY_OUT = 2,
+    DP_MULTIPLY_ARG_COUNT = 3
+};
+
+/* divide(x, y) -> out */
+#define DP_DIVIDE_NAME "divide"
+enum {
+    DP_DIVIDE_X = 0,
+    DP_DIVIDE_Y = 1,
+    DP_DIVIDE_OUT = 2,
+    DP_DIVIDE_ARG_COUNT = 3
+};
+
+/* floor_divide(x, y) -> out */
+#define DP_FLOOR_DIVIDE_NAME "floor_divide"
+enum {
+    DP_FLOOR_DIVIDE_X = 0,
+    DP_FLOOR_DIVIDE_Y = 1,
+    DP_FLOOR_DIVIDE_OUT = 2,
+    DP_FLOOR_DIVIDE_ARG_COUNT = 3
+};
+
+/* remainder(x, y) -> out */
+#define DP_REMAINDER_NAME "remainder"
+enum {
+    DP_REMAINDER_X = 0,
+    DP_REMAINDER_Y = 1,
+    DP_REMAINDER_OUT = 2,
+    DP_REMAINDER_ARG_COUNT = 3
+};
+
+/* pow(x, y) -> out */
+#define DP_POW_NAME "pow"
+enum {
+    DP_POW_X = 0,
+    DP_POW_Y = 1,
+    DP_POW_OUT = 2,
+    DP_POW_ARG_COUNT = 3
+};
+
+/* maximum(x, y) -> out */
+#define DP_MAXIMUM_NAME "maximum"
+enum {
+    DP_MAXIMUM_X = 0,
+    DP_MAXIMUM_Y = 1,
+    DP_MAXIMUM_OUT = 2,
+    DP_MAXIMUM_ARG_COUNT = 3
+};
+
+/* minimum(x, y) -> out */
+#define DP_MINIMUM_NAME "minimum"
+enum {
+    DP_MINIMUM_X = 0,
+    DP_MINIMUM_Y = 1,
+    DP_MINIMUM_OUT = 2,
+    DP_MINIMUM_ARG_COUNT = 3
+};
+
+/* equal(x, y) -> out */
+#define DP_EQUAL_NAME "equal"
+enum {
+    DP_EQUAL_X = 0,
+    DP_EQUAL_Y = 1,
+    DP_EQUAL_OUT = 2,
+    DP_EQUAL_ARG_COUNT = 3
+};
+
+/* not_equal(x, y) -> out */
+#define DP_NOT_EQUAL_NAME "not_equal"
+enum {
+    DP_NOT_EQUAL_X = 0,
+    DP_NOT_EQUAL_Y = 1,
+    DP_NOT_EQUAL_OUT = 2,
+    DP_NOT_EQUAL_ARG_COUNT = 3
+};
+
+/* less(x, y) -> out */
+#define DP_LESS_NAME "less"
+enum {
+    DP_LESS_X = 0,
+    DP_LESS_Y = 1,
+    DP_LESS_OUT = 2,
+    DP_LESS_ARG_COUNT = 3
+};
+
+/* less_equal(x, y) -> out */
+#define DP_LESS_EQUAL_NAME "less_equal"
+enum {
+    DP_LESS_EQUAL_X = 0,
+    DP_LESS_EQUAL_Y = 1,
+    DP_LESS_EQUAL_OUT = 2,
+    DP_LESS_EQUAL_ARG_COUNT = 3
+};
+
+/* greater(x, y) -> out */
+#define DP_GREATER_NAME "greater"
+enum {
+    DP_GREATER_X = 0,
+    DP_GREATER_Y = 1,
+    DP_GREATER_OUT = 2,
+    DP_GREATER_ARG_COUNT = 3
+};
+
+/* greater_equal(x, y) -> out */
+#define DP_GREATER_EQUAL_NAME "greater_equal"
+enum {
+    DP_GREATER_EQUAL_X = 0,
+    DP_GREATER_EQUAL_Y = 1,
+    DP_GREATER_EQUAL_OUT = 2,
+    DP_GREATER_EQUAL_ARG_COUNT = 3
+};
+
+/* logical_and(x, y) -> out */
+#define DP_LOGICAL_AND_NAME "logical_and"
+enum {
+    DP_LOGICAL_AND_X = 0,
+    DP_LOGICAL_AND_Y = 1,
+    DP_LOGICAL_AND_OUT = 2,
+    DP_LOGICAL_AND_ARG_COUNT = 3
+};
+
+/* logical_or(x, y) -> out */
+#define DP_LOGICAL_OR_NAME "logical_or"
+enum {
+    DP_LOGICAL_OR_X = 0,
+    DP_LOGICAL_OR_Y = 1,
+    DP_LOGICAL_OR_OUT = 2,
+    DP_LOGICAL_OR_ARG_COUNT = 3
+};
+
+/* logical_xor(x, y) -> out */
+#define DP_LOGICAL_XOR_NAME "logical_xor"
+enum {
+    DP_LOGICAL_XOR_X = 0,
+    DP_LOGICAL_XOR_Y = 1,
+    DP_LOGICAL_XOR_OUT = 2,
+    DP_LOGICAL_XOR_ARG_COUNT = 3
+};
+
+/* bitwise_and(x, y) -> out */
+#define DP_BITWISE_AND_NAME "bitwise_and"
+enum {
+    DP_BITWISE_AND_X = 0,
+    DP_BITWISE_AND_Y = 1,
+    DP_BITWISE_AND_OUT = 2,
+    DP_BITWISE_AND_ARG_COUNT = 3
+};
+
+/* bitwise_or(x, y) -> out */
+#define DP_BITWISE_OR_NAME "bitwise_or"
+enum {
+    DP_BITWISE_OR_X = 0,
+    DP_BITWISE_OR_Y = 1,
+    DP_BITWISE_OR_OUT = 2,
+    DP_BITWISE_OR_ARG_COUNT = 3
+};
+
+/* bitwise_xor(x, y) -> out */
+#define DP_BITWISE_XOR_NAME "bitwise_xor"
+enum {
+    DP_BITWISE_XOR_X = 0,
+    DP_BITWISE_XOR_Y = 1,
+    DP_BITWISE_XOR_OUT = 2,
+    DP_BITWISE_XOR_ARG_COUNT = 3
+};
+
+/* where(condition, x, y) -> out */
+#define DP_WHERE_NAME "where"
+enum {
+    DP_WHERE_CONDITION = 0,
+    DP_WHERE_X = 1,
+    DP_WHERE_Y = 2,
+    DP_WHERE_OUT = 3,
+    DP_WHERE_ARG_COUNT = 4
+};
+
+/* clip(x, min?, max?) -> out */
+#define DP_CLIP_NAME "clip"
+enum {
+    DP_CLIP_X = 0,
+    DP_CLIP_MIN = 1,
+    DP_CLIP_MAX = 2,
+    DP_CLIP_OUT = 3,
+    DP_CLIP_ARG_COUNT = 4
+};
+
+/* relu_bwd(dout, x) -> dx */
+#define DP_RELU_BWD_NAME "relu_bwd"
+enum {
+    DP_RELU_BWD_DOUT = 0,
+    DP_RELU_BWD_X = 1,
+    DP_RELU_BWD_DX = 2,
+    DP_RELU_BWD_ARG_COUNT = 3
+};
+
+/* silu_bwd(dout, x) -> dx */
+#define DP_SILU_BWD_NAME "silu_bwd"
+enum {
+    DP_SILU_BWD_DOUT = 0,
+    DP_SILU_BWD_X = 1,
+    DP_SILU_BWD_DX = 2,
+    DP_SILU_BWD_ARG_COUNT = 3
+};
+
+/* gelu_bwd(dout, x; approximate=none) -> dx */
+#define DP_GELU_BWD_NAME "gelu_bwd"
+enum {
+    DP_GELU_BWD_DOUT = 0,
+    DP_GELU_BWD_X = 1,
+    DP_GELU_BWD_APPROXIMATE = 2,
+    DP_GELU_BWD_DX = 3,
+    DP_GELU_BWD_ARG_COUNT = 4
+};
+
+/* sigmoid_bwd(dout, out) -> dx */
+#define DP_SIGMOID_BWD_NAME "sigmoid_bwd"
+enum {
+    DP_SIGMOID_BWD_DOUT = 0,
+    DP_SIGMOID_BWD_OUT = 1,
+    DP_SIGMOID_BWD_DX = 2,
+    DP_SIGMOID_BWD_ARG_COUNT = 3
+};
+
+/* tanh_bwd(dout, out) -> dx */
+#define DP_TANH_BWD_NAME "tanh_bwd"
+enum {
+    DP_TANH_BWD_DOUT = 0,
+    DP_TANH_BWD_OUT = 1,
+    DP_TANH_BWD_DX = 2,
+    DP_TANH_BWD_ARG_COUNT = 3
 };
 
 #endif

@@ -54,6 +54,20 @@ static inline dp_status dp_op_add(
     return dp_op_call(stream, DP_OP_ADD, args, 3);
 }
 
+static inline dp_status dp_op_add_values(
+    dp_stream *stream,
+    dp_value x,
+    dp_value y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        x,
+        y,
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ADD, args, 3);
+}
+
 /* gelu(x; approximate=none) -> out */
 typedef struct dp_gelu_options {
     int approximate; /* DP_GELU_* */
@@ -1980,6 +1994,1115 @@ static inline dp_status dp_op_repeat_interleave(
     const dp_tensor *out)
 {
     return dp_op_repeat_interleave_with(stream, x, out, NULL);
+}
+
+/* neg(x) -> out */
+static inline dp_status dp_op_neg(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_NEG, args, 2);
+}
+
+/* abs(x) -> out */
+static inline dp_status dp_op_abs(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ABS, args, 2);
+}
+
+/* sign(x) -> out */
+static inline dp_status dp_op_sign(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_SIGN, args, 2);
+}
+
+/* floor(x) -> out */
+static inline dp_status dp_op_floor(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_FLOOR, args, 2);
+}
+
+/* ceil(x) -> out */
+static inline dp_status dp_op_ceil(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_CEIL, args, 2);
+}
+
+/* round(x) -> out */
+static inline dp_status dp_op_round(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ROUND, args, 2);
+}
+
+/* trunc(x) -> out */
+static inline dp_status dp_op_trunc(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_TRUNC, args, 2);
+}
+
+/* isnan(x) -> out */
+static inline dp_status dp_op_isnan(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ISNAN, args, 2);
+}
+
+/* isinf(x) -> out */
+static inline dp_status dp_op_isinf(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ISINF, args, 2);
+}
+
+/* isfinite(x) -> out */
+static inline dp_status dp_op_isfinite(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ISFINITE, args, 2);
+}
+
+/* logical_not(x) -> out */
+static inline dp_status dp_op_logical_not(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_LOGICAL_NOT, args, 2);
+}
+
+/* relu(x) -> out */
+static inline dp_status dp_op_relu(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_RELU, args, 2);
+}
+
+/* sqrt(x) -> out */
+static inline dp_status dp_op_sqrt(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_SQRT, args, 2);
+}
+
+/* rsqrt(x) -> out */
+static inline dp_status dp_op_rsqrt(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_RSQRT, args, 2);
+}
+
+/* reciprocal(x) -> out */
+static inline dp_status dp_op_reciprocal(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_RECIPROCAL, args, 2);
+}
+
+/* exp(x) -> out */
+static inline dp_status dp_op_exp(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_EXP, args, 2);
+}
+
+/* expm1(x) -> out */
+static inline dp_status dp_op_expm1(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_EXPM1, args, 2);
+}
+
+/* log(x) -> out */
+static inline dp_status dp_op_log(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_LOG, args, 2);
+}
+
+/* log1p(x) -> out */
+static inline dp_status dp_op_log1p(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_LOG1P, args, 2);
+}
+
+/* sin(x) -> out */
+static inline dp_status dp_op_sin(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_SIN, args, 2);
+}
+
+/* cos(x) -> out */
+static inline dp_status dp_op_cos(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_COS, args, 2);
+}
+
+/* tan(x) -> out */
+static inline dp_status dp_op_tan(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_TAN, args, 2);
+}
+
+/* asin(x) -> out */
+static inline dp_status dp_op_asin(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ASIN, args, 2);
+}
+
+/* acos(x) -> out */
+static inline dp_status dp_op_acos(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ACOS, args, 2);
+}
+
+/* atan(x) -> out */
+static inline dp_status dp_op_atan(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ATAN, args, 2);
+}
+
+/* tanh(x) -> out */
+static inline dp_status dp_op_tanh(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_TANH, args, 2);
+}
+
+/* erf(x) -> out */
+static inline dp_status dp_op_erf(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ERF, args, 2);
+}
+
+/* sigmoid(x) -> out */
+static inline dp_status dp_op_sigmoid(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_SIGMOID, args, 2);
+}
+
+/* silu(x) -> out */
+static inline dp_status dp_op_silu(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_SILU, args, 2);
+}
+
+/* subtract(x, y) -> out */
+static inline dp_status dp_op_subtract(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(y),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_SUBTRACT, args, 3);
+}
+
+static inline dp_status dp_op_subtract_values(
+    dp_stream *stream,
+    dp_value x,
+    dp_value y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        x,
+        y,
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_SUBTRACT, args, 3);
+}
+
+/* multiply(x, y) -> out */
+static inline dp_status dp_op_multiply(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(y),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_MULTIPLY, args, 3);
+}
+
+static inline dp_status dp_op_multiply_values(
+    dp_stream *stream,
+    dp_value x,
+    dp_value y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        x,
+        y,
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_MULTIPLY, args, 3);
+}
+
+/* divide(x, y) -> out */
+static inline dp_status dp_op_divide(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(y),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_DIVIDE, args, 3);
+}
+
+static inline dp_status dp_op_divide_values(
+    dp_stream *stream,
+    dp_value x,
+    dp_value y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        x,
+        y,
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_DIVIDE, args, 3);
+}
+
+/* floor_divide(x, y) -> out */
+static inline dp_status dp_op_floor_divide(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(y),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_FLOOR_DIVIDE, args, 3);
+}
+
+static inline dp_status dp_op_floor_divide_values(
+    dp_stream *stream,
+    dp_value x,
+    dp_value y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        x,
+        y,
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_FLOOR_DIVIDE, args, 3);
+}
+
+/* remainder(x, y) -> out */
+static inline dp_status dp_op_remainder(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(y),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_REMAINDER, args, 3);
+}
+
+static inline dp_status dp_op_remainder_values(
+    dp_stream *stream,
+    dp_value x,
+    dp_value y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        x,
+        y,
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_REMAINDER, args, 3);
+}
+
+/* pow(x, y) -> out */
+static inline dp_status dp_op_pow(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(y),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_POW, args, 3);
+}
+
+static inline dp_status dp_op_pow_values(
+    dp_stream *stream,
+    dp_value x,
+    dp_value y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        x,
+        y,
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_POW, args, 3);
+}
+
+/* maximum(x, y) -> out */
+static inline dp_status dp_op_maximum(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(y),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_MAXIMUM, args, 3);
+}
+
+static inline dp_status dp_op_maximum_values(
+    dp_stream *stream,
+    dp_value x,
+    dp_value y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        x,
+        y,
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_MAXIMUM, args, 3);
+}
+
+/* minimum(x, y) -> out */
+static inline dp_status dp_op_minimum(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(y),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_MINIMUM, args, 3);
+}
+
+static inline dp_status dp_op_minimum_values(
+    dp_stream *stream,
+    dp_value x,
+    dp_value y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        x,
+        y,
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_MINIMUM, args, 3);
+}
+
+/* equal(x, y) -> out */
+static inline dp_status dp_op_equal(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(y),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_EQUAL, args, 3);
+}
+
+static inline dp_status dp_op_equal_values(
+    dp_stream *stream,
+    dp_value x,
+    dp_value y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        x,
+        y,
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_EQUAL, args, 3);
+}
+
+/* not_equal(x, y) -> out */
+static inline dp_status dp_op_not_equal(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(y),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_NOT_EQUAL, args, 3);
+}
+
+static inline dp_status dp_op_not_equal_values(
+    dp_stream *stream,
+    dp_value x,
+    dp_value y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        x,
+        y,
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_NOT_EQUAL, args, 3);
+}
+
+/* less(x, y) -> out */
+static inline dp_status dp_op_less(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(y),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_LESS, args, 3);
+}
+
+static inline dp_status dp_op_less_values(
+    dp_stream *stream,
+    dp_value x,
+    dp_value y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        x,
+        y,
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_LESS, args, 3);
+}
+
+/* less_equal(x, y) -> out */
+static inline dp_status dp_op_less_equal(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(y),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_LESS_EQUAL, args, 3);
+}
+
+static inline dp_status dp_op_less_equal_values(
+    dp_stream *stream,
+    dp_value x,
+    dp_value y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        x,
+        y,
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_LESS_EQUAL, args, 3);
+}
+
+/* greater(x, y) -> out */
+static inline dp_status dp_op_greater(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(y),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_GREATER, args, 3);
+}
+
+static inline dp_status dp_op_greater_values(
+    dp_stream *stream,
+    dp_value x,
+    dp_value y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        x,
+        y,
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_GREATER, args, 3);
+}
+
+/* greater_equal(x, y) -> out */
+static inline dp_status dp_op_greater_equal(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(y),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_GREATER_EQUAL, args, 3);
+}
+
+static inline dp_status dp_op_greater_equal_values(
+    dp_stream *stream,
+    dp_value x,
+    dp_value y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        x,
+        y,
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_GREATER_EQUAL, args, 3);
+}
+
+/* logical_and(x, y) -> out */
+static inline dp_status dp_op_logical_and(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(y),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_LOGICAL_AND, args, 3);
+}
+
+static inline dp_status dp_op_logical_and_values(
+    dp_stream *stream,
+    dp_value x,
+    dp_value y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        x,
+        y,
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_LOGICAL_AND, args, 3);
+}
+
+/* logical_or(x, y) -> out */
+static inline dp_status dp_op_logical_or(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(y),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_LOGICAL_OR, args, 3);
+}
+
+static inline dp_status dp_op_logical_or_values(
+    dp_stream *stream,
+    dp_value x,
+    dp_value y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        x,
+        y,
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_LOGICAL_OR, args, 3);
+}
+
+/* logical_xor(x, y) -> out */
+static inline dp_status dp_op_logical_xor(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(y),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_LOGICAL_XOR, args, 3);
+}
+
+static inline dp_status dp_op_logical_xor_values(
+    dp_stream *stream,
+    dp_value x,
+    dp_value y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        x,
+        y,
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_LOGICAL_XOR, args, 3);
+}
+
+/* bitwise_and(x, y) -> out */
+static inline dp_status dp_op_bitwise_and(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(y),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_BITWISE_AND, args, 3);
+}
+
+static inline dp_status dp_op_bitwise_and_values(
+    dp_stream *stream,
+    dp_value x,
+    dp_value y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        x,
+        y,
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_BITWISE_AND, args, 3);
+}
+
+/* bitwise_or(x, y) -> out */
+static inline dp_status dp_op_bitwise_or(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(y),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_BITWISE_OR, args, 3);
+}
+
+static inline dp_status dp_op_bitwise_or_values(
+    dp_stream *stream,
+    dp_value x,
+    dp_value y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        x,
+        y,
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_BITWISE_OR, args, 3);
+}
+
+/* bitwise_xor(x, y) -> out */
+static inline dp_status dp_op_bitwise_xor(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(y),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_BITWISE_XOR, args, 3);
+}
+
+static inline dp_status dp_op_bitwise_xor_values(
+    dp_stream *stream,
+    dp_value x,
+    dp_value y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        x,
+        y,
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_BITWISE_XOR, args, 3);
+}
+
+/* where(condition, x, y) -> out */
+static inline dp_status dp_op_where(
+    dp_stream *stream,
+    const dp_tensor *condition,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(condition),
+        dp_tensor_value(x),
+        dp_tensor_value(y),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_WHERE, args, 4);
+}
+
+static inline dp_status dp_op_where_values(
+    dp_stream *stream,
+    const dp_tensor *condition,
+    dp_value x,
+    dp_value y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(condition),
+        x,
+        y,
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_WHERE, args, 4);
+}
+
+/* clip(x, min?, max?) -> out */
+typedef struct dp_clip_options {
+    dp_value min; /* dp_tensor_value(...), dp_int(...) or dp_float(...) */
+    dp_value max; /* dp_tensor_value(...), dp_int(...) or dp_float(...) */
+} dp_clip_options;
+
+static inline dp_status dp_op_clip_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_clip_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? options->min : dp_none(),
+        options ? options->max : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_CLIP, args, 4);
+}
+
+static inline dp_status dp_op_clip(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_clip_with(stream, x, out, NULL);
+}
+
+/* relu_bwd(dout, x) -> dx */
+static inline dp_status dp_op_relu_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *x,
+    const dp_tensor *dx)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(x),
+        dp_tensor_value(dx),
+    };
+    return dp_op_call(stream, DP_OP_RELU_BWD, args, 3);
+}
+
+/* silu_bwd(dout, x) -> dx */
+static inline dp_status dp_op_silu_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *x,
+    const dp_tensor *dx)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(x),
+        dp_tensor_value(dx),
+    };
+    return dp_op_call(stream, DP_OP_SILU_BWD, args, 3);
+}
+
+/* gelu_bwd(dout, x; approximate=none) -> dx */
+typedef struct dp_gelu_bwd_options {
+    int approximate; /* DP_GELU_* */
+} dp_gelu_bwd_options;
+
+static inline dp_status dp_op_gelu_bwd_with(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *x,
+    const dp_tensor *dx,
+    const dp_gelu_bwd_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(x),
+        options ? dp_int(options->approximate) : dp_none(),
+        dp_tensor_value(dx),
+    };
+    return dp_op_call(stream, DP_OP_GELU_BWD, args, 4);
+}
+
+static inline dp_status dp_op_gelu_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *x,
+    const dp_tensor *dx)
+{
+    return dp_op_gelu_bwd_with(stream, dout, x, dx, NULL);
+}
+
+/* sigmoid_bwd(dout, out) -> dx */
+static inline dp_status dp_op_sigmoid_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *out,
+    const dp_tensor *dx)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(out),
+        dp_tensor_value(dx),
+    };
+    return dp_op_call(stream, DP_OP_SIGMOID_BWD, args, 3);
+}
+
+/* tanh_bwd(dout, out) -> dx */
+static inline dp_status dp_op_tanh_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *out,
+    const dp_tensor *dx)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(out),
+        dp_tensor_value(dx),
+    };
+    return dp_op_call(stream, DP_OP_TANH_BWD, args, 3);
 }
 
 #endif
