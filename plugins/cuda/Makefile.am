@@ -12,6 +12,8 @@ libdevplug_cuda_la_SOURCES += dnn/kernels.h
 if CUDNN
 libdevplug_cuda_la_SOURCES += dnn/attention.c dnn/attention.h dnn/build.c dnn/build.h dnn/graph.c \
     dnn/graph.h dnn/kernels.c dnn/library.c dnn/library.h dnn/plan.c dnn/plan.h
+libdevplug_cuda_la_SOURCES += dnn/attention_graph.c dnn/packing.c dnn/packing_args.h
+GPU_OWN_MODULES = dnn_packing
 else
 libdevplug_cuda_la_SOURCES += dnn/absent.c
 endif
@@ -27,6 +29,11 @@ dialect = $(gpudir)/dialects/cuda
 %.image: $(gpudir)/kernels/%.cl $(dialect)/dialect.h nvcc-flags
 	$(AM_V_GEN)$(NVCC) -x cu -fatbin -Xfatbin -compress-all -I$(dialect) $(CUDA_GENCODE) \
 	    $(DP_NVCCFLAGS) $(NVCCFLAGS) -o $@ $<
+
+EXTRA_DIST = dnn/packing.cu
+dnn_packing.image: $(srcdir)/dnn/packing.cu $(srcdir)/dnn/packing_args.h nvcc-flags
+	$(AM_V_GEN)$(NVCC) -fatbin -Xfatbin -compress-all $(CUDA_GENCODE) $(DP_NVCCFLAGS) \
+	    $(NVCCFLAGS) -o $@ $(srcdir)/dnn/packing.cu
 
 # Images are slow to build, so configure touches this file only when their flags change.
 DISTCLEANFILES = nvcc-flags

@@ -2,9 +2,10 @@
 #
 # Automake puts all its rules before an included file's, so the plugin names its library in
 # GPU_PLUGIN and the dependency on $(GPU_OBJECTS) is added here. A plugin that loads its modules
-# from files sets GPU_EMBED = no.
+# from files sets GPU_EMBED = no. One with modules of its own names them in GPU_OWN_MODULES, and has
+# a rule for each NAME.image.
 
-GPU_MODULES := $(sort $(basename $(notdir $(wildcard $(gpudir)/kernels/*.cl))))
+GPU_MODULES := $(sort $(basename $(notdir $(wildcard $(gpudir)/kernels/*.cl)))) $(GPU_OWN_MODULES)
 GPU_IMAGES := $(GPU_MODULES:=.image)
 GPU_OBJECTS := $(patsubst $(gpudir)/host/%.c,gpu-%.lo,$(wildcard $(gpudir)/host/*.c))
 ifneq ($(GPU_EMBED),no)

@@ -3,6 +3,7 @@
 Run as a program, this file does one of the checks that need a process of their own.
 """
 
+import itertools
 import math
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ from ctypes import byref, c_void_p
 import pytest
 import torch
 
-from binding import Library
+from binding import Error, Library, Status
 from test_cuda_guest import current_context, driver, in_own_process, on_side_stream
 
 BF16, F16 = torch.bfloat16, torch.float16
@@ -145,6 +146,75 @@ def test_says_why_it_declines(cuda_device):
     ]:
         for op, arguments in (("attention", forward_of(args)), ("attention_bwd", args)):
             assert f"kernel cudnn declines: {words}" in cuda_device.route(op, **arguments)[1]
+
+
+def packed_problem(queries, keys, *heads, spare=0, **options):
+    """Sequences of these lengths, then `spare` rows of NaN."""
+    if torch.cuda.get_device_capability()[0] != 9:
+        pytest.skip("only on Hopper does cuDNN take packed sequences")
+    args = problem(1, sum(queries) + spare, sum(keys) + spare, *heads)
+    args = {name: tensor[0] for name, tensor in args.items()}
+    for name in ("q", "k", "v", "dout"):
+        args[name][len(args[name]) - spare :] = math.nan
+    for name, lengths in (("cu_seqlens_q", queries), ("cu_seqlens_k", keys)):
+        args[name] = torch.tensor([0, *lengths]).cumsum(0).to("cuda", torch.int32)
+    return args | options
+
+
+def assert_packed_right(args):
+    wanted = {name: torch.zeros_like(args[name]).float() for name in ("out", "dq", "dk", "dv")}
+    wanted["lse"] = torch.full_like(args["lse"], -math.inf)
+    bounds = (itertools.pairwise(args[f"cu_seqlens_{side}"].tolist()) for side in "qk")
+    for (first, end), (first_key, key_end) in zip(*bounds, strict=True):
+        if args["causal"]:
+            first = max(first, end - (key_end - first_key))
+        if first == end or first_key == key_end:
+            continue
+        rows = dict.fromkeys(("q", "dout", "out", "dq"), slice(first, end))
+        rows |= dict.fromkeys(("k", "v", "dk", "dv"), slice(first_key, key_end))
+        one = expected(args | {name: args[name][None, span] for name, span in rows.items()})
+        wanted["lse"][:, first:end] = one.pop("lse")[0]
+        for name, value in one.items():
+            wanted[name][rows[name]] = value[0]
+    for name, value in wanted.items():
+        assert_near(name, args[name], value)
+
+
+@pytest.mark.parametrize("causal", [False, True], ids=["full", "causal"])
+@pytest.mark.parametrize(
+    ("queries", "keys", "heads", "spare"),
+    [
+        ([300, 17, 190], [300, 17, 190], (4, 4, 128, 128), 0),
+        (
+            [150, 0, 200, 9, 1, 70, 30, 40, 21],
+            [400, 33, 60, 0, 90, 70, 1, 40, 99],
+            (4, 2, 64, 64),
+            0,
+        ),
+        ([100, 170], [130, 170], (4, 2, 64, 64), 50),
+    ],
+    ids=["plain", "idle rows", "stale rows"],
+)
+def test_packed(cuda_device, queries, keys, heads, spare, causal):
+    args = packed_problem(queries, keys, *heads, spare=spare, causal=causal)
+    run_on_cudnn(cuda_device, args, "attention_varlen")
+    assert_packed_right(args)
+
+
+def test_packed_from_one_projection(cuda_device):
+    args = packed_problem([100, 170], [100, 170], 4, 4, 64, 64, causal=True)
+    args["q"], args["k"], args["v"] = torch.stack([args[name] for name in "qkv"], 1).unbind(1)
+    run_on_cudnn(cuda_device, args, "attention_varlen")
+    assert_packed_right(args)
+
+
+@pytest.mark.parametrize("sums", [[1, 100, 270], [0, -(10**9), 270], [0, 100, 10**9]], ids=str)
+def test_packed_with_bad_sums(cuda_device, sums):
+    args = packed_problem([100, 170], [100, 170], 4, 4, 64, 64, causal=True)
+    args["cu_seqlens_k"].copy_(torch.tensor(sums))
+    with pytest.raises(Error) as raised:
+        run_on_cudnn(cuda_device, args, "attention_varlen")
+    assert raised.value.status == Status.BAD_DATA
 
 
 def replay_attention(device):

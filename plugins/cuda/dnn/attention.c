@@ -1,5 +1,4 @@
-/* cuDNN knows attention by the pattern of its operations, so these graphs have no freedom: even a
- * multiplication by 1 is part of the pattern. Its tensors are [B, H, S, D]. */
+/* Which calls of attention go to cuDNN, and how it sees their tensors. */
 #include "attention.h"
 
 #include <math.h>
@@ -7,290 +6,168 @@
 #include "../device.h"
 #include "plan.h"
 
-enum { BATCH, HEADS, ROWS, COLUMNS };
-
 /* Every new shape has its kernels compiled. That is not worth it for a few microseconds of work,
  * nor for decoding, where each step has a new length. */
 enum { FEWEST_TOKENS = 16, FEWEST_PRODUCTS = 1 << 20 };
 
-/* A call of either operator, with the indices of the arguments that both have. */
-typedef struct problem {
-    const dp_call *call;
-    uint32_t q, k, v, mask, causal, scale, lse;
-} problem;
+enum { HOPPER = 9, TILE = 128 };
 
-static problem forward_problem(const dp_call *call)
+/* `count` rounded up to `unit`, or to an eighth to a quarter of itself if that is more, so that
+ * packed calls of like sizes share a plan. */
+static int64_t rounded_up(int64_t count, int64_t unit)
 {
-    return (problem){call,
-                     DP_ATTENTION_Q,
-                     DP_ATTENTION_K,
-                     DP_ATTENTION_V,
-                     DP_ATTENTION_MASK,
-                     DP_ATTENTION_CAUSAL,
-                     DP_ATTENTION_SCALE,
-                     DP_ATTENTION_LSE};
+    while (unit < count / 8)
+        unit *= 2;
+    return (count + unit - 1) / unit * unit;
 }
 
-static problem backward_problem(const dp_call *call)
+static int64_t sequences_of(const dp_call *call)
 {
-    return (problem){call,
-                     DP_ATTENTION_BWD_Q,
-                     DP_ATTENTION_BWD_K,
-                     DP_ATTENTION_BWD_V,
-                     DP_ATTENTION_BWD_MASK,
-                     DP_ATTENTION_BWD_CAUSAL,
-                     DP_ATTENTION_BWD_SCALE,
-                     DP_ATTENTION_BWD_LSE};
+    const dnn_attention_schema *schema = call->kernel_data;
+    if (schema->is_packed)
+        return dp_call_tensor(call, schema->sums[DNN_QUERIES])->shape[0] - 1;
+    return dp_call_tensor(call, schema->tensors[Q])->shape[0];
 }
 
-static void swap_axes(dp_tensor *view, int32_t first)
+/* Along an axis of cuDNN's other than BATCH, as the call has it. */
+static int64_t length_of(const dp_call *call, dnn_role role, int32_t axis)
 {
-    const dp_tensor before = *view;
-    for (int32_t i = 0; i < 2; i++) {
-        view->shape[first + i] = before.shape[first + 1 - i];
-        view->strides[first + i] = before.strides[first + 1 - i];
-    }
+    const dnn_attention_schema *schema = call->kernel_data;
+    const dp_tensor *tensor = dp_call_tensor(call, schema->tensors[role]);
+    return tensor->shape[tensor->rank - (axis == ROWS ? 3 : axis == HEADS ? 2 : 1)];
 }
 
-/* A [B, S, H, D] argument in cuDNN's order. cuDNN also checks the stride of an axis of length 1,
- * which may be anything, so that gets the one it would have if the later axes were dense. */
-static dp_tensor heads_first(const problem *of, uint32_t index)
+/* cuDNN also checks the stride of an axis of length 1, which may be anything, so that gets the one
+ * it would have if the later axes were dense. */
+static dp_tensor view_of(const dp_call *call, const dp_tensor *tensor)
 {
-    dp_tensor view = *dp_call_tensor(of->call, index);
-    for (int32_t axis = 2; axis >= 0; axis--)
-        if (view.shape[axis] == 1)
-            view.strides[axis] = view.shape[axis + 1] * view.strides[axis + 1];
-    swap_axes(&view, HEADS);
-    return view;
-}
-
-static dp_tensor lse_column(const problem *of)
-{
-    const dp_tensor q = heads_first(of, of->q);
-    const int64_t rows = q.shape[ROWS];
-    return (dp_tensor){.dtype = DP_F32,
+    const int64_t *shape = tensor->shape + tensor->rank - 3;
+    const int64_t *strides = tensor->strides + tensor->rank - 3;
+    const int is_packed = tensor->rank == 3;
+    const int64_t batch = is_packed ? rounded_up(sequences_of(call), 1) : tensor->shape[0];
+    const int64_t rows = is_packed ? rounded_up(shape[0], TILE) : shape[0];
+    const int64_t head_stride = shape[1] == 1 ? shape[2] : strides[1];
+    const int64_t batch_stride = is_packed || batch == 1 ? rows * strides[0] : tensor->strides[0];
+    return (dp_tensor){.data = tensor->data,
+                       .dtype = tensor->dtype,
                        .rank = 4,
-                       .shape = {q.shape[BATCH], q.shape[HEADS], rows, 1},
-                       .strides = {q.shape[HEADS] * rows, rows, 1, 1}};
+                       .shape = {batch, shape[1], rows, shape[2]},
+                       .strides = {batch_stride, head_stride, strides[0], strides[2]}};
 }
 
-static int64_t length_of(const problem *of, uint32_t index, int32_t axis)
+dnn_attention dnn_attention_read(const dp_call *call)
 {
-    return heads_first(of, index).shape[axis];
+    const dnn_attention_schema *schema = call->kernel_data;
+    const dp_value *scale = &call->args[schema->scale];
+    const double depth = (double)length_of(call, Q, COLUMNS);
+    dnn_attention of = {
+        .schema = schema,
+        .role_count = schema->is_backward ? DNN_ROLES : DOUT,
+        .has_lse = dp_call_tensor(call, schema->lse) != NULL,
+        .is_causal = call->args[schema->causal].as.integer != 0,
+        .scale = (float)(scale->kind == DP_VALUE_NONE ? 1 / sqrt(depth) : scale->as.real)};
+    for (dnn_role role = Q; role < of.role_count; role++)
+        of.views[role] = view_of(call, dp_call_tensor(call, schema->tensors[role]));
+    return of;
 }
 
-static float scale_of(const problem *of)
+/* Packed sequences are taken to be equally long. */
+static int is_small(const dp_call *call)
 {
-    const dp_value *scale = &of->call->args[of->scale];
-    if (scale->kind != DP_VALUE_NONE)
-        return (float)scale->as.real;
-    return (float)(1 / sqrt((double)length_of(of, of->q, COLUMNS)));
+    const dnn_attention_schema *schema = call->kernel_data;
+    const double sequences = (double)sequences_of(call);
+    const double parts = schema->is_packed ? fmax(sequences, 1) : 1;
+    const double queries = (double)length_of(call, Q, ROWS) / parts;
+    const double keys = (double)length_of(call, K, ROWS) / parts;
+    const double products = sequences * (double)length_of(call, Q, HEADS) * queries * keys *
+                            (double)(length_of(call, Q, COLUMNS) + length_of(call, V, COLUMNS));
+    return queries < FEWEST_TOKENS || keys < FEWEST_TOKENS || products < FEWEST_PRODUCTS;
 }
 
-static int is_causal(const problem *of)
+static const char *check_sizes(const dp_call *call)
 {
-    return of->call->args[of->causal].as.integer != 0;
-}
-
-static const char *check_sizes(const problem *of)
-{
-    const cuda_device *device = of->call->context;
-    const dp_tensor q = heads_first(of, of->q);
-    const dp_tensor v = heads_first(of, of->v);
-    const int64_t widest = device->major == 9 ? 256 : 128;
-    const double products = (double)q.shape[BATCH] * (double)q.shape[HEADS] *
-                            (double)q.shape[ROWS] * (double)v.shape[ROWS] *
-                            (double)(q.shape[COLUMNS] + v.shape[COLUMNS]);
-    if (q.shape[ROWS] < FEWEST_TOKENS || v.shape[ROWS] < FEWEST_TOKENS ||
-        products < FEWEST_PRODUCTS)
+    const cuda_device *device = call->context;
+    const int64_t depth = length_of(call, Q, COLUMNS);
+    const int64_t width = length_of(call, V, COLUMNS);
+    const int64_t widest = device->major == HOPPER ? 256 : 128;
+    if (is_small(call))
         return "the call is too small to repay compiling kernels for it";
-    if (q.shape[COLUMNS] % 8 || v.shape[COLUMNS] % 8 || !q.shape[COLUMNS] || !v.shape[COLUMNS])
+    if (depth % 8 || width % 8 || !depth || !width)
         return "a head's size is no positive multiple of 8";
-    if (q.shape[COLUMNS] > widest || v.shape[COLUMNS] > widest)
+    if (depth > widest || width > widest)
         return "the heads are too wide";
-    if (q.shape[BATCH] > UINT16_MAX || q.shape[HEADS] > UINT16_MAX)
+    if (sequences_of(call) > UINT16_MAX || length_of(call, Q, HEADS) > UINT16_MAX)
         return "there are more than 65535 sequences or heads";
-    if (is_causal(of) && q.shape[ROWS] > v.shape[ROWS])
-        return "the first queries see no key";
     return NULL;
 }
 
-static const char *check_layout(const dp_tensor *view)
+static const char *check_layout(const dp_tensor *view, int is_packed)
 {
     int64_t reach = view->shape[COLUMNS];
     if (view->strides[COLUMNS] != 1 || (uintptr_t)view->data % DNN_ALIGNMENT)
         return "a head is not dense, or not aligned to 16 bytes";
-    for (int32_t axis = BATCH; axis < COLUMNS; axis++) {
+    for (int32_t axis = is_packed ? HEADS : BATCH; axis < COLUMNS; axis++) {
         if (view->strides[axis] < view->shape[COLUMNS] ||
             view->strides[axis] * dp_dtype_bytes(view->dtype) % DNN_ALIGNMENT)
             return "a stride is less than a head, or no multiple of 16 bytes";
         reach += (view->shape[axis] - 1) * view->strides[axis];
     }
-    return reach > INT32_MAX ? "a tensor spans 2^31 elements or more" : NULL;
+    return reach > INT32_MAX ? "a tensor is too large for offsets of 32 bits" : NULL;
 }
 
-static const char *check(const problem *of, const uint32_t *tensors, size_t count)
+static const char *check_dense(const dp_call *call, const dnn_attention *of)
 {
-    const dp_tensor *lse = dp_call_tensor(of->call, of->lse);
-    if (dp_call_tensor(of->call, of->mask))
+    const dp_tensor *lse = dp_call_tensor(call, of->schema->lse);
+    if (dp_call_tensor(call, of->schema->mask))
         return "it takes no mask";
-    const char *refusal = check_sizes(of);
-    for (size_t i = 0; i < count && !refusal; i++) {
-        const dp_tensor view = heads_first(of, tensors[i]);
-        refusal = check_layout(&view);
-    }
-    if (refusal)
-        return refusal;
+    if (of->is_causal && of->views[Q].shape[ROWS] > of->views[K].shape[ROWS])
+        return "the first queries see no key";
     if (lse && (!dp_tensor_is_contiguous(lse) || (uintptr_t)lse->data % DNN_ALIGNMENT))
         return "lse is not contiguous, or not aligned to 16 bytes";
-    /* The kernels hide keys and find the largest logit before they scale. */
-    return scale_of(of) > 0 && isnormal(scale_of(of)) ? NULL : "the scale is not positive";
+    return NULL;
 }
 
-const char *dnn_accepts_attention(const dp_call *call)
+/* On other chips, and with other heads, the gradient needs scratch memory for B times N rows. The
+ * tiles that lie past a sequence's end, and are skipped, are also as many as B times N. */
+static const char *check_packed(const dp_call *call, const dnn_attention *of)
 {
-    const problem of = forward_problem(call);
-    const uint32_t tensors[] = {of.q, of.k, of.v, DP_ATTENTION_OUT};
-    return check(&of, tensors, DP_COUNT_OF(tensors));
-}
-
-const char *dnn_accepts_attention_bwd(const dp_call *call)
-{
-    const problem of = backward_problem(call);
-    const uint32_t tensors[] = {of.q,
-                                of.k,
-                                of.v,
-                                DP_ATTENTION_BWD_OUT,
-                                DP_ATTENTION_BWD_DOUT,
-                                DP_ATTENTION_BWD_DQ,
-                                DP_ATTENTION_BWD_DK,
-                                DP_ATTENTION_BWD_DV};
-    return check(&of, tensors, DP_COUNT_OF(tensors));
-}
-
-static dnn_id load(dnn_graph *graph, const problem *of, uint32_t index)
-{
-    const dp_tensor view = heads_first(of, index);
-    return dnn_argument(graph, index, &view);
-}
-
-static dnn_id load_transposed(dnn_graph *graph, const problem *of, uint32_t index)
-{
-    dp_tensor view = heads_first(of, index);
-    swap_axes(&view, ROWS);
-    return dnn_argument(graph, index, &view);
-}
-
-static void store(dnn_graph *graph, const problem *of, dnn_id result, uint32_t index)
-{
-    const dp_tensor view = heads_first(of, index);
-    dnn_store(graph, result, index, &view);
-}
-
-/* Tensor cores take the operands of a product in 16 bits. */
-static dnn_id narrow(dnn_graph *graph, const problem *of, dnn_id result)
-{
-    return dnn_round(graph, result, dp_call_tensor(of->call, of->q)->dtype);
-}
-
-static dnn_id hide_later_keys(dnn_graph *graph, const problem *of, dnn_id logits)
-{
-    if (!is_causal(of))
-        return logits;
-    const int32_t queries = (int32_t)length_of(of, of->q, ROWS);
-    const int32_t keys = (int32_t)length_of(of, of->k, ROWS);
-    dnn_id last = dnn_index(graph, logits, ROWS);
-    const dnn_id key = dnn_index(graph, logits, COLUMNS);
-    if (queries != keys) {
-        last = dnn_pointwise(graph, CUDNN_POINTWISE_ADD, last, dnn_integer(graph, keys));
-        last = dnn_pointwise(graph, CUDNN_POINTWISE_SUB, last, dnn_integer(graph, queries));
+    const cuda_device *device = call->context;
+    const int64_t sequences = sequences_of(call);
+    if (device->major != HOPPER)
+        return "it takes packed sequences only on Hopper";
+    if (of->views[Q].shape[COLUMNS] % 16 || of->views[V].shape[COLUMNS] % 16)
+        return "a head's size is no multiple of 16";
+    if (4 * sequences * sequences > length_of(call, Q, ROWS))
+        return "the sequences are too many for their length";
+    for (dnn_role role = Q; role < of->role_count; role++) {
+        const dp_tensor *view = &of->views[role];
+        if (view->strides[ROWS] < view->shape[HEADS] * view->strides[HEADS])
+            return "a token's heads do not lie together";
+        if (role >= DQ && view->strides[ROWS] != view->shape[HEADS] * view->shape[COLUMNS])
+            return "a gradient is not contiguous";
     }
-    const dnn_id visible = dnn_pointwise(graph, CUDNN_POINTWISE_CMP_GE, last, key);
-    return dnn_select(graph, visible, logits, dnn_real(graph, -INFINITY));
+    return NULL;
 }
 
-/* The pattern has lse even if the call has not. */
-static dnn_id softmax(dnn_graph *graph, const problem *of, dnn_id logits)
+const char *dnn_attention_accepts(const dp_call *call)
 {
-    const dnn_id largest = dnn_reduce(graph, CUDNN_REDUCE_TENSOR_MAX, logits, COLUMNS, 1);
-    const dnn_id shifted = dnn_pointwise(graph, CUDNN_POINTWISE_SUB, logits, largest);
-    const dnn_id weights = dnn_pointwise(graph, CUDNN_POINTWISE_EXP, shifted, 0);
-    const dnn_id total = dnn_reduce(graph, CUDNN_REDUCE_TENSOR_ADD, weights, COLUMNS, 1);
-    const dnn_id logarithm = dnn_pointwise(graph, CUDNN_POINTWISE_LOG, total, 0);
-    const dnn_id lse = dnn_pointwise(graph, CUDNN_POINTWISE_ADD, largest, logarithm);
-    const dp_tensor column = lse_column(of);
-    if (dp_call_tensor(of->call, of->lse))
-        dnn_store(graph, lse, of->lse, &column);
-    return dnn_pointwise(graph, CUDNN_POINTWISE_DIV, weights, total);
+    const char *refusal = check_sizes(call);
+    if (refusal)
+        return refusal;
+    const dnn_attention of = dnn_attention_read(call);
+    /* The kernels hide keys and find the largest logit before they scale. */
+    if (of.scale <= 0 || !isnormal(of.scale))
+        return "the scale is not positive";
+    refusal = of.schema->is_packed ? check_packed(call, &of) : check_dense(call, &of);
+    for (dnn_role role = Q; role < of.role_count && !refusal; role++)
+        refusal = check_layout(&of.views[role], of.schema->is_packed);
+    return refusal;
 }
 
-dp_status dnn_prepare_attention(const dp_call *call, void **out_plan, uint64_t *out_scratch_bytes)
+dp_status dnn_attention_prepare(const dp_call *call, void **out_plan, uint64_t *out_scratch_bytes)
 {
-    const problem of = forward_problem(call);
+    const dnn_attention of = dnn_attention_read(call);
     dnn_graph graph = {0};
-    const dnn_id q = load(&graph, &of, of.q);
-    const dnn_id k = load_transposed(&graph, &of, of.k);
-    const dnn_id v = load(&graph, &of, of.v);
-    const dnn_id scale = dnn_real(&graph, scale_of(&of));
-    const dnn_id logits =
-        dnn_pointwise(&graph, CUDNN_POINTWISE_MUL, dnn_matmul(&graph, q, k), scale);
-    const dnn_id p = softmax(&graph, &of, hide_later_keys(&graph, &of, logits));
-    store(&graph, &of, dnn_matmul(&graph, narrow(&graph, &of, p), v), DP_ATTENTION_OUT);
-    return dnn_prepare(call, &graph, out_plan, out_scratch_bytes);
-}
-
-/* Σ dout·out for each query. */
-static dnn_id weighted_gradient(dnn_graph *graph, const problem *of, dnn_id dout)
-{
-    const dnn_id terms =
-        dnn_pointwise(graph, CUDNN_POINTWISE_MUL, dout, load(graph, of, DP_ATTENTION_BWD_OUT));
-    const dnn_id sums = dnn_reduce(graph, CUDNN_REDUCE_TENSOR_ADD, terms, COLUMNS, 1);
-    return dnn_spill(graph, dnn_pointwise(graph, CUDNN_POINTWISE_MUL, sums, dnn_real(graph, 1)));
-}
-
-static dnn_id probabilities(dnn_graph *graph, const problem *of, dnn_id products, dnn_id scale)
-{
-    const dp_tensor column = lse_column(of);
-    const dnn_id logits = dnn_pointwise(graph, CUDNN_POINTWISE_MUL, products, scale);
-    const dnn_id shifted =
-        dnn_pointwise(graph, CUDNN_POINTWISE_SUB, logits, dnn_argument(graph, of->lse, &column));
-    return dnn_pointwise(graph, CUDNN_POINTWISE_EXP, hide_later_keys(graph, of, shifted), 0);
-}
-
-/* Stores factorsᵀ·rows, summed over the heads of each group, as dk or dv. */
-static void store_by_key(dnn_graph *graph, const problem *of, dnn_id factors, dnn_id rows,
-                         uint32_t index)
-{
-    const int64_t groups = length_of(of, index, HEADS);
-    dnn_id result = dnn_matmul(graph, narrow(graph, of, dnn_transpose(graph, factors)), rows);
-    if (groups != length_of(of, of->q, HEADS))
-        result =
-            dnn_reduce(graph, CUDNN_REDUCE_TENSOR_ADD, narrow(graph, of, result), HEADS, groups);
-    store(graph, of, result, index);
-}
-
-/* dq is summed with atomics in f32 scratch memory. The ordered way keeps an S×T matrix. */
-dp_status dnn_prepare_attention_bwd(const dp_call *call, void **out_plan,
-                                    uint64_t *out_scratch_bytes)
-{
-    const problem of = backward_problem(call);
-    dnn_graph graph = {.is_unordered = 1};
-    const dnn_id q = load(&graph, &of, of.q);
-    const dnn_id k = load_transposed(&graph, &of, of.k);
-    const dnn_id v = load_transposed(&graph, &of, of.v);
-    const dnn_id dout = load(&graph, &of, DP_ATTENTION_BWD_DOUT);
-    const dnn_id scale = dnn_real(&graph, scale_of(&of));
-
-    const dnn_id mean = weighted_gradient(&graph, &of, dout);
-    const dnn_id p = probabilities(&graph, &of, dnn_matmul(&graph, q, k), scale);
-    store_by_key(&graph, &of, p, dout, DP_ATTENTION_BWD_DV);
-
-    dnn_id ds = dnn_pointwise(&graph, CUDNN_POINTWISE_SUB, dnn_matmul(&graph, dout, v), mean);
-    ds = dnn_pointwise(&graph, CUDNN_POINTWISE_MUL, ds, p);
-    ds = dnn_pointwise(&graph, CUDNN_POINTWISE_MUL, ds, scale);
-    store_by_key(&graph, &of, ds, q, DP_ATTENTION_BWD_DK);
-
-    const dnn_id dq = dnn_spill(&graph, dnn_matmul(&graph, ds, dnn_transpose(&graph, k)));
-    store(&graph, &of, dnn_pointwise(&graph, CUDNN_POINTWISE_IDENTITY, dq, 0), DP_ATTENTION_BWD_DQ);
+    dnn_attention_graph(&of, &graph);
     return dnn_prepare(call, &graph, out_plan, out_scratch_bytes);
 }

@@ -17,6 +17,11 @@ typedef struct builder {
     cudnnBackendDescriptor_t whole;
 } builder;
 
+static const cudnnBackendDescriptor_t *port(const builder *self, dnn_id id)
+{
+    return id ? &self->tensors[id] : NULL;
+}
+
 static cudnnBackendDescriptor_t describe_tensor(const builder *self, int64_t id)
 {
     const dnn_tensor *tensor = &self->graph->tensors[id];
@@ -27,13 +32,9 @@ static cudnnBackendDescriptor_t describe_tensor(const builder *self, int64_t id)
         DNN_MANY(TENSOR_DIMENSIONS, INT64, tensor->rank, tensor->shape),
         DNN_MANY(TENSOR_STRIDES, INT64, tensor->rank, tensor->strides),
         DNN_ONE(TENSOR_UNIQUE_ID, INT64, &id), DNN_ONE(TENSOR_BYTE_ALIGNMENT, INT64, &alignment),
+        LINK(TENSOR_RAGGED_OFFSET_DESC, port(self, (dnn_id)tensor->offsets)),
         DNN_ONE(TENSOR_IS_VIRTUAL, BOOLEAN, tensor->place == DNN_VIRTUAL ? &yes : NULL),
         DNN_ONE(TENSOR_IS_BY_VALUE, BOOLEAN, tensor->place == DNN_CONSTANT ? &yes : NULL));
-}
-
-static const cudnnBackendDescriptor_t *port(const builder *self, dnn_id id)
-{
-    return id ? &self->tensors[id] : NULL;
 }
 
 static cudnnBackendDescriptor_t describe_pointwise(const builder *self, const dnn_node *node,
@@ -63,6 +64,9 @@ static cudnnBackendDescriptor_t describe_matmul(const builder *self, const dnn_n
     return DNN_DESCRIBE(self->outcome, OPERATION_MATMUL, LINK(OPERATION_MATMUL_DESC, out_settings),
                         LINK(OPERATION_MATMUL_ADESC, port(self, node->inputs[0])),
                         LINK(OPERATION_MATMUL_BDESC, port(self, node->inputs[1])),
+                        LINK(OPERATION_MATMUL_GEMM_M_OVERRIDE_DESC, port(self, node->limits.m)),
+                        LINK(OPERATION_MATMUL_GEMM_N_OVERRIDE_DESC, port(self, node->limits.n)),
+                        LINK(OPERATION_MATMUL_GEMM_K_OVERRIDE_DESC, port(self, node->limits.k)),
                         LINK(OPERATION_MATMUL_CDESC, port(self, node->output)));
 }
 

@@ -2,9 +2,18 @@
 
 static cudnnDataType_t type_of(dp_dtype dtype)
 {
-    if (dtype == DP_F32)
+    switch (dtype) {
+    case DP_F16:
+        return CUDNN_DATA_HALF;
+    case DP_BF16:
+        return CUDNN_DATA_BFLOAT16;
+    case DP_I32:
+        return CUDNN_DATA_INT32;
+    case DP_I64:
+        return CUDNN_DATA_INT64;
+    default:
         return CUDNN_DATA_FLOAT;
-    return dtype == DP_F16 ? CUDNN_DATA_HALF : CUDNN_DATA_BFLOAT16;
+    }
 }
 
 static dnn_id add_tensor(dnn_graph *graph, dnn_tensor tensor)
@@ -62,6 +71,15 @@ dnn_id dnn_argument(dnn_graph *graph, uint32_t index, const dp_tensor *view)
     return add_tensor(graph, argument(index, view));
 }
 
+dnn_id dnn_table(dnn_graph *graph, dp_dtype dtype, int32_t rank, int64_t count)
+{
+    dnn_tensor tensor = {.rank = rank, .type = type_of(dtype), .place = DNN_SCRATCH};
+    for (int32_t i = 0; i < rank; i++)
+        tensor.shape[i] = tensor.strides[i] = 1;
+    tensor.shape[0] = count;
+    return add_tensor(graph, tensor);
+}
+
 static dnn_id add_constant(dnn_graph *graph, dnn_tensor tensor)
 {
     tensor.place = DNN_CONSTANT;
@@ -83,11 +101,11 @@ dnn_id dnn_integer(dnn_graph *graph, int32_t value)
 
 dnn_id dnn_pointwise(dnn_graph *graph, cudnnPointwiseMode_t mode, dnn_id x, dnn_id y)
 {
-    cudnnDataType_t type = CUDNN_DATA_FLOAT;
+    cudnnDataType_t type = graph->tensors[x].type;
     if (mode >= CUDNN_POINTWISE_CMP_EQ && mode <= CUDNN_POINTWISE_CMP_LE)
         type = CUDNN_DATA_BOOLEAN;
-    else if (graph->tensors[x].type == CUDNN_DATA_INT32)
-        type = CUDNN_DATA_INT32;
+    else if (type != CUDNN_DATA_INT32 && type != CUDNN_DATA_BOOLEAN)
+        type = CUDNN_DATA_FLOAT;
     const dnn_node node = {
         .kind = DNN_POINTWISE, .mode = (int32_t)mode, .precision = type, .inputs = {x, y}};
     return add_node(graph, node, shaped_like(graph, x, type));
@@ -102,19 +120,20 @@ dnn_id dnn_select(dnn_graph *graph, dnn_id condition, dnn_id if_true, dnn_id if_
     return add_node(graph, node, shaped_like(graph, condition, CUDNN_DATA_FLOAT));
 }
 
-dnn_id dnn_index(dnn_graph *graph, dnn_id like, int32_t axis)
+dnn_id dnn_index(dnn_graph *graph, dnn_id like, int32_t axis, cudnnDataType_t precision)
 {
     const dnn_node node = {.kind = DNN_POINTWISE,
                            .mode = CUDNN_POINTWISE_GEN_INDEX,
                            .axis = axis,
-                           .precision = CUDNN_DATA_FLOAT,
+                           .precision = precision,
                            .inputs = {like}};
     return add_node(graph, node, shaped_like(graph, like, CUDNN_DATA_INT32));
 }
 
-dnn_id dnn_matmul(dnn_graph *graph, dnn_id a, dnn_id b)
+dnn_id dnn_matmul(dnn_graph *graph, dnn_id a, dnn_id b, dnn_limits limits)
 {
-    const dnn_node node = {.kind = DNN_MATMUL, .precision = CUDNN_DATA_FLOAT, .inputs = {a, b}};
+    const dnn_node node = {
+        .kind = DNN_MATMUL, .precision = CUDNN_DATA_FLOAT, .inputs = {a, b}, .limits = limits};
     const int32_t last = graph->tensors[a].rank - 1;
     return add_node(graph, node, resized(&graph->tensors[a], last, graph->tensors[b].shape[last]));
 }
@@ -130,7 +149,7 @@ dnn_id dnn_reduce(dnn_graph *graph, cudnnReduceTensorOp_t mode, dnn_id x, int32_
 dnn_id dnn_transpose(dnn_graph *graph, dnn_id x)
 {
     const dnn_tensor *from = &graph->tensors[x];
-    dnn_tensor tensor = {.rank = from->rank, .type = CUDNN_DATA_FLOAT};
+    dnn_tensor tensor = {.offsets = from->offsets, .rank = from->rank, .type = CUDNN_DATA_FLOAT};
     for (int32_t i = 0; i < from->rank; i++) {
         const int32_t source = i < from->rank - 2 ? i : 2 * from->rank - 3 - i;
         tensor.shape[i] = from->shape[source];
@@ -154,4 +173,10 @@ dnn_id dnn_spill(dnn_graph *graph, dnn_id result)
 {
     graph->tensors[result].place = DNN_SCRATCH;
     return result;
+}
+
+dnn_id dnn_ragged(dnn_graph *graph, dnn_id tensor, dnn_id offsets)
+{
+    graph->tensors[tensor].offsets = offsets;
+    return tensor;
 }

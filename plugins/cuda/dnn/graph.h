@@ -10,8 +10,8 @@
 
 enum {
     DNN_MAX_RANK = 5,
-    DNN_MAX_TENSORS = 48,
-    DNN_MAX_NODES = 32,
+    DNN_MAX_TENSORS = 64,
+    DNN_MAX_NODES = 40,
     DNN_ALIGNMENT = 16 /* in bytes; every tensor's address must have it */
 };
 
@@ -23,6 +23,7 @@ typedef enum dnn_place { DNN_VIRTUAL, DNN_ARGUMENT, DNN_SCRATCH, DNN_CONSTANT } 
 typedef struct dnn_tensor {
     int64_t shape[DNN_MAX_RANK];
     int64_t strides[DNN_MAX_RANK];
+    int64_t offsets; /* the dnn_id of its table, if it is ragged */
     int32_t rank;
     cudnnDataType_t type;
     dnn_place place;
@@ -35,6 +36,11 @@ typedef struct dnn_tensor {
 
 typedef enum dnn_kind { DNN_POINTWISE, DNN_MATMUL, DNN_REDUCTION, DNN_RESHAPE } dnn_kind;
 
+/* Tables that shorten each matrix of a batch, or 0. */
+typedef struct dnn_limits {
+    dnn_id m, n, k;
+} dnn_limits;
+
 typedef struct dnn_node {
     dnn_kind kind;
     int32_t mode; /* a cudnnPointwiseMode_t or a cudnnReduceTensorOp_t */
@@ -42,6 +48,7 @@ typedef struct dnn_node {
     cudnnDataType_t precision;
     dnn_id inputs[3];
     dnn_id output;
+    dnn_limits limits;
 } dnn_node;
 
 typedef struct dnn_graph {
@@ -55,28 +62,33 @@ typedef struct dnn_graph {
 
 /* The call's argument `index`, read with the dtype, shape and strides of `view`. */
 dnn_id dnn_argument(dnn_graph *graph, uint32_t index, const dp_tensor *view);
+/* `count` integers along the first axis, which the caller writes to scratch memory. */
+dnn_id dnn_table(dnn_graph *graph, dp_dtype dtype, int32_t rank, int64_t count);
 /* Numbers, with the rank of the graph's first tensor. */
 dnn_id dnn_real(dnn_graph *graph, float value);
 dnn_id dnn_integer(dnn_graph *graph, int32_t value);
 
-/* `y` broadcasts to `x`, or is 0. Integers give integers, and a comparison gives booleans. */
+/* `y` broadcasts to `x`, or is 0. Integers and booleans stay so; a comparison gives booleans. */
 dnn_id dnn_pointwise(dnn_graph *graph, cudnnPointwiseMode_t mode, dnn_id x, dnn_id y);
 dnn_id dnn_select(dnn_graph *graph, dnn_id condition, dnn_id if_true, dnn_id if_false);
 /* Each element's index along `axis`, as an integer. */
-dnn_id dnn_index(dnn_graph *graph, dnn_id like, int32_t axis);
+dnn_id dnn_index(dnn_graph *graph, dnn_id like, int32_t axis, cudnnDataType_t precision);
 /* Over the last two axes. The others are those of `a`. */
-dnn_id dnn_matmul(dnn_graph *graph, dnn_id a, dnn_id b);
+dnn_id dnn_matmul(dnn_graph *graph, dnn_id a, dnn_id b, dnn_limits limits);
 /* Leaves `size` groups of neighbours along `axis`. */
 dnn_id dnn_reduce(dnn_graph *graph, cudnnReduceTensorOp_t mode, dnn_id x, int32_t axis,
                   int64_t size);
 /* Swaps the last two axes. */
 dnn_id dnn_transpose(dnn_graph *graph, dnn_id x);
 
-/* These three change an operation's result in place. */
+/* The rest change a tensor in place. */
 dnn_id dnn_round(dnn_graph *graph, dnn_id result, dp_dtype dtype);
 /* It is written to the call's argument `index`, as `view` says. */
 void dnn_store(dnn_graph *graph, dnn_id result, uint32_t index, const dp_tensor *view);
-/* It is written to the call's scratch memory, in f32. */
+/* It is written to the call's scratch memory. */
 dnn_id dnn_spill(dnn_graph *graph, dnn_id result);
+/* Each entry of the first axis starts at the element that an earlier table names, unless that is
+ * 0. In scratch memory, all entries together have the room of one. */
+dnn_id dnn_ragged(dnn_graph *graph, dnn_id tensor, dnn_id offsets);
 
 #endif

@@ -11,7 +11,7 @@
 
 enum { SCRATCH_ALIGNMENT = 256 };
 
-typedef struct dnn_plan {
+struct dnn_plan {
     struct dnn_plan *next;
     dnn_graph graph;
     cudnnBackendDescriptor_t executable; /* of use only if the outcome is well */
@@ -19,7 +19,7 @@ typedef struct dnn_plan {
     /* Scratch memory holds cuDNN's workspace, then the spilled tensors. */
     uint64_t offsets[1 + DNN_MAX_TENSORS];
     uint64_t scratch_bytes;
-} dnn_plan;
+};
 
 /* A handle serves one thread at a time. With two, building holds up no stream's calls. */
 struct dnn_device {
@@ -64,6 +64,13 @@ static void need_handle(dnn_outcome *outcome, cudnnHandle_t *handle)
         *handle = created;
 }
 
+/* cuDNN expects the room of f32 even for partial results that are declared in 16 bits. */
+static int64_t scratch_bytes_of(const dnn_tensor *tensor)
+{
+    const int64_t count = (tensor->offsets ? 1 : tensor->shape[0]) * tensor->strides[0];
+    return count * (tensor->type == CUDNN_DATA_INT64 ? 8 : 4);
+}
+
 static void lay_out_scratch(dnn_plan *plan)
 {
     int64_t end = 0;
@@ -75,7 +82,7 @@ static void lay_out_scratch(dnn_plan *plan)
             continue;
         end = (end + SCRATCH_ALIGNMENT - 1) / SCRATCH_ALIGNMENT * SCRATCH_ALIGNMENT;
         plan->offsets[id] = (uint64_t)end;
-        end += tensor->shape[0] * tensor->strides[0] * (int64_t)sizeof(float);
+        end += scratch_bytes_of(tensor);
     }
     plan->scratch_bytes = (uint64_t)end;
 }
@@ -144,28 +151,33 @@ dp_status dnn_prepare(const dp_call *call, const dnn_graph *graph, void **out_pl
     return DP_OK;
 }
 
-/* A constant's address is on the host, where cuDNN reads it while it queues the work. */
-static const void *address_of(const dp_call *call, dnn_id id)
+void *dnn_scratch_address(const dp_call *call, const dnn_plan *plan, dnn_id id)
 {
-    const dnn_plan *plan = call->plan;
+    return (char *)call->scratch + plan->offsets[id];
+}
+
+/* A constant's address is on the host, where cuDNN reads it while it queues the work. */
+static const void *address_of(const dp_call *call, const dnn_plan *plan, dnn_id id)
+{
     const dnn_tensor *tensor = &plan->graph.tensors[id];
     if (tensor->place == DNN_ARGUMENT)
         return dp_call_tensor(call, tensor->as.argument)->data;
     if (tensor->place == DNN_SCRATCH)
-        return (const char *)call->scratch + plan->offsets[id];
+        return dnn_scratch_address(call, plan, id);
     return &tensor->as;
 }
 
-static cudnnBackendDescriptor_t bind_addresses(dnn_outcome *outcome, const dp_call *call)
+static cudnnBackendDescriptor_t bind_addresses(dnn_outcome *outcome, const dp_call *call,
+                                               const dnn_plan *plan)
 {
-    const dnn_graph *graph = &((const dnn_plan *)call->plan)->graph;
+    const dnn_graph *graph = &plan->graph;
     const void *addresses[DNN_MAX_TENSORS];
     int64_t ids[DNN_MAX_TENSORS];
     int64_t count = 0;
     for (dnn_id id = 1; id <= graph->tensor_count; id++) {
         if (graph->tensors[id].place == DNN_VIRTUAL)
             continue;
-        addresses[count] = address_of(call, id);
+        addresses[count] = address_of(call, plan, id);
         ids[count++] = id;
     }
     return DNN_DESCRIBE(outcome, VARIANT_PACK,
@@ -174,10 +186,10 @@ static cudnnBackendDescriptor_t bind_addresses(dnn_outcome *outcome, const dp_ca
                         DNN_MANY(VARIANT_PACK_UNIQUE_IDS, INT64, count, ids));
 }
 
-static void execute(dnn_outcome *outcome, struct dnn_device *self, const dp_call *call)
+static void execute(dnn_outcome *outcome, struct dnn_device *self, const dp_call *call,
+                    const dnn_plan *plan)
 {
-    const dnn_plan *plan = call->plan;
-    cudnnBackendDescriptor_t addresses = bind_addresses(outcome, call);
+    cudnnBackendDescriptor_t addresses = bind_addresses(outcome, call, plan);
     if (!addresses)
         return;
     pthread_mutex_lock(&self->run_lock);
@@ -189,16 +201,21 @@ static void execute(dnn_outcome *outcome, struct dnn_device *self, const dp_call
     dnn_destroy(addresses);
 }
 
-dp_status dnn_run(const dp_call *call)
+dp_status dnn_run_plan(const dp_call *call, const dnn_plan *plan)
 {
     const cuda_device *device = call->context;
     dnn_outcome outcome = {0};
     cuda_scope scope;
     const CUresult entered =
-        CUDA_WITHIN(device, scope, (execute(&outcome, device->dnn, call), CUDA_SUCCESS));
+        CUDA_WITHIN(device, scope, (execute(&outcome, device->dnn, call, plan), CUDA_SUCCESS));
     if (entered != CUDA_SUCCESS)
         return cuda_check(entered, "queueing work on cuDNN");
     return dnn_is_well(&outcome) ? DP_OK : fail(&outcome, DP_ERROR_DEVICE);
+}
+
+dp_status dnn_run(const dp_call *call)
+{
+    return dnn_run_plan(call, call->plan);
 }
 
 static void destroy_handle(cudnnHandle_t handle)

@@ -4,6 +4,8 @@
 
 #include "graph.h"
 
+typedef struct dnn_plan dnn_plan;
+
 /* The rest of a kernel's `prepare`. The plan is the device's, and needs no `release`. Declines,
  * with the reason, if cuDNN is missing or cannot build the graph. */
 dp_status dnn_prepare(const dp_call *call, const dnn_graph *graph, void **out_plan,
@@ -11,5 +13,9 @@ dp_status dnn_prepare(const dp_call *call, const dnn_graph *graph, void **out_pl
 
 /* A kernel's `run`. */
 dp_status dnn_run(const dp_call *call);
+
+/* For a kernel whose own plan holds more than what dnn_prepare gave. */
+dp_status dnn_run_plan(const dp_call *call, const dnn_plan *plan);
+void *dnn_scratch_address(const dp_call *call, const dnn_plan *plan, dnn_id id);
 
 #endif
