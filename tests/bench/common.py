@@ -4,10 +4,12 @@ Importing this module makes `binding`, of tests/python, importable.
 """
 
 import argparse
+import ctypes
 import statistics
 import sys
 import time
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import torch
@@ -26,7 +28,10 @@ __all__ = [
     "Work",
     "copy_bandwidth",
     "describe",
+    "format_time",
+    "keep_freed_memory",
     "make_parser",
+    "open_stream",
 ]
 
 Work = Callable[[], object]
@@ -54,6 +59,27 @@ def describe(device: str) -> str:
     return f"{hardware}, PyTorch {torch.__version__}"
 
 
+def format_time(seconds: float) -> str:
+    return f"{seconds * 1e3:.1f} ms" if seconds >= 2e-3 else f"{seconds * 1e6:.1f} us"
+
+
+def keep_freed_memory() -> None:
+    """glibc otherwise maps each large tensor afresh, and its first writes fault every page in."""
+    trim_threshold, mmap_max = -1, -4
+    libc = ctypes.CDLL(None)
+    if not (libc.mallopt(mmap_max, 0) and libc.mallopt(trim_threshold, -1)):
+        sys.exit("keeping freed memory needs glibc")
+
+
+def open_stream(device: Device, name: str, cleanup: ExitStack) -> Stream:
+    """On cuda, one that is also PyTorch's current stream."""
+    if name != "cuda":
+        return cleanup.enter_context(device.stream())
+    torch_stream = torch.cuda.Stream()
+    cleanup.enter_context(torch.cuda.stream(torch_stream))
+    return cleanup.enter_context(device.wrap(torch_stream.cuda_stream))
+
+
 class Timer:
     """Median times of work that starts with cold caches.
 
@@ -72,6 +98,19 @@ class Timer:
         if self.device == "cuda":
             return statistics.median(self._sample_by_events(work))
         return statistics.median(self._sample_by_clock(work) for _ in range(self.repeats))
+
+    def seconds_with_wait(self, work: Work) -> float:
+        """By the clock, up to the end of the device's work: for work that itself waits for it."""
+        wait: Work = torch.cuda.synchronize if self.device == "cuda" else lambda: None
+        samples = []
+        for _ in range(self.repeats + 1):
+            self._flush.sum()
+            wait()
+            start = time.perf_counter()
+            work()
+            wait()
+            samples.append(time.perf_counter() - start)
+        return statistics.median(samples[1:])
 
     def copy_seconds(self, moved_bytes: int) -> float:
         """The time of a copy that reads half of `moved_bytes` and writes the other half."""

@@ -1,6 +1,5 @@
 """Times devplug's operators beside PyTorch's, on the same random tensors, in one run."""
 
-import ctypes
 import fnmatch
 import functools
 import sys
@@ -23,7 +22,10 @@ from common import (
     Work,
     copy_bandwidth,
     describe,
+    format_time,
+    keep_freed_memory,
     make_parser,
+    open_stream,
 )
 
 Outputs = dict[str, Tensor]
@@ -142,10 +144,6 @@ def check(case: Case, inputs: Outputs, outputs: Outputs) -> None:
             raise Mismatch(f"{name} differs from PyTorch's by {worst:.3g} of its size")
 
 
-def format_time(seconds: float) -> str:
-    return f"{seconds * 1e3:.1f} ms" if seconds >= 2e-3 else f"{seconds * 1e6:.1f} us"
-
-
 def format_rate(amount: float, unit: str) -> str:
     return f"{amount / 1e12:.2f} T{unit}/s" if amount >= 1e12 else f"{amount / 1e9:.1f} G{unit}/s"
 
@@ -223,14 +221,6 @@ class Bench:
         return right
 
 
-def keep_freed_memory() -> None:
-    """glibc otherwise maps each large tensor afresh, and its first writes fault every page in."""
-    trim_threshold, mmap_max = -1, -4
-    libc = ctypes.CDLL(None)
-    if not (libc.mallopt(mmap_max, 0) and libc.mallopt(trim_threshold, -1)):
-        sys.exit("--reuse-memory needs glibc")
-
-
 def print_method(device: str, reuse_memory: bool) -> None:
     print(f"{describe(device)}; a large copy moves {format_rate(copy_bandwidth(device), 'B')}.")
     print("Medians with cold caches. ratio: the peer's time over ours.")
@@ -262,12 +252,7 @@ def main() -> int:
 
     with ExitStack() as cleanup:
         device = cleanup.enter_context(Library(options.prefix).open(options.device))
-        if on_gpu:
-            torch_stream = torch.cuda.Stream()
-            cleanup.enter_context(torch.cuda.stream(torch_stream))
-            stream = cleanup.enter_context(device.wrap(torch_stream.cuda_stream))
-        else:
-            stream = cleanup.enter_context(device.stream())
+        stream = open_stream(device, options.device, cleanup)
         print_method(options.device, options.reuse_memory)
         bench = Bench(device, stream, Timer(options.device), on_gpu and not options.no_compile)
         return 0 if bench.report([(case, dtype) for case in matching for dtype in dtypes]) else 1
