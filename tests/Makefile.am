@@ -26,6 +26,7 @@ test_core_LDADD = $(LDADD) $(CRITERION_LIBS) $(JANSSON_LIBS)
 test_core_SOURCES = \
     core/arguments.c core/copies.c core/devices.c core/fixture.c core/fixture.h core/memory.c \
     core/routes.c core/streams.c core/trace.c core/validate.c
+test_core_SOURCES += core/numbers.c
 test_warm_SOURCES = core/warm.c
 
 check_PROGRAMS += test-simt

@@ -139,7 +139,7 @@ bool dp_execute_route(dp_stream *stream, const dp_case *test, const dp_operands 
     return false;
 }
 
-static bool call_and_wait(const staging *stage, const dp_operands *call)
+static bool call_and_wait(const staging *stage, const dp_operands *call, dp_route route)
 {
     const dp_case *test = stage->how->test;
     if (!dp_report_status(stage->report, dp_op_call(stage->how->stream, test->def->number,
@@ -150,7 +150,10 @@ static bool call_and_wait(const staging *stage, const dp_operands *call)
         return dp_report_status(stage->report, status);
     if (status == DP_OK)
         return dp_report_fail(stage->report, "the bad %s was not reported", test->fault);
+    /* No primitive has lengths, so a composition reports a bad one through an index. */
+    const bool as_index = route == DP_ROUTE_COMPOSED && test->fault_code == DP_FAULT_LENGTH;
     return strstr(dp_last_error(), dp_fault_text(test->fault_code)) ||
+           (as_index && strstr(dp_last_error(), dp_fault_text(DP_FAULT_INDEX))) ||
            dp_report_fail(stage->report, "a bad %s was reported as \"%s\"", test->fault,
                           dp_last_error());
 }
@@ -230,7 +233,8 @@ bool dp_execute(const dp_execution *how, dp_operands *out_results, dp_outcome *o
     dp_operands_copy(&call, &stage.call);
     good = good && pack_constants(&stage, &call) &&
            dp_execute_route(how->stream, how->test, &call, outcome) &&
-           call_and_wait(&stage, &call) && download_all(&stage) && collect(&stage, out_results);
+           call_and_wait(&stage, &call, outcome->route) && download_all(&stage) &&
+           collect(&stage, out_results);
     for (uint32_t i = 0; i < call.count; i++)
         good = good && is_intact(&stage, i);
 

@@ -18,14 +18,18 @@ dp_status dpi_call(dp_stream *stream, dpi_arguments *arguments, const dpi_frame 
 /* Plans a call and its parts on the locked stream. */
 dp_status dpi_call_prepare(dp_stream *stream, dpi_arguments *arguments, const dpi_frame *parent);
 
-/* Lets the frame's callback queue work on the locked stream. */
+/* Lets the frame's callback queue work on the locked stream. A fault is reported under the name of
+ * the operator that the program called. */
 static inline void dpi_frame_go_live(dpi_frame *frame, dp_stream *stream)
 {
     frame->mode = DPI_LIVE;
     frame->stream = stream;
     frame->call.stream = stream->handle;
     frame->call.status = stream->faults.word;
-    frame->call.ticket = dpi_faults_ticket(&stream->faults, frame->call.op);
+    const dpi_frame *outermost = frame;
+    while (outermost->parent)
+        outermost = outermost->parent;
+    frame->call.ticket = dpi_faults_ticket(&stream->faults, outermost->call.op);
 }
 
 /* host_route.c. Obeys the fallback setting, and returns once the outputs are on the device. */

@@ -119,10 +119,19 @@ static dp_status try_kernels(dp_device *device, dpi_arguments *arguments, dpi_ch
     return DP_OK;
 }
 
+/* Whether an operator that is being composed updates this very tensor in place. */
+static bool is_outer_cache(const dp_tensor *tensor, const dpi_frame *outer)
+{
+    for (; outer; outer = outer->parent)
+        DPI_FOR_EACH_BIT (i, dpi_op_by_number(outer->call.op)->in_place)
+            if (outer->call.args[i].as.tensor == tensor)
+                return true;
+    return false;
+}
+
 /* What a copy or a cast could change for the better. A cache that is updated in place is never
  * copied, and the operators that do the copying cannot need themselves. */
-static dpi_staging fullest_staging(const dp_device *device, const dpi_arguments *arguments,
-                                   bool widen)
+static dpi_staging fullest_staging(const dpi_frame *dry, const dpi_arguments *arguments, bool widen)
 {
     const dp_op number = arguments->op->def.number;
     dpi_staging staging = {0};
@@ -131,10 +140,12 @@ static dpi_staging fullest_staging(const dp_device *device, const dpi_arguments 
     DPI_FOR_EACH_BIT (i, arguments->tensors & ~arguments->op->in_place &
                              ~dpi_arguments_packed(arguments)) {
         const dp_tensor *tensor = dpi_argument_tensor(arguments, i);
+        if (is_outer_cache(tensor, dry->parent))
+            continue;
         if (widen && (tensor->dtype == DP_F16 || tensor->dtype == DP_BF16))
             staging.widened |= 1U << i;
         if (!dp_tensor_is_contiguous(tensor) ||
-            (uintptr_t)tensor->data % device->properties.alignment != 0)
+            (uintptr_t)tensor->data % dry->device->properties.alignment != 0)
             staging.copied |= 1U << i;
     }
     /* A number keeps its f32 precision beside tensors of 16 bits. */
@@ -180,7 +191,7 @@ static dp_status judge_rehearsal(dp_status status, dpi_frame *dry, dpi_method me
 static dp_status try_staging(dpi_frame *dry, const dpi_arguments *arguments, bool widen,
                              dpi_choice *choice, dpi_text *why)
 {
-    dpi_staging staging = fullest_staging(dry->device, arguments, widen);
+    dpi_staging staging = fullest_staging(dry, arguments, widen);
     bool found = false;
     dp_status status =
         staging.copied ? has_staged_kernel(dry->device, arguments, staging, &found) : DP_OK;

@@ -91,6 +91,10 @@ static int refuse_input(const job *self, const char *problem, const char *name)
 /* A tensor of another name is refused: it may be an optional input, misspelt. */
 static int describe_inputs(job *self, const char *path)
 {
+    if (!path)
+        return schema_missing(self->schema, ROLE_INPUT, self->args)
+                   ? usage_error(&run_command, "--input IN is missing")
+                   : EXIT_DONE;
     if (!(self->input = safetensors_open(path)))
         return report("%s", failure_message());
     const safetensors_entry *entry;
@@ -235,8 +239,10 @@ static int run_job(job *self, const invocation *call)
         return EXIT_USAGE;
 
     dp_route route;
-    if (describe_inputs(self, option_value(call, OPTION_INPUT)) || describe_outputs(self) ||
-        execute(self, &route))
+    const int described = describe_inputs(self, option_value(call, OPTION_INPUT));
+    if (described != EXIT_DONE)
+        return described;
+    if (describe_outputs(self) || execute(self, &route))
         return EXIT_FAILED;
 
     if (self->checks && run_check_judge(&self->reference, self->device, self->args, self->host))
@@ -300,8 +306,6 @@ static int run_operator(const invocation *call)
                                trial ? "does not go with" : "needs");
     if (trial)
         return run_trial(call);
-    if (!option_value(call, OPTION_INPUT))
-        return usage_error(&run_command, "--input IN is missing");
     if (!option_value(call, OPTION_OUTPUT) && !option_value(call, OPTION_CHECK))
         return usage_error(&run_command, "--output OUT is missing");
     return run_file(call);

@@ -5,7 +5,7 @@ noinst_LTLIBRARIES = libops.la
 libops_la_LIBADD = -lm
 libops_la_SOURCES = \
     builtins.c list.h define.h \
-    activation.c activation.h compose.c compose.h elements.c elements.h shape.c shape.h tolerance.h \
+    activation.c activation.h elements.c elements.h shape.c shape.h tolerance.h \
     binary.c index.c kv_cache.c kv_cache.h layer_norm.c matmul.c move.c paged_attention.c \
     reduce.c rms_norm.c rope.c softmax.c speculate.c swiglu.c swiglu.h swiglu_bwd.c unary.c
 libops_la_SOURCES += full.c
@@ -16,6 +16,12 @@ libops_la_SOURCES += argmax.c cumsum.c extreme.c reduction.c reduction.h sort.c
 libops_la_SOURCES += adamw.c cross_entropy.c log_softmax.c log_softmax.h norm_bwd.c softmax_bwd.c
 libops_la_SOURCES += compact.c index_add.c index_put.c lookup.c lookup.h repeat.c scatter.c scatter.h
 libops_la_SOURCES += elementwise.c elementwise.h smooth.c ternary.c
+
+libops_la_SOURCES += \
+    compose/attention.c compose/composer.c compose/composer.h compose/compositions.h \
+    compose/elementwise.c compose/index.c compose/make.c compose/norm.c compose/packing.c \
+    compose/packing.h compose/reduce.c compose/serving.c compose/softmax.c compose/train.c \
+    compose/transformer.c compose/views.c compose/views.h
 
 # What it prints is committed, so an ordinary build, or a cross build, never runs it.
 check_PROGRAMS = dp-generate

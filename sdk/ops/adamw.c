@@ -109,6 +109,7 @@ const dp_op_def dp_def_adamw = {
     .dtypes = dp_float_dtypes,
     .infer = adamw_infer,
     .reference = adamw_reference,
+    .compose = dp_compose_adamw,
     .tolerance = adamw_tolerance,
     CASES(adamw_cases),
 };

@@ -105,6 +105,7 @@ const dp_op_def dp_def_arange = {
     .dtypes = dp_number_dtypes,
     .infer = arange_infer,
     .reference = arange_reference,
+    .compose = dp_compose_arange,
     .tolerance = arange_tolerance,
     CASES(arange_cases),
 };

@@ -85,6 +85,7 @@ const dp_op_def dp_def_argmax = {
     .dtypes = dp_plain_dtypes,
     .infer = search_infer,
     .reference = argmax_reference,
+    .compose = dp_compose_search,
     CASES(argmax_cases),
 };
 
@@ -94,5 +95,6 @@ const dp_op_def dp_def_argmin = {
     .dtypes = dp_plain_dtypes,
     .infer = search_infer,
     .reference = argmin_reference,
+    .compose = dp_compose_search,
     CASES(argmin_cases),
 };

@@ -75,6 +75,7 @@ const dp_op_def dp_def_masked_select = {
     .dtypes = dp_all_dtypes,
     .infer = select_infer,
     .reference = select_reference,
+    .compose = dp_compose_masked_select,
     CASES(select_cases),
 };
 
@@ -135,5 +136,6 @@ const dp_op_def dp_def_nonzero = {
     .dtypes = dp_all_dtypes,
     .infer = nonzero_infer,
     .reference = nonzero_reference,
+    .compose = dp_compose_nonzero,
     CASES(nonzero_cases),
 };

@@ -83,5 +83,6 @@ const dp_op_def dp_def_concat = {
     .dtypes = dp_all_dtypes,
     .infer = concat_infer,
     .reference = concat_reference,
+    .compose = dp_compose_concat,
     CASES(concat_cases),
 };

@@ -189,6 +189,7 @@ const dp_op_def dp_def_cross_entropy = {
     .dtypes = dp_float_dtypes,
     .infer = forward_infer,
     .reference = forward_reference,
+    .compose = dp_compose_cross_entropy,
     .tolerance = forward_tolerance,
     CASES(forward_cases),
 };
@@ -297,6 +298,7 @@ const dp_op_def dp_def_cross_entropy_bwd = {
     .dtypes = dp_float_dtypes,
     .infer = backward_infer,
     .reference = backward_reference,
+    .compose = dp_compose_cross_entropy_bwd,
     .tolerance = backward_tolerance,
     CASES(backward_cases),
 };

@@ -80,6 +80,7 @@ static const dp_op_case cumsum_cases[] = {
 const dp_op_def dp_def_cumsum = {
     OPERATOR(cumsum, cumsum_args),
     .doc = "Running sums along `axis`, each including its own element. Integers wrap.",
+    .flags = DP_OP_PRIMITIVE,
     .dtypes = dp_plain_dtypes,
     .infer = cumsum_infer,
     .reference = cumsum_reference,

@@ -11,6 +11,7 @@
 #include <math.h>
 #include <stdbool.h>
 
+#include "compose/compositions.h"
 #include "elements.h"
 #include "shape.h"
 #include "tolerance.h"

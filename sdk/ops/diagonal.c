@@ -51,10 +51,10 @@ static const dp_op_case eye_cases[] = {
 };
 
 const dp_op_def dp_def_eye = {
-    OPERATOR(eye, eye_args), .doc = "A matrix with 1 on one diagonal and 0 elsewhere.",
-    .dtype_arg = EYE_DTYPE,  .dtypes = dp_plain_dtypes,
-    .infer = eye_infer,      .reference = eye_reference,
-    CASES(eye_cases),
+    OPERATOR(eye, eye_args),   .doc = "A matrix with 1 on one diagonal and 0 elsewhere.",
+    .dtype_arg = EYE_DTYPE,    .dtypes = dp_plain_dtypes,
+    .infer = eye_infer,        .reference = eye_reference,
+    .compose = dp_compose_eye, CASES(eye_cases),
 };
 
 enum { X, K, OUT };
@@ -109,15 +109,15 @@ static const dp_op_case triangle_cases[] = {
 };
 
 const dp_op_def dp_def_tril = {
-    OPERATOR(tril, triangle_args), .doc = "Each matrix with 0 above diagonal `k`.",
-    .flags = DP_OP_KEEPS_BITS,     .dtypes = dp_plain_dtypes,
-    .infer = triangle_infer,       .reference = tril_reference,
-    CASES(triangle_cases),
+    OPERATOR(tril, triangle_args),  .doc = "Each matrix with 0 above diagonal `k`.",
+    .flags = DP_OP_KEEPS_BITS,      .dtypes = dp_plain_dtypes,
+    .infer = triangle_infer,        .reference = tril_reference,
+    .compose = dp_compose_triangle, CASES(triangle_cases),
 };
 
 const dp_op_def dp_def_triu = {
-    OPERATOR(triu, triangle_args), .doc = "Each matrix with 0 below diagonal `k`.",
-    .flags = DP_OP_KEEPS_BITS,     .dtypes = dp_plain_dtypes,
-    .infer = triangle_infer,       .reference = triu_reference,
-    CASES(triangle_cases),
+    OPERATOR(triu, triangle_args),  .doc = "Each matrix with 0 below diagonal `k`.",
+    .flags = DP_OP_KEEPS_BITS,      .dtypes = dp_plain_dtypes,
+    .infer = triangle_infer,        .reference = triu_reference,
+    .compose = dp_compose_triangle, CASES(triangle_cases),
 };

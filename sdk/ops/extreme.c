@@ -54,6 +54,7 @@ static const dp_op_case extreme_cases[] = {
 const dp_op_def dp_def_max = {
     OPERATOR(max, extreme_args),
     .doc = "The largest element along `axes`, or NaN if there is one. Of 0 and −0 it is either.",
+    .flags = DP_OP_PRIMITIVE,
     .dtypes = dp_plain_dtypes,
     .infer = extreme_infer,
     .reference = max_reference,
@@ -67,6 +68,7 @@ const dp_op_def dp_def_min = {
     .dtypes = dp_plain_dtypes,
     .infer = extreme_infer,
     .reference = min_reference,
+    .compose = dp_compose_reduction,
     .tolerance = extreme_tolerance,
     CASES(extreme_cases),
 };
@@ -131,6 +133,7 @@ const dp_op_def dp_def_any = {
     .dtypes = dp_plain_dtypes,
     .infer = truth_infer,
     .reference = any_reference,
+    .compose = dp_compose_reduction,
     CASES(any_cases),
 };
 
@@ -140,5 +143,6 @@ const dp_op_def dp_def_all = {
     .dtypes = dp_plain_dtypes,
     .infer = truth_infer,
     .reference = all_reference,
+    .compose = dp_compose_reduction,
     CASES(all_cases),
 };

@@ -79,6 +79,7 @@ const dp_op_def dp_def_embedding = {
     .dtypes = dp_all_dtypes,
     .infer = embedding_infer,
     .reference = embedding_reference,
+    .compose = dp_compose_embedding,
     .cost = embedding_cost,
     CASES(embedding_cases),
 };
@@ -145,6 +146,7 @@ const dp_op_def dp_def_index_select = {
     .dtypes = dp_all_dtypes,
     .infer = select_infer,
     .reference = select_reference,
+    .compose = dp_compose_index_select,
     .cost = take_cost,
     CASES(select_cases),
 };
@@ -199,7 +201,7 @@ const dp_op_def dp_def_take_along_axis = {
     OPERATOR(take_along_axis, along_args),
     .doc = "For each index, the element of x at its own place on the other axes and at that index "
            "along `axis`. " INDEX_RULE_DOC,
-    .flags = DP_OP_KEEPS_BITS,
+    .flags = DP_OP_PRIMITIVE | DP_OP_KEEPS_BITS,
     .dtypes = dp_all_dtypes,
     .infer = along_infer,
     .reference = along_reference,

@@ -92,6 +92,7 @@ const dp_op_def dp_def_index_add = {
     .dtypes = dp_number_dtypes,
     .infer = add_infer,
     .reference = add_reference,
+    .compose = dp_compose_index_add,
     .tolerance = add_tolerance,
     CASES(add_cases),
 };
@@ -181,6 +182,7 @@ const dp_op_def dp_def_embedding_bwd = {
     .dtypes = dp_float_dtypes,
     .infer = bwd_infer,
     .reference = bwd_reference,
+    .compose = dp_compose_embedding_bwd,
     .tolerance = bwd_tolerance,
     CASES(bwd_cases),
 };

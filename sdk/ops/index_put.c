@@ -114,7 +114,7 @@ static const dp_op_case put_cases[] = {
 const dp_op_def dp_def_index_put = {
     OPERATOR(index_put, put_args),
     .doc = "x, with `values` written where the rows of `indices` say." PUT_DOC,
-    .flags = DP_OP_UNORDERED,
+    .flags = DP_OP_PRIMITIVE | DP_OP_UNORDERED,
     .dtypes = dp_all_dtypes,
     .infer = put_infer,
     .reference = put_reference,
@@ -197,6 +197,7 @@ const dp_op_def dp_def_put_along_axis = {
     .dtypes = dp_all_dtypes,
     .infer = along_infer,
     .reference = along_reference,
+    .compose = dp_compose_put_along_axis,
     .tolerance = along_tolerance,
     CASES(along_cases),
 };

@@ -113,6 +113,7 @@ const dp_op_def dp_def_kv_cache_write = {
     .dtypes = dp_float_dtypes,
     .infer = write_infer,
     .reference = write_reference,
+    .compose = dp_compose_kv_cache_write,
     .cost = write_cost,
     CASES(write_cases),
 };

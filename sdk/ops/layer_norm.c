@@ -135,6 +135,7 @@ const dp_op_def dp_def_layer_norm = {
     .dtypes = dp_float_dtypes,
     .infer = layer_norm_infer,
     .reference = layer_norm_reference,
+    .compose = dp_compose_layer_norm,
     .tolerance = layer_norm_tolerance,
     CASES(layer_norm_cases),
 };

@@ -88,6 +88,7 @@ const dp_op_def dp_def_log_softmax = {
     .dtypes = dp_float_dtypes,
     .infer = log_softmax_infer,
     .reference = log_softmax_reference,
+    .compose = dp_compose_softmax,
     .tolerance = log_softmax_tolerance,
     CASES(log_softmax_cases),
 };

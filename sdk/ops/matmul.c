@@ -290,9 +290,11 @@ const dp_op_def dp_def_matmul = {
            "rounded once, after the activation. i8 gives i32 exactly: the sum and the bias wrap "
            "round in 32 bits, and then the activation, which must be identity, relu or relu6, "
            "clamps that integer.",
+    .flags = DP_OP_PRIMITIVE,
     .dtypes = matmul_dtypes,
     .infer = matmul_infer,
     .reference = matmul_reference,
+    .compose = dp_compose_matmul,
     .tolerance = matmul_tolerance,
     .cost = matmul_cost,
     CASES(matmul_cases),

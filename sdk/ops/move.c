@@ -35,9 +35,12 @@ static const dp_op_case copy_cases[] = {
 };
 
 const dp_op_def dp_def_copy = {
-    OPERATOR(copy, copy_args), .doc = "The same elements, bit for bit, at the strides of `out`.",
-    .flags = DP_OP_KEEPS_BITS, .dtypes = dp_all_dtypes,
-    .infer = copy_infer,       .reference = copy_reference,
+    OPERATOR(copy, copy_args),
+    .doc = "The same elements, bit for bit, at the strides of `out`.",
+    .flags = DP_OP_PRIMITIVE | DP_OP_KEEPS_BITS,
+    .dtypes = dp_all_dtypes,
+    .infer = copy_infer,
+    .reference = copy_reference,
     CASES(copy_cases),
 };
 
@@ -119,6 +122,7 @@ const dp_op_def dp_def_cast = {
     .doc = "The same values in another dtype. To a float they are rounded once, to nearest even; "
            "f8e4m3 saturates at ±448 and the others overflow to infinity. To an integer they are "
            "cut towards zero and saturate, and NaN becomes 0. To bool, all but zero is true.",
+    .flags = DP_OP_PRIMITIVE,
     .dtypes = dp_all_dtypes,
     .infer = cast_infer,
     .reference = cast_reference,

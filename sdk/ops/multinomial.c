@@ -141,6 +141,7 @@ const dp_op_def dp_def_multinomial = {
            "word i that [uniform](#uniform) describes. Without replacement that weight then counts "
            "as 0, and whenever the total is below 2ᵇ⁻⁸ the remaining weights are made into "
            "integers anew. After n draws in all, advance `offset` by ⌈n/2⌉.",
+    .flags = DP_OP_PRIMITIVE,
     .dtypes = dp_real_dtypes,
     .infer = multinomial_infer,
     .reference = multinomial_reference,

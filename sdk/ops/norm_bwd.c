@@ -158,7 +158,7 @@ static dp_status layer_tolerance(const dp_value *args, dp_dtype dtype, const dp_
 
 #define LAYER(shape, rows)                                                                         \
     "dout=" shape " x=" shape " mean=f32" rows ":normal(0,0.2) variance=f32" rows ":uniform(0.5,"  \
-                                                                                  "2) "
+    "2) "
 
 static const dp_op_case layer_cases[] = {
     CASE("small", LAYER("[5,67]", "[5]") "weight=[67] dweight dbias"),
@@ -188,6 +188,7 @@ const dp_op_def dp_def_layer_norm_bwd = {
     .dtypes = dp_float_dtypes,
     .infer = layer_infer,
     .reference = layer_reference,
+    .compose = dp_compose_layer_norm_bwd,
     .tolerance = layer_tolerance,
     CASES(layer_cases),
 };
@@ -263,6 +264,7 @@ const dp_op_def dp_def_rms_norm_bwd = {
     .dtypes = dp_float_dtypes,
     .infer = rms_infer,
     .reference = rms_reference,
+    .compose = dp_compose_rms_norm_bwd,
     .tolerance = rms_tolerance,
     CASES(rms_cases),
 };

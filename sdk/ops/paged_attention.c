@@ -411,6 +411,7 @@ const dp_op_def dp_def_paged_attention = {
     .dtypes = dp_float_dtypes,
     .infer = attention_infer,
     .reference = attention_reference,
+    .compose = dp_compose_paged_attention,
     .tolerance = attention_tolerance,
     .cost = attention_cost,
     CASES(attention_cases),

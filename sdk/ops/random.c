@@ -83,6 +83,7 @@ const dp_op_def dp_def_uniform = {
            "and raised to `low` if it is below. For f64 all steps are in f64, and u = ⌊long word i "
            "/ 2¹¹⌋·2⁻⁵³. After n elements, advance `offset` by ⌈n/4⌉, or for f64 by ⌈n/2⌉.",
     .dtype_arg = DTYPE,
+    .flags = DP_OP_PRIMITIVE,
     .dtypes = dp_real_dtypes,
     .infer = draw_infer,
     .reference = uniform_reference,
@@ -140,6 +141,7 @@ const dp_op_def dp_def_normal = {
            "`dtype`. For f64 only that last step is in f64. After n elements, advance `offset` by "
            "⌈n/4⌉.",
     .dtype_arg = DTYPE,
+    .flags = DP_OP_PRIMITIVE,
     .dtypes = dp_real_dtypes,
     .infer = draw_infer,
     .reference = normal_reference,
@@ -211,5 +213,6 @@ const dp_op_def dp_def_dropout = {
     .dtypes = dp_real_dtypes,
     .infer = dropout_infer,
     .reference = dropout_reference,
+    .compose = dp_compose_dropout,
     CASES(dropout_cases),
 };

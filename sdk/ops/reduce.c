@@ -92,9 +92,9 @@ static const dp_op_case sum_cases[] = {
 
 const dp_op_def dp_def_sum = {
     OPERATOR(sum, total_args),  .doc = "The sum along `axes`, or 0 of no terms. Integers wrap.",
-    .dtypes = dp_plain_dtypes,  .infer = total_infer,
-    .reference = sum_reference, .tolerance = sum_tolerance,
-    CASES(sum_cases),
+    .flags = DP_OP_PRIMITIVE,   .dtypes = dp_plain_dtypes,
+    .infer = total_infer,       .reference = sum_reference,
+    .tolerance = sum_tolerance, CASES(sum_cases),
 };
 
 static long double mean_row(const dp_terms *terms, int64_t first)
@@ -125,6 +125,7 @@ const dp_op_def dp_def_mean = {
     .dtypes = dp_real_dtypes,
     .infer = total_infer,
     .reference = mean_reference,
+    .compose = dp_compose_reduction,
     .tolerance = mean_tolerance,
     CASES(mean_cases),
 };
@@ -167,6 +168,7 @@ const dp_op_def dp_def_prod = {
     .dtypes = dp_plain_dtypes,
     .infer = total_infer,
     .reference = prod_reference,
+    .compose = dp_compose_reduction,
     .tolerance = prod_tolerance,
     CASES(prod_cases),
 };
@@ -222,6 +224,7 @@ const dp_op_def dp_def_logsumexp = {
     .dtypes = dp_real_dtypes,
     .infer = total_infer,
     .reference = logsumexp_reference,
+    .compose = dp_compose_reduction,
     .tolerance = logsumexp_tolerance,
     CASES(logsumexp_cases),
 };

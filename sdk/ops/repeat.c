@@ -129,5 +129,6 @@ const dp_op_def dp_def_repeat_interleave = {
     .dtypes = dp_all_dtypes,
     .infer = repeat_infer,
     .reference = repeat_reference,
+    .compose = dp_compose_repeat_interleave,
     CASES(repeat_cases),
 };

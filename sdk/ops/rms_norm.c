@@ -1,5 +1,4 @@
 /* rms_norm and add_rms_norm. */
-#include "compose.h"
 #include "define.h"
 
 typedef struct norm {
@@ -106,13 +105,10 @@ static const dp_op_case plain_cases[] = {
 };
 
 const dp_op_def dp_def_rms_norm = {
-    OPERATOR(rms_norm, plain_args),
-    .doc = "x/√(mean(x²) + eps)·weight, over the last axis.",
-    .dtypes = dp_float_dtypes,
-    .infer = plain_infer,
-    .reference = plain_reference,
-    .tolerance = plain_tolerance,
-    CASES(plain_cases),
+    OPERATOR(rms_norm, plain_args), .doc = "x/√(mean(x²) + eps)·weight, over the last axis.",
+    .dtypes = dp_float_dtypes,      .infer = plain_infer,
+    .reference = plain_reference,   .compose = dp_compose_rms_norm,
+    .tolerance = plain_tolerance,   CASES(plain_cases),
 };
 
 enum { X, RESIDUAL, WEIGHT, EPS, OUT, SUM };
@@ -144,24 +140,6 @@ static dp_status added_reference(const dp_call *call)
     return normalise(added_norm(call->args));
 }
 
-static dp_status added_compose(const dp_call *call)
-{
-    const norm of = added_norm(call->args);
-    dp_composer steps = {.call = call};
-    const dp_value x = dp_compose_widen(&steps, of.x);
-    const dp_value residual = dp_compose_widen(&steps, of.residual);
-    const dp_value weight = dp_compose_widen(&steps, of.weight);
-    /* Widened copies are ours to overwrite; f32 results go straight to their places. */
-    const bool widened = of.x->dtype != DP_F32;
-    const dp_value sum = widened ? x : call->args[SUM];
-    const dp_value out = widened ? residual : call->args[OUT];
-    COMPOSE(&steps, DP_OP_ADD, x, residual, sum);
-    COMPOSE(&steps, DP_OP_RMS_NORM, sum, weight, call->args[EPS], out);
-    dp_compose_narrow(&steps, sum, of.sum);
-    dp_compose_narrow(&steps, out, of.out);
-    return steps.status;
-}
-
 static dp_status added_tolerance(const dp_value *args, dp_dtype dtype, const dp_tensor *bounds)
 {
     (void)dtype;
@@ -187,7 +165,7 @@ const dp_op_def dp_def_add_rms_norm = {
     .dtypes = dp_float_dtypes,
     .infer = added_infer,
     .reference = added_reference,
-    .compose = added_compose,
+    .compose = dp_compose_add_rms_norm,
     .tolerance = added_tolerance,
     CASES(added_cases),
 };

@@ -136,6 +136,7 @@ const dp_op_def dp_def_rope = {
     .dtypes = dp_float_dtypes,
     .infer = rope_infer,
     .reference = rope_reference,
+    .compose = dp_compose_rope,
     .tolerance = rope_tolerance,
     CASES(rope_cases),
 };
@@ -171,6 +172,7 @@ const dp_op_def dp_def_rope_bwd = {
     .dtypes = dp_float_dtypes,
     .infer = gradient_infer,
     .reference = gradient_reference,
+    .compose = dp_compose_rope,
     .tolerance = rope_tolerance,
     CASES(gradient_cases),
 };

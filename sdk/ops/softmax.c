@@ -73,6 +73,7 @@ const dp_op_def dp_def_softmax = {
     .dtypes = dp_float_dtypes,
     .infer = softmax_infer,
     .reference = softmax_reference,
+    .compose = dp_compose_softmax,
     .tolerance = softmax_tolerance,
     CASES(softmax_cases),
 };

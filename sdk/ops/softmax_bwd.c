@@ -98,6 +98,7 @@ const dp_op_def dp_def_softmax_bwd = {
     .dtypes = dp_float_dtypes,
     .infer = gradient_infer,
     .reference = plain_reference,
+    .compose = dp_compose_softmax_bwd,
     .tolerance = plain_tolerance,
     CASES(plain_cases),
 };
@@ -134,6 +135,7 @@ const dp_op_def dp_def_log_softmax_bwd = {
     .dtypes = dp_float_dtypes,
     .infer = gradient_infer,
     .reference = log_reference,
+    .compose = dp_compose_softmax_bwd,
     .tolerance = log_tolerance,
     CASES(log_cases),
 };

@@ -139,7 +139,7 @@ const dp_op_def dp_def_sort = {
     OPERATOR(sort, sort_args),
     .doc = "The elements along `axis` in order. Equal ones keep their order in either direction. "
            "−0 equals 0, and NaNs are equal and larger than all numbers.",
-    .flags = DP_OP_KEEPS_BITS,
+    .flags = DP_OP_PRIMITIVE | DP_OP_KEEPS_BITS,
     .dtypes = dp_plain_dtypes,
     .infer = sort_infer,
     .reference = sort_reference,
@@ -173,5 +173,6 @@ const dp_op_def dp_def_topk = {
     .dtypes = dp_plain_dtypes,
     .infer = topk_infer,
     .reference = topk_reference,
+    .compose = dp_compose_topk,
     CASES(topk_cases),
 };

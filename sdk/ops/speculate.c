@@ -204,6 +204,7 @@ const dp_op_def dp_def_speculate_pre_process = {
     .dtypes = token_dtypes,
     .infer = pack_infer,
     .reference = pack_reference,
+    .compose = dp_compose_speculate_pre_process,
     .cost = pack_cost,
     CASES(pack_cases),
 };

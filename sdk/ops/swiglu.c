@@ -93,8 +93,8 @@ static const dp_op_case swiglu_cases[] = {
 const dp_op_def dp_def_swiglu = {
     OPERATOR(swiglu, swiglu_args), .doc = "g·σ(g)·v, where σ is the sigmoid.",
     .dtypes = dp_float_dtypes,     .infer = swiglu_infer,
-    .reference = swiglu_reference, .tolerance = swiglu_tolerance,
-    CASES(swiglu_cases),
+    .reference = swiglu_reference, .compose = dp_compose_swiglu,
+    .tolerance = swiglu_tolerance, CASES(swiglu_cases),
 };
 
 enum { SCALED_X, SCALED_SCALE, SCALED_OUT };
@@ -157,6 +157,7 @@ const dp_op_def dp_def_fused_swiglu_scale = {
     .dtypes = dp_float_dtypes,
     .infer = scaled_infer,
     .reference = scaled_reference,
+    .compose = dp_compose_fused_swiglu_scale,
     .tolerance = scaled_tolerance,
     CASES(scaled_cases),
 };

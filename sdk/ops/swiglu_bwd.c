@@ -111,6 +111,7 @@ const dp_op_def dp_def_fused_swiglu_bwd = {
     .dtypes = dp_float_dtypes,
     .infer = plain_infer,
     .reference = plain_reference,
+    .compose = dp_compose_fused_swiglu_bwd,
     .tolerance = plain_tolerance,
     CASES(plain_cases),
 };
@@ -175,6 +176,7 @@ const dp_op_def dp_def_fused_swiglu_scale_bwd = {
     .dtypes = dp_float_dtypes,
     .infer = scaled_infer,
     .reference = scaled_reference,
+    .compose = dp_compose_fused_swiglu_scale_bwd,
     .tolerance = scaled_tolerance,
     CASES(scaled_cases),
 };

@@ -155,6 +155,16 @@ def add_plugin(broken_library, tmp_path, monkeypatch):
     return add
 
 
+@pytest.fixture
+def discrete(prefix, missing, monkeypatch):
+    """The plugin is not installed: it is on DEVPLUG_PATH, or in the build around the prefix."""
+    folders = [*os.environ.get("DEVPLUG_PATH", "").split(":"), prefix.parent / "tests" / ".libs"]
+    found = [folder for folder in folders if folder and Path(folder, "discrete.json").exists()]
+    if not found:
+        missing("run make check, and put the build's tests/.libs on DEVPLUG_PATH")
+    monkeypatch.setenv("DEVPLUG_PATH", str(found[0]))
+
+
 @pytest.fixture(autouse=True)
 def seed():
     torch.manual_seed(0)

@@ -192,3 +192,18 @@ def test_output_that_cannot_be_written(fail):
     tensors = {"x": torch.ones(9000)}
     assert "absent/out: No such file" in fail(1, "gelu", tensors, output="absent/out")
     assert "out: File too large" in fail(1, "gelu", tensors, preexec_fn=limit_files)
+
+
+def test_a_number_stands_for_a_tensor(run, launch):
+    x = torch.tensor([1, 2**60], dtype=torch.int64)
+    assert torch.equal(run("subtract", {"y": x}, f"x={2**60 + 1}")["out"], 2**60 + 1 - x)
+    assert_close(run("pow", {"x": x.float()}, "y=0.5")["out"], x.float().sqrt())
+    twice = launch("add", {"x": x, "y": x.clone()}, "-ay=1")
+    assert twice.returncode == 1 and "y is a tensor here, and also given with -a" in twice.stderr
+
+
+def test_an_operator_without_inputs_needs_no_file(devctl, device_name, folder):
+    options = ["-avalue=7", "-ashape=2,3", "-adtype=i16", "-o", folder / "out"]
+    result = devctl("run", "full", "-d", device_name, *options)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert torch.equal(load_file(folder / "out")["out"], torch.full((2, 3), 7, dtype=torch.int16))

@@ -1,7 +1,6 @@
 """The suite catches and names each fault of the discrete test plugin, and passes it without."""
 
 import json
-import os
 import re
 import signal
 from pathlib import Path
@@ -41,15 +40,7 @@ FAULTS = {
 }
 HANG = ("--op", "rms_norm/*/f32/plain", "--timeout", 3)
 
-
-@pytest.fixture(autouse=True)
-def discrete(prefix, missing, monkeypatch):
-    """The plugin is not installed: it is on DEVPLUG_PATH, or in the build around the prefix."""
-    folders = [*os.environ.get("DEVPLUG_PATH", "").split(":"), prefix.parent / "tests" / ".libs"]
-    found = [folder for folder in folders if folder and Path(folder, "discrete.json").exists()]
-    if not found:
-        missing("run make check, and put the build's tests/.libs on DEVPLUG_PATH")
-    monkeypatch.setenv("DEVPLUG_PATH", str(found[0]))
+pytestmark = pytest.mark.usefixtures("discrete")
 
 
 def test_every_fault_of_the_plugin_is_tried():

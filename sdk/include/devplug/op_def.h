@@ -84,7 +84,8 @@ typedef struct dp_op_case {
 
 enum {
     DP_OP_KEEPS_BITS = 1 << 0, /* it only moves elements, so even a NaN keeps its bits */
-    DP_OP_UNORDERED = 1 << 1 /* it may add with atomics, so a repeat may differ in its last bits */
+    DP_OP_UNORDERED = 1 << 1, /* it may add with atomics, so a repeat may differ in its last bits */
+    DP_OP_PRIMITIVE = 1 << 2  /* one of the few from which the other built-in ones are composed */
 };
 
 /* The least work that a call needs. */

@@ -40,6 +40,20 @@ static const char rules[] =
     "dp_float(1e-5)});\n```\n\n"
     "A field of an options struct that is left zero means the default.\n";
 
+static const char composition_rules[] =
+    "\n- A composition uses the device's own kernel for any of its parts that has one, so each new "
+    "kernel also speeds up what is made of it.\n"
+    "- It computes f16 and bf16 in f32, rounds once, and meets the same tolerance as a kernel.\n"
+    "- Kernels in f32, i64 and bool go a long way: the core casts f16 and bf16, copies strided "
+    "tensors, and makes tensors of numbers. It never does so to a tensor that is updated in place, "
+    "so "
+    "`kv_cache_write` needs `index_put` in the cache's dtype. `matmul` need only take the bare "
+    "product.\n"
+    "- Intermediate results are scratch memory, often several times the size of the call's "
+    "tensors. "
+    "`attention` keeps to bands of queries, and `paged_attention` gathers its pages.\n"
+    "- A length fault is reported as an index fault.\n";
+
 static const char *role_of(const dp_arg_def *arg)
 {
     static const char *const kinds[] = {
@@ -83,10 +97,21 @@ static void print_section(const dp_op_def *def)
            def->flags & DP_OP_UNORDERED
                ? " It may add with atomics, so the last bits can differ from run to run."
                : "",
-           def->compose ? " A device without a kernel composes it of other operators." : "");
+           def->flags & DP_OP_PRIMITIVE ? " It is a [primitive](#primitives)." : "");
     printf("| argument | kind | meaning |\n|---|---|---|\n");
     for (uint32_t i = 0; i < def->arg_count; i++)
         print_argument(def, &def->args[i]);
+}
+
+static void print_primitives(void)
+{
+    printf(
+        "\n## Primitives\n\nA device that has kernels for these runs every other operator by the "
+        "`composed` route:\n\n");
+    for (uint32_t i = 0; i < dp_builtins.count; i++)
+        if (dp_builtins.defs[i]->flags & DP_OP_PRIMITIVE)
+            printf("`%s`\n", dp_builtins.defs[i]->name);
+    printf("%s", composition_rules);
 }
 
 void print_page(void)
@@ -96,6 +121,7 @@ void print_page(void)
         printf("[%s](#%s)%s\n", dp_builtins.defs[i]->name, dp_builtins.defs[i]->name,
                i + 1 < dp_builtins.count ? "," : "");
     printf("\n%s", rules);
+    print_primitives();
     for (uint32_t i = 0; i < dp_builtins.count; i++)
         print_section(dp_builtins.defs[i]);
 }

@@ -17,7 +17,7 @@ typedef struct card {
     struct region *regions;
     uint64_t capacity, used, max_allocation;
     unsigned seed;
-    bool misaligned, contiguous_only;
+    bool misaligned, contiguous_only, primitives_only;
     dp_kernel *kernels;
     uint32_t kernel_count;
     void *heap; /* of the faulty allocator */

@@ -75,7 +75,7 @@ static dp_status cast_by_shifting(draft *self)
         const float value = (float)dp_get(x, i);
         uint32_t bits;
         memcpy(&bits, &value, sizeof bits);
-        ((uint16_t *)out->data)[dp_offset_of(out, i)] = (uint16_t)(bits >> 16);
+        ((uint16_t *)out->data)[dp_tensor_offset(out, i)] = (uint16_t)(bits >> 16);
     }
     return DP_OK;
 }

@@ -76,6 +76,9 @@ static const char *accepts(const dp_call *call)
 {
     const card *owner = call->context;
     const dp_op_def *def = call->kernel_data;
+    for (uint32_t i = DP_MATMUL_BIAS; call->op == DP_OP_MATMUL && i < DP_MATMUL_OUT; i++)
+        if (owner->primitives_only && call->args[i].as.integer)
+            return "it takes only the bare product";
     if (!owner->contiguous_only || call->op == DP_OP_COPY)
         return NULL;
     for (uint32_t i = 0; i < def->arg_count; i++) {
@@ -107,7 +110,8 @@ static void release(void *context, void *plan)
 
 static uint64_t pack_size(const dp_call *call, uint32_t index, dp_tensor *packed)
 {
-    if (call->op != DP_OP_MATMUL || index != DP_MATMUL_B)
+    const card *owner = call->context;
+    if (owner->primitives_only || call->op != DP_OP_MATMUL || index != DP_MATMUL_B)
         return 0;
     packed->layout = DISCRETE_PACKED;
     return dp_tensor_bytes(packed);
@@ -138,6 +142,8 @@ dp_status card_kernels(void *context, const dp_kernel **out_kernels, uint32_t *o
     for (uint32_t i = 0; i <= dp_builtins.count; i++) {
         const dp_op_def *def = i < dp_builtins.count ? dp_builtins.defs[i] : &polynomial_def;
         if (getenv("DISCRETE_OPS") && !setting_has("DISCRETE_OPS", def->name))
+            continue;
+        if (owner->primitives_only && !(def->flags & DP_OP_PRIMITIVE))
             continue;
         const bool narrow = setting_has("DISCRETE_TRAITS", "f32-only") &&
                             def->dtypes[0] == DP_F32 && def->number != DP_OP_COPY &&

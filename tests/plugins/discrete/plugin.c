@@ -40,6 +40,7 @@ static dp_status open_card(int32_t index, void **out_context)
     made->seed = (unsigned)number_setting("DISCRETE_SEED", 1) + (unsigned)index;
     made->misaligned = setting_has("DISCRETE_TRAITS", "misaligned");
     made->contiguous_only = setting_has("DISCRETE_TRAITS", "contiguous-only");
+    made->primitives_only = setting_has("DISCRETE_TRAITS", "primitives");
     discrete_control.open_devices++;
     *out_context = made;
     return DP_OK;

@@ -1,0 +1,67 @@
+/* The `compose` of each definition. composer.h says how one is written. */
+#ifndef DP_OPS_COMPOSITIONS_H
+#define DP_OPS_COMPOSITIONS_H
+
+#include <devplug/plugin.h>
+
+/* attention.c */
+dp_status dp_compose_attention(const dp_call *call);
+dp_status dp_compose_attention_bwd(const dp_call *call);
+dp_status dp_compose_attention_varlen(const dp_call *call);
+dp_status dp_compose_attention_varlen_bwd(const dp_call *call);
+
+/* elementwise.c */
+dp_status dp_compose_elementwise(const dp_call *call);
+
+/* index.c */
+dp_status dp_compose_index_select(const dp_call *call);
+dp_status dp_compose_embedding(const dp_call *call);
+dp_status dp_compose_embedding_bwd(const dp_call *call);
+dp_status dp_compose_index_add(const dp_call *call);
+dp_status dp_compose_put_along_axis(const dp_call *call);
+dp_status dp_compose_masked_select(const dp_call *call);
+dp_status dp_compose_nonzero(const dp_call *call);
+dp_status dp_compose_repeat_interleave(const dp_call *call);
+
+/* make.c */
+dp_status dp_compose_arange(const dp_call *call);
+dp_status dp_compose_eye(const dp_call *call);
+dp_status dp_compose_triangle(const dp_call *call);
+dp_status dp_compose_concat(const dp_call *call);
+
+/* norm.c */
+dp_status dp_compose_layer_norm(const dp_call *call);
+dp_status dp_compose_rms_norm(const dp_call *call);
+dp_status dp_compose_add_rms_norm(const dp_call *call);
+dp_status dp_compose_layer_norm_bwd(const dp_call *call);
+dp_status dp_compose_rms_norm_bwd(const dp_call *call);
+
+/* reduce.c */
+dp_status dp_compose_reduction(const dp_call *call);
+dp_status dp_compose_search(const dp_call *call);
+dp_status dp_compose_topk(const dp_call *call);
+
+/* serving.c */
+dp_status dp_compose_kv_cache_write(const dp_call *call);
+dp_status dp_compose_paged_attention(const dp_call *call);
+dp_status dp_compose_speculate_pre_process(const dp_call *call);
+
+/* softmax.c */
+dp_status dp_compose_softmax(const dp_call *call);
+dp_status dp_compose_softmax_bwd(const dp_call *call);
+dp_status dp_compose_cross_entropy(const dp_call *call);
+dp_status dp_compose_cross_entropy_bwd(const dp_call *call);
+
+/* train.c */
+dp_status dp_compose_dropout(const dp_call *call);
+dp_status dp_compose_adamw(const dp_call *call);
+
+/* transformer.c */
+dp_status dp_compose_swiglu(const dp_call *call);
+dp_status dp_compose_fused_swiglu_scale(const dp_call *call);
+dp_status dp_compose_fused_swiglu_bwd(const dp_call *call);
+dp_status dp_compose_fused_swiglu_scale_bwd(const dp_call *call);
+dp_status dp_compose_rope(const dp_call *call);
+dp_status dp_compose_matmul(const dp_call *call);
+
+#endif
