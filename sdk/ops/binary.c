@@ -163,10 +163,12 @@ static const dp_op_case pow_cases[] = {
     BENCHMARK("squares", "x=[{8192},8192] y=2"),
 };
 
-EXACT(add, binary, number, add, x + y, WRAPPED(x, +, y), "x + y.");
+EXACT(add, binary, number, add, x + y, WRAPPED(x, +, y), "x + y.", .flags = DP_OP_PRIMITIVE);
 EXACT(subtract, binary, number, arithmetic, x - y, WRAPPED(x, -, y), "x − y.");
-EXACT(multiply, binary, number, arithmetic, (x * y), WRAPPED(x, *, y), "x·y.");
-WITHIN(divide, binary, real, divide, x / y, NO_RULE, dp_ulps(at, 2.5), "x/y.");
+EXACT(multiply, binary, number, arithmetic, (x * y), WRAPPED(x, *, y), "x·y.",
+      .flags = DP_OP_PRIMITIVE);
+WITHIN(divide, binary, real, divide, x / y, NO_RULE, dp_ulps(at, 2.5), "x/y.",
+       .flags = DP_OP_PRIMITIVE);
 
 /* A quotient below 2²⁰ has to be exact, since the next whole number is beyond this tolerance. */
 REFERENCE(floor_divide, real_floor_quotient(x, y), integer_floor_quotient(x, y))
@@ -181,7 +183,8 @@ static dp_status floor_divide_checked(const dp_call *call)
 DEFINITION(floor_divide, binary, number, flooring,
            "The exact quotient x/y, rounded down, as Python's `//`: 1 over 0.1 is 9, an infinite x "
            "gives NaN, and −1 over infinity is −1. A float over 0 is x/y, and an integer a fault.",
-           .reference = floor_divide_checked, .tolerance = floor_divide_tolerance);
+           .reference = floor_divide_checked, .tolerance = floor_divide_tolerance,
+           .flags = DP_OP_PRIMITIVE);
 
 REFERENCE(remainder, real_remainder(x, y), integer_remainder(x, y))
 
@@ -194,23 +197,25 @@ static dp_status remainder_checked(const dp_call *call)
 DEFINITION(remainder, binary, number, flooring,
            "x − y·floor_divide(x, y), as Python's `%`: it has y's sign, even if it is 0. A float "
            "over 0 leaves NaN, and an integer is a fault.",
-           .reference = remainder_checked);
+           .reference = remainder_checked, .flags = DP_OP_PRIMITIVE);
 
 /* A quick logarithm has an absolute error near 1 and a relative one elsewhere. */
 WITHIN(pow, binary, number, pow, pow(x, y), integer_power(x, y),
        dp_ulps(at, 16 + at.quick * (fabs(at.x) == 1 ? 0 : 2 * fabs(at.y)) +
                        at.quick * 4 * fabs(log(fabs(at.out)))),
        "x to the power y, with the special cases of C's `pow`. A negative power of an integer is "
-       "0, unless that is 1 or −1.");
+       "0, unless that is 1 or −1.",
+       .flags = DP_OP_PRIMITIVE);
 
 WITHIN(maximum, binary, plain, extreme, dp_larger(x, y), x > y ? x : y, 0,
        "The larger of x and y, or NaN if either is. Of −0 and +0 it may be either.");
 WITHIN(minimum, binary, plain, extreme, dp_smaller(x, y), x < y ? x : y, 0,
        "The smaller of x and y, or NaN if either is. Of −0 and +0 it may be either.");
 
-EXACT(equal, comparison, plain, comparison, x == y, x == y, "x = y. NaN equals nothing.");
+EXACT(equal, comparison, plain, comparison, x == y, x == y, "x = y. NaN equals nothing.",
+      .flags = DP_OP_PRIMITIVE);
 EXACT(not_equal, comparison, plain, comparison, x != y, x != y, "x ≠ y, which is true of NaN.");
-EXACT(less, comparison, plain, less, x < y, x < y, "x < y.");
+EXACT(less, comparison, plain, less, x < y, x < y, "x < y.", .flags = DP_OP_PRIMITIVE);
 EXACT(less_equal, comparison, plain, comparison, x <= y, x <= y, "x ≤ y.");
 EXACT(greater, comparison, plain, comparison, x > y, x > y, "x > y.");
 EXACT(greater_equal, comparison, plain, comparison, x >= y, x >= y, "x ≥ y.");
@@ -218,6 +223,7 @@ EXACT(greater_equal, comparison, plain, comparison, x >= y, x >= y, "x ≥ y.");
 EXACT(logical_and, binary, truth, logical, NO_RULE, (x && y), "Whether both are true.");
 EXACT(logical_or, binary, truth, logical, NO_RULE, x || y, "Whether at least one is true.");
 EXACT(logical_xor, binary, truth, logical, NO_RULE, x != y, "Whether exactly one is true.");
-EXACT(bitwise_and, binary, bit, bitwise, NO_RULE, (x & y), "The bits that both have.");
+EXACT(bitwise_and, binary, bit, bitwise, NO_RULE, (x & y), "The bits that both have.",
+      .flags = DP_OP_PRIMITIVE);
 EXACT(bitwise_or, binary, bit, bitwise, NO_RULE, x | y, "The bits that at least one has.");
 EXACT(bitwise_xor, binary, bit, bitwise, NO_RULE, x ^ y, "The bits that exactly one has.");

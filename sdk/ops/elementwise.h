@@ -84,9 +84,9 @@ static inline double dp_smaller(double x, double y)
 /* Define dp_def_NAME from FORM_args and FORM_infer, dp_TYPES_dtypes and TESTS_cases. The
  * description and any other fields come last. Kernels of the first kind must give the same bits. */
 #define DEFINITION(op, form, types, tests, ...)                                                    \
-    const dp_op_def dp_def_##op = {OPERATOR(op, form##_args), .dtypes = dp_##types##_dtypes,       \
-                                   .infer = form##_infer, CASES(tests##_cases),                    \
-                                   .doc = __VA_ARGS__}
+    const dp_op_def dp_def_##op = {                                                                \
+        OPERATOR(op, form##_args), .dtypes = dp_##types##_dtypes,     .infer = form##_infer,       \
+        CASES(tests##_cases),      .compose = dp_compose_elementwise, .doc = __VA_ARGS__}
 #define EXACT(op, form, types, tests, real, integer, ...)                                          \
     REFERENCE(op, real, integer)                                                                   \
     DEFINITION(op, form, types, tests, __VA_ARGS__, .reference = op##_reference)

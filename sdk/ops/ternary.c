@@ -32,7 +32,7 @@ static const dp_op_case where_cases[] = {
 };
 
 EXACT(where, where, plain, where, x ? y : z, x ? y : z, "x where the condition holds, and else y.",
-      .dtype_arg = WHERE_X);
+      .dtype_arg = WHERE_X, .flags = DP_OP_PRIMITIVE);
 
 enum { CLIP_X, LOW, HIGH };
 

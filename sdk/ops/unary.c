@@ -73,24 +73,30 @@ EXACT(logical_not, unary, truth, logical, NO_RULE, !x, "Whether x is false.");
 
 WITHIN(relu, unary, number, exact, dp_larger(x, 0), x > 0 ? x : 0, 0,
        "The larger of x and 0. −0 may give either zero.");
-WITHIN(sqrt, unary, real, function, sqrt(x), NO_RULE, dp_ulps(at, 3), "√x.");
+WITHIN(sqrt, unary, real, function, sqrt(x), NO_RULE, dp_ulps(at, 3), "√x.",
+       .flags = DP_OP_PRIMITIVE);
 WITHIN(rsqrt, unary, real, function, 1 / sqrt(x), NO_RULE, dp_ulps(at, 3), "1/√x.");
 WITHIN(reciprocal, unary, real, function, 1 / x, NO_RULE, dp_ulps(at, 2.5), "1/x.");
 /* A quick exponential rounds x·log2(e) first, which costs in proportion to x. */
-WITHIN(exp, unary, real, function, exp(x), NO_RULE, dp_ulps(at, 4 + at.quick * fabs(at.x)), "eˣ.");
+WITHIN(exp, unary, real, function, exp(x), NO_RULE, dp_ulps(at, 4 + at.quick * fabs(at.x)), "eˣ.",
+       .flags = DP_OP_PRIMITIVE);
 WITHIN(expm1, unary, real, function, expm1(x), NO_RULE, dp_ulps(at, 4 + at.quick * fmax(at.x, 0)),
        "eˣ − 1, precise near 0.");
-WITHIN(log, unary, real, function, log(x), NO_RULE, dp_ulps(at, 4), "The natural logarithm.");
+WITHIN(log, unary, real, function, log(x), NO_RULE, dp_ulps(at, 4), "The natural logarithm.",
+       .flags = DP_OP_PRIMITIVE);
 WITHIN(log1p, unary, real, function, log1p(x), NO_RULE, dp_ulps(at, 4),
        "log(1 + x), precise near 0.");
-WITHIN(sin, unary, real, function, sin(x), NO_RULE, dp_ulps(at, 4), "The sine of x radians.");
-WITHIN(cos, unary, real, function, cos(x), NO_RULE, dp_ulps(at, 4), "The cosine of x radians.");
+WITHIN(sin, unary, real, function, sin(x), NO_RULE, dp_ulps(at, 4), "The sine of x radians.",
+       .flags = DP_OP_PRIMITIVE);
+WITHIN(cos, unary, real, function, cos(x), NO_RULE, dp_ulps(at, 4), "The cosine of x radians.",
+       .flags = DP_OP_PRIMITIVE);
 WITHIN(tan, unary, real, function, tan(x), NO_RULE, dp_ulps(at, 5), "The tangent of x radians.");
 WITHIN(asin, unary, real, function, asin(x), NO_RULE, dp_ulps(at, 4),
        "The inverse sine, from −π/2 to π/2.");
 WITHIN(acos, unary, real, function, acos(x), NO_RULE, dp_ulps(at, 4),
        "The inverse cosine, from 0 to π.");
 WITHIN(atan, unary, real, function, atan(x), NO_RULE, dp_ulps(at, 5),
-       "The inverse tangent, from −π/2 to π/2.");
+       "The inverse tangent, from −π/2 to π/2.", .flags = DP_OP_PRIMITIVE);
 WITHIN(tanh, unary, real, function, tanh(x), NO_RULE, dp_ulps(at, 5), "The hyperbolic tangent.");
-WITHIN(erf, unary, real, function, erf(x), NO_RULE, dp_ulps(at, 16), "The error function.");
+WITHIN(erf, unary, real, function, erf(x), NO_RULE, dp_ulps(at, 16), "The error function.",
+       .flags = DP_OP_PRIMITIVE);
