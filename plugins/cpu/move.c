@@ -1,11 +1,30 @@
 #include "move.h"
-#include "blocks.h"
+
+enum { LONG_FILL = 32 };
 
 static inline void copy_elements(int64_t width, cpu_row target, cpu_row source, int64_t length)
 {
     for (int64_t index = 0; index < length; index++)
         memcpy(target.data + index * target.stride * width,
                source.data + index * source.stride * width, (size_t)width);
+}
+
+static void fill_elements(int64_t width, char *target, const char *element, int64_t length)
+{
+    uint64_t pattern[8] = {0};
+    memcpy(pattern, element, (size_t)width);
+    for (int64_t bits = 8 * width; bits < 64; bits *= 2)
+        pattern[0] |= pattern[0] << bits;
+    if (pattern[0] == (pattern[0] & 0xff) * (UINT64_MAX / 0xff)) {
+        memset(target, *element, (size_t)(length * width));
+        return;
+    }
+    for (size_t index = 1; index < DP_COUNT_OF(pattern); index++)
+        pattern[index] = pattern[0];
+    size_t left = (size_t)(length * width);
+    for (; left >= sizeof pattern; left -= sizeof pattern, target += sizeof pattern)
+        memcpy(target, pattern, sizeof pattern);
+    memcpy(target, pattern, left);
 }
 
 void cpu_copy_row(const cpu_row *target, const cpu_row *source, int64_t length)
@@ -15,6 +34,8 @@ void cpu_copy_row(const cpu_row *target, const cpu_row *source, int64_t length)
         return;
     if (target->stride == 1 && source->stride == 1)
         memcpy(target->data, source->data, (size_t)(length * width));
+    else if (target->stride == 1 && source->stride == 0 && length >= LONG_FILL)
+        fill_elements(width, target->data, source->data, length);
     else if (width == 1)
         copy_elements(1, *target, *source, length);
     else if (width == 2)
@@ -25,19 +46,7 @@ void cpu_copy_row(const cpu_row *target, const cpu_row *source, int64_t length)
         copy_elements(8, *target, *source, length);
 }
 
-static void copy_rows(const cpu_rows *rows)
+void cpu_fill_tensor(const dp_tensor *target, const void *element)
 {
-    cpu_copy_row(&rows->row[0], &rows->row[1], rows->length);
-}
-
-void cpu_copy_tensor(const dp_tensor *target, const dp_tensor *source)
-{
-    const int64_t count = dp_tensor_count(target);
-    if (count == 0)
-        return;
-    if (count == dp_tensor_count(source) && target->data != source->data &&
-        dp_tensor_is_contiguous(target) && dp_tensor_is_contiguous(source))
-        cpu_copy_bytes(target->data, source->data, dp_tensor_bytes(target));
-    else
-        cpu_walk_elements(&(cpu_walk){.function = copy_rows, .operands = {target, source}});
+    cpu_copy_tensor(target, &(dp_tensor){.data = (void *)element, .dtype = target->dtype});
 }

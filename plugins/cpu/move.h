@@ -9,4 +9,7 @@ void cpu_copy_row(const cpu_row *target, const cpu_row *source, int64_t length);
 /* On all threads. `source` broadcasts to `target`. */
 void cpu_copy_tensor(const dp_tensor *target, const dp_tensor *source);
 
+/* Sets every element to the one at `element`, on all threads. */
+void cpu_fill_tensor(const dp_tensor *target, const void *element);
+
 #endif

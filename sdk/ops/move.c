@@ -29,9 +29,20 @@ static const dp_op_case copy_cases[] = {
     CASE("tiles", "x=[2,130,96]:edges"),
     CASE("rank_8", "x=[2,3,1,2,3,2,2,3]:edges"),
     CASE("permuted", "x=[3,33,4,16]:edges:strides(2112,16,528,1)"),
+    CASE("transposed", "x=[272,144]:edges:strides(1,272) @dtypes(u8,bf16,f32,i64)"),
+    CASE("transposed_odd", "x=[2,133,71]:edges:strides(9443,1,133) @dtypes(u8,bf16,f32,i64)"),
+    CASE("to_channels_last", "x=[2,9,48,3]:edges:strides(1296,48,1,432) @dtypes(u8,f16,f32)"),
+    CASE("from_channels_last", "x=[2,3,9,48]:edges:strides(1296,1,144,3) @dtypes(u8,f16,f32)"),
+    CASE("reversed_axes", "x=[20,3,2,24]:edges:strides(1,20,60,120) @dtypes(i8,i16,i32,f64)"),
     CASE("repeated_column", "x=[9,40]:edges:strides(1,0)"),
     FLAGGED_CASE(DP_CASE_LARGE, "past_2_31", "x=[8,34816]:edges @rows(65536) @dtypes(u8)"),
+    FLAGGED_CASE(DP_CASE_LARGE, "streamed", "x=[2048,2112]:edges:strides(1,2048) @dtypes(f32)"),
     BENCHMARK("bandwidth", "x=[{8192},8192]:uniform(1,100)"),
+    BENCHMARK("transpose",
+              "x=[8192,{8192}]:uniform(1,100):strides(1,8192) @dtypes(u8,bf16,f32,f64)"),
+    BENCHMARK("transpose_odd", "x=[8191,{8193}]:uniform(1,100):strides(1,8191) @dtypes(bf16,f32)"),
+    BENCHMARK("heads", "x=[{8},32,2048,128]:strides(8388608,128,4096,1) @dtypes(bf16)"),
+    BENCHMARK("channels_last", "x=[{256},56,56,64]:strides(200704,56,1,3136) @dtypes(bf16,f32)"),
 };
 
 const dp_op_def dp_def_copy = {
@@ -113,6 +124,9 @@ static const dp_op_case cast_cases[] = {
     CASE("rounds_once",
          "x=[1]:values(16842753) dtype=bf16 out:expect(16908288) @dtypes(i32,i64,f64)"),
     BENCHMARK("narrow", "x=[{8192},8192] dtype=bf16 @dtypes(f32,f64)"),
+    BENCHMARK("to_e4m3", "x=[{8192},8192] dtype=f8e4m3 @dtypes(f32,bf16)"),
+    BENCHMARK("to_i32", "x=[{8192},8192]:uniform(1,100) dtype=i32 @dtypes(bool,i64,f32)"),
+    BENCHMARK("to_f16", "x=[{8192},8192]:uniform(1,100) dtype=f16 @dtypes(u8,bf16,f8e4m3)"),
     BENCHMARK("widen", "x=[{8192},8192]:uniform(1,100) dtype=f32 "
                        "@dtypes(bool,u8,i8,i16,i32,i64,f16,bf16,f8e4m3,f8e5m2)"),
 };

@@ -5,11 +5,14 @@ extern const dp_kernel PER_ISA(cpu_attention_kernels)[];
 extern const dp_kernel PER_ISA(cpu_cast_kernels)[];
 extern const dp_kernel PER_ISA(cpu_elementwise_kernels)[];
 extern const dp_kernel PER_ISA(cpu_matmul_kernels)[];
+extern const dp_kernel PER_ISA(cpu_multinomial_kernels)[];
 extern const dp_kernel PER_ISA(cpu_norm_kernels)[];
+extern const dp_kernel PER_ISA(cpu_random_kernels)[];
 extern const dp_kernel PER_ISA(cpu_reduce_kernels)[];
 extern const dp_kernel PER_ISA(cpu_rope_kernels)[];
 extern const dp_kernel PER_ISA(cpu_swiglu_kernels)[];
 extern const dp_kernel cpu_index_kernels[];
+extern const dp_kernel cpu_make_kernels[];
 extern const dp_kernel cpu_speculate_kernels[];
 
 const dp_kernel *const PER_ISA(cpu_families)[] = {
@@ -17,11 +20,14 @@ const dp_kernel *const PER_ISA(cpu_families)[] = {
     PER_ISA(cpu_cast_kernels),
     PER_ISA(cpu_elementwise_kernels),
     PER_ISA(cpu_matmul_kernels),
+    PER_ISA(cpu_multinomial_kernels),
     PER_ISA(cpu_norm_kernels),
+    PER_ISA(cpu_random_kernels),
     PER_ISA(cpu_reduce_kernels),
     PER_ISA(cpu_rope_kernels),
     PER_ISA(cpu_swiglu_kernels),
     cpu_index_kernels,
+    cpu_make_kernels,
     cpu_speculate_kernels,
     NULL,
 };

@@ -1,0 +1,268 @@
+/* A cast is a chain of simple steps through buffers in the first cache, by way of i32, i64, f32 and
+ * f64. Only the last step that loses anything rounds to nearest: those before it round to odd,
+ * which keeps a trace of the bits they drop. */
+#include "vector/convert.h"
+#include "move.h"
+#include "vector/access.h"
+
+#include <devplug/numeric.h>
+
+/* Steps take whole groups, so that a compiler vectorises their loops with no remainder. */
+enum { GROUP = 64, BUFFER = 512, MAX_STEPS = 5 };
+
+typedef void step(void *restrict target, const void *restrict source, int64_t count);
+
+/* Defines a step from a function or a cast of one element, or of one vector of `lanes`. */
+#define STEP(name, target_type, source_type, lanes, function)                                      \
+    static void name(void *restrict target, const void *restrict source, int64_t count)            \
+    {                                                                                              \
+        for (int64_t group = 0; group < count / (lanes); group += GROUP / (lanes)) {               \
+            for (int64_t i = 0; i < GROUP / (lanes); i++) {                                        \
+                typedef source_type loose_source __attribute__((aligned(1)));                      \
+                typedef target_type loose_target __attribute__((aligned(1)));                      \
+                ((loose_target *)target)[group + i] =                                              \
+                    function(((const loose_source *)source)[group + i]);                           \
+            }                                                                                      \
+        }                                                                                          \
+    }
+
+INLINE int32_t clamp(int32_t value, int32_t low, int32_t high)
+{
+    value = value < low ? low : value;
+    return value > high ? high : value;
+}
+
+INLINE uint8_t as_u8(int32_t value)
+{
+    return (uint8_t)clamp(value, 0, UINT8_MAX);
+}
+
+INLINE int8_t as_i8(int32_t value)
+{
+    return (int8_t)clamp(value, INT8_MIN, INT8_MAX);
+}
+
+INLINE int16_t as_i16(int32_t value)
+{
+    return (int16_t)clamp(value, INT16_MIN, INT16_MAX);
+}
+
+INLINE int32_t as_i32(int64_t value)
+{
+    return (int32_t)cpu_min(cpu_max(value, INT32_MIN), INT32_MAX);
+}
+
+INLINE vint truncate_floats(vfloat value)
+{
+    const vint above = value >= 0x1p31F;
+    const vfloat held = vselect(above | visnan(value), vsplat(0), vmax(value, vsplat(-0x1p31F)));
+    return __builtin_convertvector(held, vint) | (above & INT32_MAX);
+}
+
+INLINE wide_integers truncate_doubles(wide_reals value)
+{
+    const wide_integers above = value >= 0x1p63, below = value < -0x1p63;
+    const wide_integers held = (value < 0x1p63) & ~below & (wide_integers)value;
+    return __builtin_convertvector((wide_reals)held, wide_integers) | (above & INT64_MAX) |
+           (below & INT64_MIN);
+}
+
+/* To odd at the last of 53 bits or earlier, which no float narrower than f64 can tell apart. */
+INLINE wide_reals odd_doubles(wide_integers value)
+{
+    const int64_t exact = INT64_C(1) << 53, dropped = 0x7ff;
+    const wide_integers folded = (value | ((value & dropped) + dropped)) & ~dropped;
+    return __builtin_convertvector(wide_select((value > exact) | (value < -exact), folded, value),
+                                   wide_reals);
+}
+
+/* To odd at 14 bits. f32 holds those exactly, down to below the least bf16. */
+INLINE float odd_float(uint64_t bits)
+{
+    const uint64_t dropped = (UINT64_C(1) << 39) - 1;
+    double value;
+    bits = (bits | ((bits & dropped) + dropped)) & ~dropped;
+    memcpy(&value, &bits, sizeof value);
+    return (float)value;
+}
+
+INLINE vfloat decode_f8(int fraction_bits, vint bits)
+{
+    const int bias = fraction_bits == 3 ? 7 : 15;
+    const vint magnitude = bits & 0x7f;
+    const vint special = magnitude >= (fraction_bits == 3 ? 0x7f : 0x7c);
+    const vint normal = (magnitude << (23 - fraction_bits)) + ((127 - bias) << 23);
+    const vfloat subnormal =
+        __builtin_convertvector(magnitude, vfloat) * (fraction_bits == 3 ? 0x1p-9F : 0x1p-16F);
+    const vfloat finite = vselect(magnitude < 1 << fraction_bits, subnormal, (vfloat)normal);
+    return (vfloat)((vuint)finite | (vuint)(special & 0x7f800000) | ((vuint)bits & 0x80) << 24);
+}
+
+/* The last place of `rounder` is the spacing of the subnormal numbers. */
+INLINE vint encode_f8(int fraction_bits, vfloat value)
+{
+    const bool e4m3 = fraction_bits == 3;
+    const int dropped = 23 - fraction_bits;
+    const float rounder = e4m3 ? 0x1p14F : 0x1p7F;
+    const vfloat magnitude = vmin(vabs(value), vsplat(e4m3 ? 448 : 65536));
+    const vint bits = (vint)magnitude - ((127 - (e4m3 ? 7 : 15)) << 23);
+    const vint normal = (bits + ((1 << (dropped - 1)) - 1) + (bits >> dropped & 1)) >> dropped;
+    const vint subnormal = (vint)(magnitude + rounder) & 0xff;
+    const vfloat finite =
+        vselect(magnitude < (e4m3 ? 0x1p-6F : 0x1p-14F), (vfloat)subnormal, (vfloat)normal);
+    return (vint)finite | (visnan(value) & 0x7f) | ((vint)value >> 24 & 0x80);
+}
+
+#define DECODE_E4M3(bits) decode_f8(3, bits)
+#define DECODE_E5M2(bits) decode_f8(2, bits)
+#define ENCODE_E4M3(value) encode_f8(3, value)
+#define ENCODE_E5M2(value) encode_f8(2, value)
+#define IS_SET(value) ((value) != 0)
+
+STEP(bool_to_i32, int32_t, uint8_t, 1, IS_SET)
+STEP(u8_to_i32, int32_t, uint8_t, 1, (int32_t))
+STEP(i8_to_i32, int32_t, int8_t, 1, (int32_t))
+STEP(i16_to_i32, int32_t, int16_t, 1, (int32_t))
+STEP(i32_to_bool, uint8_t, int32_t, 1, IS_SET)
+STEP(i32_to_u8, uint8_t, int32_t, 1, as_u8)
+STEP(i32_to_i8, int8_t, int32_t, 1, as_i8)
+STEP(i32_to_i16, int16_t, int32_t, 1, as_i16)
+STEP(i32_to_i64, int64_t, int32_t, 1, (int64_t))
+STEP(i32_to_f32, float, int32_t, 1, (float))
+STEP(i32_to_f64, double, int32_t, 1, (double))
+STEP(i64_to_i32, int32_t, int64_t, 1, as_i32)
+STEP(i64_to_f32, float, int64_t, 1, (float))
+STEP(i64_to_f64, double, int64_t, 1, (double))
+STEP(i64_to_odd_f64, wide_reals, wide_integers, WIDE_LANES, odd_doubles)
+STEP(f64_to_bool, uint8_t, double, 1, IS_SET)
+STEP(f64_to_i64, wide_integers, wide_reals, WIDE_LANES, truncate_doubles)
+STEP(f64_to_f32, float, double, 1, (float))
+STEP(f64_to_odd_f32, float, uint64_t, 1, odd_float)
+STEP(f32_to_bool, uint8_t, float, 1, IS_SET)
+STEP(f32_to_i32, vint, vfloat, LANES, truncate_floats)
+STEP(f32_to_f64, double, float, 1, (double))
+STEP(f32_to_f16, vshort, vfloat, LANES, vto_f16)
+STEP(f32_to_bf16, vshort, vfloat, LANES, vto_bf16)
+STEP(f16_to_f32, vfloat, vshort, LANES, vfrom_f16)
+STEP(bf16_to_f32, vfloat, vshort, LANES, vfrom_bf16)
+STEP(decode_e4m3, vfloat, vint, LANES, DECODE_E4M3)
+STEP(decode_e5m2, vfloat, vint, LANES, DECODE_E5M2)
+STEP(encode_e4m3, vint, vfloat, LANES, ENCODE_E4M3)
+STEP(encode_e5m2, vint, vfloat, LANES, ENCODE_E5M2)
+
+typedef struct {
+    dp_dtype dtype; /* what the steps so far give */
+    int count;
+    step *steps[MAX_STEPS];
+} chain;
+
+static void add(chain *self, step *next, dp_dtype dtype)
+{
+    self->steps[self->count++] = next;
+    self->dtype = dtype;
+}
+
+/* Exactly, to four bytes. */
+static void add_widening(chain *self)
+{
+    const dp_dtype from = self->dtype;
+    if (from == DP_F16 || from == DP_BF16)
+        add(self, from == DP_F16 ? f16_to_f32 : bf16_to_f32, DP_F32);
+    else if (from == DP_I8 || from == DP_I16)
+        add(self, from == DP_I8 ? i8_to_i32 : i16_to_i32, DP_I32);
+    else if (dp_dtype_bytes(from) == 1)
+        add(self, from == DP_BOOL ? bool_to_i32 : u8_to_i32, DP_I32);
+    if (from == DP_F8E4M3 || from == DP_F8E5M2)
+        add(self, from == DP_F8E4M3 ? decode_e4m3 : decode_e5m2, DP_F32);
+}
+
+static void add_to_integer(chain *self, dp_dtype to)
+{
+    if (to == DP_BOOL && (self->dtype == DP_F32 || self->dtype == DP_F64))
+        add(self, self->dtype == DP_F32 ? f32_to_bool : f64_to_bool, to);
+    if (self->dtype == DP_F32)
+        add(self, to == DP_I64 ? f32_to_f64 : f32_to_i32, to == DP_I64 ? DP_F64 : DP_I32);
+    if (self->dtype == DP_F64)
+        add(self, f64_to_i64, DP_I64);
+    if (self->dtype == DP_I64 && to != DP_I64)
+        add(self, i64_to_i32, DP_I32);
+    if (self->dtype == to)
+        return;
+    if (dp_dtype_bytes(to) > 1)
+        add(self, to == DP_I64 ? i32_to_i64 : i32_to_i16, to);
+    else if (to == DP_BOOL)
+        add(self, i32_to_bool, to);
+    else
+        add(self, to == DP_U8 ? i32_to_u8 : i32_to_i8, to);
+}
+
+/* `small` says that f32 holds every integer of the source. */
+static void add_to_float(chain *self, dp_dtype to, bool small)
+{
+    if (self->dtype == DP_I32 && to != DP_F64 && (small || to == DP_F32))
+        add(self, i32_to_f32, DP_F32);
+    else if (self->dtype == DP_I32)
+        add(self, i32_to_f64, DP_F64);
+    else if (self->dtype == DP_I64 && to == DP_F32)
+        add(self, i64_to_f32, to);
+    else if (self->dtype == DP_I64)
+        add(self, to == DP_F64 ? i64_to_f64 : i64_to_odd_f64, DP_F64);
+    if (self->dtype == DP_F64 && to != DP_F64)
+        add(self, to == DP_F32 ? f64_to_f32 : f64_to_odd_f32, DP_F32);
+    if (self->dtype == to)
+        return;
+    if (to == DP_F64) {
+        add(self, f32_to_f64, to);
+    } else if (dp_dtype_bytes(to) == 2) {
+        add(self, to == DP_F16 ? f32_to_f16 : f32_to_bf16, to);
+    } else {
+        add(self, to == DP_F8E4M3 ? encode_e4m3 : encode_e5m2, DP_I32);
+        add(self, i32_to_u8, to);
+    }
+}
+
+/* `count` is at most BUFFER. */
+static void run_chain(const chain *self, cpu_row target, cpu_row source, int64_t count)
+{
+    _Alignas(64) char buffers[2][BUFFER * 8];
+    const int64_t padded = cpu_round_up(count, GROUP), width = dp_dtype_bytes(source.dtype);
+    const bool direct = target.stride == 1 && padded == count && target.data != source.data;
+    char *from = source.data;
+    if (source.stride != 1 || padded != count) {
+        from = buffers[1];
+        cpu_copy_row(&(cpu_row){from, 1, source.dtype, false}, &source, count);
+        memset(from + count * width, 0, (size_t)((padded - count) * width));
+    }
+    for (int index = 0; index < self->count; index++) {
+        char *to = direct && index == self->count - 1 ? target.data : buffers[index % 2];
+        self->steps[index](to, from, padded);
+        from = to;
+    }
+    cpu_copy_row(&target, &(cpu_row){from, 1, target.dtype, false}, count);
+}
+
+static bool is_usual_float(dp_dtype dtype)
+{
+    return dtype == DP_F32 || dtype == DP_F16 || dtype == DP_BF16;
+}
+
+void PER_ISA(cpu_cast_row)(const cpu_row *target, const cpu_row *source, int64_t length)
+{
+    chain steps = {.dtype = source->dtype};
+    if (target->dtype == source->dtype) {
+        cpu_copy_row(target, source, length);
+        return;
+    }
+    if (is_usual_float(target->dtype) && is_usual_float(source->dtype)) {
+        PER_ISA(cpu_convert_row)(target, source, length);
+        return;
+    }
+    add_widening(&steps);
+    if (dp_dtype_is_float(target->dtype))
+        add_to_float(&steps, target->dtype, dp_dtype_bytes(source->dtype) < 4);
+    else
+        add_to_integer(&steps, target->dtype);
+    for (int64_t done = 0; done < length; done += BUFFER)
+        run_chain(&steps, cpu_row_from(*target, done), cpu_row_from(*source, done),
+                  cpu_min(length - done, BUFFER));
+}
