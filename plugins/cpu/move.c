@@ -1,6 +1,6 @@
 #include "move.h"
 
-enum { LONG_FILL = 32 };
+enum { LONG_FILL = 32, FILL_BYTES = 2048 };
 
 static inline void copy_elements(int64_t width, cpu_row target, cpu_row source, int64_t length)
 {
@@ -21,10 +21,13 @@ static void fill_elements(int64_t width, char *target, const char *element, int6
     }
     for (size_t index = 1; index < DP_COUNT_OF(pattern); index++)
         pattern[index] = pattern[0];
-    size_t left = (size_t)(length * width);
-    for (; left >= sizeof pattern; left -= sizeof pattern, target += sizeof pattern)
-        memcpy(target, pattern, sizeof pattern);
-    memcpy(target, pattern, left);
+    /* memcpy has wider stores than this file, and reads what it doubles from the cache. */
+    const int64_t bytes = length * width;
+    memcpy(target, pattern, (size_t)cpu_min(bytes, sizeof pattern));
+    for (int64_t done = sizeof pattern, more; done < bytes; done += more) {
+        more = cpu_min(cpu_min(done, FILL_BYTES), bytes - done);
+        memcpy(target + done, target, (size_t)more);
+    }
 }
 
 void cpu_copy_row(const cpu_row *target, const cpu_row *source, int64_t length)

@@ -14,6 +14,9 @@
 
 enum { TILE_BYTES = 16384, GRAIN_BYTES = 64 << 10, VECTOR_BYTES = 16, SHORT_RUN = 4 };
 
+/* In bytes: the longest row that is not worth a call of memcpy. */
+enum { SHORT_ROW = 512 };
+
 typedef uint8_t piece __attribute__((vector_size(VECTOR_BYTES)));
 
 typedef struct {
@@ -26,7 +29,8 @@ typedef struct {
     int rank;
     bool transposes, streams;
     copy_axis axes[DP_MAX_RANK]; /* at least two */
-    int64_t tile[2], tiles, tasks;
+    int64_t tile[DP_MAX_RANK];   /* its length on each axis, which is 1 beyond the second */
+    int64_t tiles, tasks;
 } copy_job;
 
 /* The low or high halves of a and b, element by element in turn. */
@@ -129,11 +133,32 @@ static bool stream_row(const cpu_row *target, const cpu_row *source, int64_t len
 #endif
 }
 
+/* The last move overlaps the one before it. */
+INLINE void copy_short_rows(int64_t unit, char *target, int64_t target_pitch, const char *source,
+                            int64_t source_pitch, int64_t bytes, int64_t rows)
+{
+    for (; rows > 0; rows--, target += target_pitch, source += source_pitch) {
+        for (int64_t done = 0; done < bytes - unit; done += unit)
+            memmove(target + done, source + done, (size_t)unit);
+        memmove(target + bytes - unit, source + bytes - unit, (size_t)unit);
+    }
+}
+
 /* Row by row, along the first of the two axes. */
 static void copy_rows(const copy_job *job, char *target, char *source, copy_axis along,
                       copy_axis across)
 {
     const int64_t width = dp_dtype_bytes(job->dtype);
+    const int64_t bytes = along.length * width;
+    if (along.target == 1 && along.source == 1 && bytes >= 4 && bytes <= SHORT_ROW &&
+        !(job->streams && job->transposes)) {
+        const int64_t to = across.target * width, from = across.source * width;
+        if (bytes >= VECTOR_BYTES)
+            copy_short_rows(VECTOR_BYTES, target, to, source, from, bytes, across.length);
+        else
+            copy_short_rows(4, target, to, source, from, bytes, across.length);
+        return;
+    }
     for (int64_t row = 0; row < across.length; row++) {
         const cpu_row to = {target + row * across.target * width, along.target, job->dtype, false};
         const cpu_row from = {source + row * across.source * width, along.source, job->dtype,
@@ -151,13 +176,15 @@ static void copy_tile(const copy_job *job, char *target, char *source, const int
     first.length = size[0];
     second.length = size[1];
     const int64_t shorter = cpu_min(size[0], size[1]);
-    if (job->transposes && second.source == 1 && shorter > SHORT_RUN &&
-        shorter * width >= VECTOR_BYTES) {
-        transpose(width, buffer, source, first.source * width, size);
+    if (job->transposes && second.source == 1 && shorter * width >= VECTOR_BYTES) {
+        const bool dense = first.target == 1 && second.target == size[0];
+        transpose(width, dense ? target : buffer, source, first.source * width, size);
         first.source = 1;
         second.source = size[0];
-        copy_rows(job, target, buffer, first, second);
-    } else if (size[0] < size[1] && (size[0] <= SHORT_RUN || job->transposes)) {
+        if (!dense)
+            copy_rows(job, target, buffer, first, second);
+    } else if (size[0] < size[1] &&
+               (job->transposes || (size[0] <= SHORT_RUN && size[0] * width < VECTOR_BYTES))) {
         copy_rows(job, target, source, second, first);
     } else {
         copy_rows(job, target, source, first, second);
@@ -168,21 +195,26 @@ static void copy_task(const void *data, int64_t task, int thread)
 {
     (void)thread;
     const copy_job *job = data;
-    const int64_t width = dp_dtype_bytes(job->dtype);
-    const int64_t end = cpu_share(job->tiles, job->tasks, task + 1);
-    for (int64_t tile = cpu_share(job->tiles, job->tasks, task); tile < end; tile++) {
-        int64_t rest = tile, target = 0, source = 0, size[2] = {1, 1};
+    const int64_t width = dp_dtype_bytes(job->dtype),
+                  begin = cpu_share(job->tiles, job->tasks, task);
+    int64_t place[DP_MAX_RANK] = {0}, rest = begin;
+    for (int index = 0; index < job->rank; index++) {
+        const int64_t count = cpu_divide_up(job->axes[index].length, job->tile[index]);
+        place[index] = rest % count * job->tile[index];
+        rest /= count;
+    }
+    for (int64_t left = cpu_share(job->tiles, job->tasks, task + 1) - begin; left > 0; left--) {
+        const int64_t size[2] = {cpu_min(job->tile[0], job->axes[0].length - place[0]),
+                                 cpu_min(job->tile[1], job->axes[1].length - place[1])};
+        int64_t target = 0, source = 0;
         for (int index = 0; index < job->rank; index++) {
-            const copy_axis *axis = &job->axes[index];
-            const int64_t unit = index < 2 ? job->tile[index] : 1;
-            const int64_t count = cpu_divide_up(axis->length, unit), place = rest % count * unit;
-            rest /= count;
-            target += place * axis->target;
-            source += place * axis->source;
-            if (index < 2)
-                size[index] = cpu_min(unit, axis->length - place);
+            target += place[index] * job->axes[index].target;
+            source += place[index] * job->axes[index].source;
         }
         copy_tile(job, job->target + target * width, job->source + source * width, size);
+        for (int index = 0;
+             index < job->rank && (place[index] += job->tile[index]) >= job->axes[index].length;)
+            place[index++] = 0;
     }
     if (job->streams)
         cpu_finish_streaming();
@@ -235,8 +267,10 @@ static void choose_tiles(copy_job *job)
     job->tile[0] = cpu_min(job->axes[0].length, longest);
     job->tile[1] = room / job->tile[0];
     job->tiles = 1;
-    for (int index = 0; index < job->rank; index++)
-        job->tiles *= cpu_divide_up(job->axes[index].length, index < 2 ? job->tile[index] : 1);
+    for (int index = 0; index < job->rank; index++) {
+        job->tile[index] = index < 2 ? job->tile[index] : 1;
+        job->tiles *= cpu_divide_up(job->axes[index].length, job->tile[index]);
+    }
 }
 
 void cpu_copy_tensor(const dp_tensor *target, const dp_tensor *source)

@@ -170,7 +170,10 @@ static void arange_chunk(const void *user, int64_t first, int64_t count)
     const double start = call->args[DP_ARANGE_START].as.real;
     const double step = call->args[DP_ARANGE_STEP].as.real;
     const bool real = dp_dtype_is_float(out->dtype);
-    _Alignas(64) int64_t values[CPU_CHUNK];
+    const dp_dtype wide = real ? DP_F64 : DP_I64;
+    cpu_chunk spare;
+    const bool direct = out->dtype == wide && out->strides[0] == 1 && count == CPU_CHUNK;
+    int64_t *values = direct ? (int64_t *)out->data + first : (int64_t *)spare.bytes;
     wide_reals index = (wide_reals)vload(numbers);
     if (real) {
         index += (double)first;
@@ -183,7 +186,8 @@ static void arange_chunk(const void *user, int64_t first, int64_t count)
         for (int64_t i = 0; i < count; i += WIDE_LANES, value += WIDE_LANES * (int64_t)step)
             vstore(values + i, (vfloat)value);
     }
-    write_chunk(out, first, count, values, real ? DP_F64 : DP_I64);
+    if (!direct)
+        write_chunk(out, first, count, values, wide);
 }
 
 static dp_status run_arange(const dp_call *call)

@@ -8,7 +8,7 @@
 #include <devplug/numeric.h>
 
 /* Steps take whole groups, so that a compiler vectorises their loops with no remainder. */
-enum { GROUP = 64, BUFFER = 512, MAX_STEPS = 5 };
+enum { GROUP = 64, BUFFER = 256, MAX_STEPS = 5 };
 
 typedef void step(void *restrict target, const void *restrict source, int64_t count);
 
@@ -52,11 +52,15 @@ INLINE int32_t as_i32(int64_t value)
     return (int32_t)cpu_min(cpu_max(value, INT32_MIN), INT32_MAX);
 }
 
+INLINE vint truncate_within(vfloat value, float low, float high)
+{
+    const vfloat held = vmin(vsplat(high), vmax(vsplat(low), value));
+    return __builtin_convertvector(vunless_nan(value, held, vsplat(0)), vint);
+}
+
 INLINE vint truncate_floats(vfloat value)
 {
-    const vint above = value >= 0x1p31F;
-    const vfloat held = vselect(above | visnan(value), vsplat(0), vmax(value, vsplat(-0x1p31F)));
-    return __builtin_convertvector(held, vint) | (above & INT32_MAX);
+    return truncate_within(value, -0x1p31F, 0x1.fffffep30F) | ((value >= 0x1p31F) & INT32_MAX);
 }
 
 INLINE wide_integers truncate_doubles(wide_reals value)
@@ -150,6 +154,37 @@ STEP(decode_e5m2, vfloat, vint, LANES, DECODE_E5M2)
 STEP(encode_e4m3, vint, vfloat, LANES, ENCODE_E4M3)
 STEP(encode_e5m2, vint, vfloat, LANES, ENCODE_E5M2)
 
+/* Short cuts for pairs that are too cheap to bear a second step. */
+#define F32_AS_I16(value) vupper_halves((vuint)truncate_within(value, INT16_MIN, INT16_MAX) << 16)
+#define BF16_AS_I16(bits) F32_AS_I16(vfrom_bf16(bits))
+#define BF16_AS_I32(bits) truncate_floats(vfrom_bf16(bits))
+STEP(byte_to_bool, uint8_t, uint8_t, 1, IS_SET)
+STEP(bool_to_i16, int16_t, uint8_t, 1, IS_SET)
+STEP(u8_to_i16, int16_t, uint8_t, 1, (int16_t))
+STEP(i8_to_i16, int16_t, int8_t, 1, (int16_t))
+STEP(u8_to_i8, int8_t, uint8_t, 1, as_i8)
+STEP(i8_to_u8, uint8_t, int8_t, 1, as_u8)
+STEP(i16_to_bool, uint8_t, int16_t, 1, IS_SET)
+STEP(i16_to_u8, uint8_t, int16_t, 1, as_u8)
+STEP(i16_to_i8, int8_t, int16_t, 1, as_i8)
+STEP(u8_to_f32, float, uint8_t, 1, (float))
+STEP(i8_to_f32, float, int8_t, 1, (float))
+STEP(f32_to_i16, vshort, vfloat, LANES, F32_AS_I16)
+STEP(bf16_to_i16, vshort, vshort, LANES, BF16_AS_I16)
+STEP(bf16_to_i32, vint, vshort, LANES, BF16_AS_I32)
+
+static const struct {
+    dp_dtype from, to;
+    step *function;
+} short_cuts[] = {
+    {DP_BOOL, DP_U8, byte_to_bool}, {DP_BOOL, DP_I8, byte_to_bool}, {DP_U8, DP_BOOL, byte_to_bool},
+    {DP_I8, DP_BOOL, byte_to_bool}, {DP_BOOL, DP_I16, bool_to_i16}, {DP_U8, DP_I16, u8_to_i16},
+    {DP_I8, DP_I16, i8_to_i16},     {DP_U8, DP_I8, u8_to_i8},       {DP_I8, DP_U8, i8_to_u8},
+    {DP_I16, DP_BOOL, i16_to_bool}, {DP_I16, DP_U8, i16_to_u8},     {DP_I16, DP_I8, i16_to_i8},
+    {DP_U8, DP_F32, u8_to_f32},     {DP_I8, DP_F32, i8_to_f32},     {DP_F32, DP_I16, f32_to_i16},
+    {DP_BF16, DP_I16, bf16_to_i16}, {DP_BF16, DP_I32, bf16_to_i32},
+};
+
 typedef struct {
     dp_dtype dtype; /* what the steps so far give */
     int count;
@@ -221,6 +256,20 @@ static void add_to_float(chain *self, dp_dtype to, bool small)
     }
 }
 
+static chain find_chain(dp_dtype from, dp_dtype to)
+{
+    for (size_t i = 0; i < DP_COUNT_OF(short_cuts); i++)
+        if (short_cuts[i].from == from && short_cuts[i].to == to)
+            return (chain){to, 1, {short_cuts[i].function}};
+    chain steps = {.dtype = from};
+    add_widening(&steps);
+    if (dp_dtype_is_float(to))
+        add_to_float(&steps, to, dp_dtype_bytes(from) < 4);
+    else
+        add_to_integer(&steps, to);
+    return steps;
+}
+
 /* `count` is at most BUFFER. */
 static void run_chain(const chain *self, cpu_row target, cpu_row source, int64_t count)
 {
@@ -238,7 +287,8 @@ static void run_chain(const chain *self, cpu_row target, cpu_row source, int64_t
         self->steps[index](to, from, padded);
         from = to;
     }
-    cpu_copy_row(&target, &(cpu_row){from, 1, target.dtype, false}, count);
+    if (!direct)
+        cpu_copy_row(&target, &(cpu_row){from, 1, target.dtype, false}, count);
 }
 
 static bool is_usual_float(dp_dtype dtype)
@@ -248,7 +298,6 @@ static bool is_usual_float(dp_dtype dtype)
 
 void PER_ISA(cpu_cast_row)(const cpu_row *target, const cpu_row *source, int64_t length)
 {
-    chain steps = {.dtype = source->dtype};
     if (target->dtype == source->dtype) {
         cpu_copy_row(target, source, length);
         return;
@@ -257,12 +306,14 @@ void PER_ISA(cpu_cast_row)(const cpu_row *target, const cpu_row *source, int64_t
         PER_ISA(cpu_convert_row)(target, source, length);
         return;
     }
-    add_widening(&steps);
-    if (dp_dtype_is_float(target->dtype))
-        add_to_float(&steps, target->dtype, dp_dtype_bytes(source->dtype) < 4);
-    else
-        add_to_integer(&steps, target->dtype);
-    for (int64_t done = 0; done < length; done += BUFFER)
+    const chain steps = find_chain(source->dtype, target->dtype);
+    int64_t done = 0;
+    if (steps.count == 1 && target->stride == 1 && source->stride == 1 &&
+        target->data != source->data) {
+        done = length / GROUP * GROUP;
+        steps.steps[0](target->data, source->data, done);
+    }
+    for (; done < length; done += BUFFER)
         run_chain(&steps, cpu_row_from(*target, done), cpu_row_from(*source, done),
                   cpu_min(length - done, BUFFER));
 }
