@@ -23,10 +23,15 @@ nobase_dist_gpu_DATA = \
     host/plan.c \
     host/plan.h \
     host/rows.c \
+    host/sweep.c \
+    host/sweep_operands.c \
+    host/sweep_operands.h \
     host/swiglu.c \
     host/tokens.c \
     host/view.h \
     kernels/args.h \
+    kernels/attention.cl \
+    kernels/attention_bwd.cl \
     kernels/attention_decode.cl \
     kernels/attention_prefill.cl \
     kernels/elementwise.cl \
@@ -41,6 +46,10 @@ nobase_dist_gpu_DATA = \
     kernels/rope.cl \
     kernels/softmax.cl \
     kernels/speculate.cl \
+    kernels/sweep.h \
+    kernels/sweep_args.h \
+    kernels/sweep_logits.h \
+    kernels/sweep_tile.h \
     kernels/swiglu.cl \
     kernels/team.h \
     kernels/tile.h

@@ -30,6 +30,14 @@ static const dp_kernel kernels[] = {
     DP_KERNEL(KV_CACHE_WRITE, .dtypes = floats, LAUNCHED(gpu_plan_kv_cache_write)),
     DP_KERNEL(PAGED_ATTENTION, .dtypes = floats, LAUNCHED(gpu_plan_paged_attention),
               .accepts = gpu_accepts_paged_attention),
+    DP_KERNEL(ATTENTION, .dtypes = floats, LAUNCHED(gpu_plan_attention),
+              .accepts = gpu_accepts_attention),
+    DP_KERNEL(ATTENTION_BWD, .dtypes = floats, LAUNCHED(gpu_plan_attention_bwd),
+              .accepts = gpu_accepts_attention),
+    DP_KERNEL(ATTENTION_VARLEN, .dtypes = floats, LAUNCHED(gpu_plan_attention_varlen),
+              .accepts = gpu_accepts_attention),
+    DP_KERNEL(ATTENTION_VARLEN_BWD, .dtypes = floats, LAUNCHED(gpu_plan_attention_varlen_bwd),
+              .accepts = gpu_accepts_attention),
     DP_KERNEL(SPECULATE_PRE_PROCESS, .dtypes = token_ids, LAUNCHED(gpu_plan_speculate_pre_process)),
 };
 

@@ -34,6 +34,13 @@ dp_status gpu_plan_matmul(gpu_plan *plan);
 dp_status gpu_run_matmul(const dp_call *call);
 uint64_t gpu_matmul_pack_size(const dp_call *call, uint32_t index, dp_tensor *packed);
 
+/* sweep.c */
+dp_status gpu_plan_attention(gpu_plan *plan);
+dp_status gpu_plan_attention_bwd(gpu_plan *plan);
+dp_status gpu_plan_attention_varlen(gpu_plan *plan);
+dp_status gpu_plan_attention_varlen_bwd(gpu_plan *plan);
+const char *gpu_accepts_attention(const dp_call *call);
+
 /* attention.c */
 dp_status gpu_plan_paged_attention(gpu_plan *plan);
 const char *gpu_accepts_paged_attention(const dp_call *call);
