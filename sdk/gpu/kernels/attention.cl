@@ -31,31 +31,32 @@ GPU_FUNCTION void weigh(const sweeper *self, sweep_tile logits, running_softmax 
     }
 }
 
+GPU_FUNCTION void write_statistics(const sweeper *self, int32_t line, float most, float weight)
+{
+    const gpu_sweep_args *args = self->args;
+    if (args->statistics.address) {
+        const uint64_t statistics = result_at(args, &self->at, &args->statistics, 0, line);
+        GPU_AT(float, statistics) = most;
+        GPU_AT(float, statistics + 4) = weight;
+    } else if (args->lse.address) {
+        GPU_AT(float, line_at(args, &self->at, &args->lse, 0, line)) = most + gpu_log(weight);
+    }
+}
+
 /* A line without any weight gives 0. What is yet to be joined stays undivided. */
 GPU_FUNCTION void finish_lines(const sweeper *self, const running_softmax *state, sweep_tile sums)
 {
-    const gpu_sweep_args *args = self->args;
-    float my_most = 0.0f, my_weight = 0.0f;
     GPU_UNROLL
     for (int i = 0; i < self->own; i++) {
         const float weight = combine_row(TEAM_SUM, state->weight[i]);
-        const float share =
-            args->statistics.address || weight == 0.0f ? 1.0f : gpu_quick_divide(1.0f, weight);
+        const float share = self->args->statistics.address || weight == 0.0f
+                                ? 1.0f
+                                : gpu_quick_divide(1.0f, weight);
         GPU_UNROLL
         for (int j = 0; j < SWEEP_MET; j++)
             sums[i][j] *= share;
-        my_most = i == square_column() ? state->most[i] : my_most;
-        my_weight = i == square_column() ? weight : my_weight;
-    }
-    const int32_t line = own_line(self, square_column());
-    if (square_column() >= self->own || line >= self->at.own_end || self->at.column > 0)
-        return;
-    if (args->statistics.address) {
-        const uint64_t statistics = result_at(args, &self->at, &args->statistics, 0, line);
-        GPU_AT(float, statistics) = my_most;
-        GPU_AT(float, statistics + 4) = my_weight;
-    } else if (args->lse.address) {
-        GPU_AT(float, line_at(args, &self->at, &args->lse, 0, line)) = my_most + gpu_log(my_weight);
+        if (square_column() == 0 && self->at.column == 0 && own_line(self, i) < self->at.own_end)
+            write_statistics(self, own_line(self, i), state->most[i], weight);
     }
 }
 
