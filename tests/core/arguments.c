@@ -21,7 +21,7 @@ ON_EVERY_DEVICE(arguments, malformed_tensors_are_named)
     bad = good, bad.dtype = 12345;
     REFUSED(dp_op_add(stream, &good, &bad, &out), "unknown dtype");
     bad = good, bad.dtype = DP_I32;
-    REFUSED(dp_op_gelu(stream, &bad, &out), "x has dtype i32; it must be f32, f16 or bf16");
+    REFUSED(dp_op_gelu(stream, &bad, &out), "x has dtype i32; it must be f32, f16, bf16 or f64");
     bad = good, bad.data = (char *)good.data + 2;
     REFUSED(dp_op_add(stream, &good, &bad, &out), "not aligned");
     bad = good, bad.data = NULL;

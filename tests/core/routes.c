@@ -162,7 +162,6 @@ ON_ONE_DEVICE(routes, the_host_route_can_be_forbidden)
 
 ON_ONE_DEVICE(routes, an_old_kernel_is_passed_over_when_a_later_argument_is_set)
 {
-    setenv("DEVPLUG_FALLBACK", "allow", 1);
     open_device("discrete", "old-layer-norm");
     const dp_tensor x = new_tensor(DP_F32, SHAPE(1, 2), VALUES(1, 3));
     const dp_tensor out = new_tensor(DP_F32, SHAPE(1, 2), NULL);
@@ -170,7 +169,7 @@ ON_ONE_DEVICE(routes, an_old_kernel_is_passed_over_when_a_later_argument_is_set)
     OK(dp_op_layer_norm(stream, &x, &out));
     OK(dp_op_layer_norm_with(stream, &x, &out, &(dp_layer_norm_options){.mean = &mean}));
     expect_values(&mean, VALUES(2), 0);
-    expect_counts(1, 0, 1);
+    expect_counts(1, 1, 0);
 }
 
 ON_ONE_DEVICE(routes, plans_are_made_once_ahead_and_bounded)
