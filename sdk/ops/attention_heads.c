@@ -57,7 +57,7 @@ static bool expect_mask(const dp_attention *call)
                          dp_shape_format(mask->rank, mask->shape).text,
                          dp_shape_format(4, logits.shape).text);
     return mask->dtype == DP_BOOL || mask->dtype == DP_F32 || mask->dtype == call->q->dtype ||
-           dp_refuse("mask is %s, but must be bool, f32 or the dtype of q",
+           dp_refuse("mask has dtype %s, but must have bool, f32 or that of q",
                      dp_dtype_name(mask->dtype));
 }
 

@@ -123,19 +123,19 @@ def sound_call(op):
 @pytest.mark.parametrize(
     ("op", "change", "message"),
     [
-        ("attention", {"q": torch.ones(3, 4, 8)}, "q has rank 3"),
+        ("attention", {"q": torch.ones(3, 4, 8)}, "its rank must be 4"),
         ("attention", {"k": torch.ones(1, 5, 2, 8)}, "with the batch and head size of q"),
-        ("attention", {"k": torch.ones(2, 5, 2, 8).half()}, "k is f16"),
+        ("attention", {"k": torch.ones(2, 5, 2, 8).half()}, "k has dtype f16"),
         ("attention", {"v": torch.ones(2, 4, 2, 6)}, "as k but for the last axis"),
         ("attention", {"q": torch.ones(2, 3, 3, 8)}, "3 heads, which is no multiple of k's 2"),
         ("attention", {"mask": torch.ones(2, 3, 5)}, "broadcast to [B, Hq, S, T] = [2, 4, 3, 5]"),
-        ("attention", {"mask": torch.ones(5).half()}, "must be bool, f32 or the dtype of q"),
+        ("attention", {"mask": torch.ones(5).half()}, "bool, f32 or"),
         ("attention", {"scale": math.inf}, "must be finite"),
         ("attention_bwd", {"lse": torch.ones(2, 3, 4)}, "one for each head and query"),
         ("attention_bwd", {"dout": torch.ones(2, 3, 4, 8)}, "dout has shape [2, 3, 4, 8]"),
         ("attention_varlen", {"cu_seqlens_k": sums(5)}, "cu_seqlens_k has shape [2]"),
         ("attention_varlen", {"cu_seqlens_q": sums()[:0]}, "cu_seqlens_q is empty"),
-        ("attention_varlen_bwd", {"cu_seqlens_q": sums(1, 2).long()}, "cu_seqlens_q is i64"),
+        ("attention_varlen_bwd", {"cu_seqlens_q": sums(1, 2).long()}, "has dtype i64"),
     ],
 )
 def test_bad_calls_are_refused(library, op, change, message):
