@@ -9,6 +9,8 @@ nobase_dist_gpu_DATA = \
     gpu.mk \
     host/divider.h \
     host/attention.c \
+    host/band.c \
+    host/copy.c \
     host/elementwise.c \
     host/gpu.h \
     host/grid.c \
@@ -22,10 +24,13 @@ nobase_dist_gpu_DATA = \
     host/operators.h \
     host/plan.c \
     host/plan.h \
+    host/random.c \
     host/rows.c \
     host/sweep.c \
     host/sweep_operands.c \
     host/sweep_operands.h \
+    host/runs.c \
+    host/runs.h \
     host/swiglu.c \
     host/tokens.c \
     host/view.h \
@@ -34,15 +39,22 @@ nobase_dist_gpu_DATA = \
     kernels/attention_bwd.cl \
     kernels/attention_decode.cl \
     kernels/attention_prefill.cl \
+    kernels/cast.cl \
+    kernels/copy.cl \
     kernels/elementwise.cl \
     kernels/functions.h \
+    kernels/items.h \
     kernels/kernel.h \
+    kernels/make_args.h \
     kernels/maths.h \
     kernels/matmul.cl \
     kernels/move.cl \
+    kernels/multinomial.cl \
     kernels/norm.cl \
     kernels/number.h \
     kernels/paging.h \
+    kernels/philox.h \
+    kernels/random.cl \
     kernels/rope.cl \
     kernels/softmax.cl \
     kernels/speculate.cl \

@@ -25,27 +25,3 @@ dp_status gpu_plan_gelu(gpu_plan *plan)
     gpu_merge_all_axes(plan);
     return gpu_end_packs(plan, "elementwise/activate", gpu_tensor(plan, DP_GELU_OUT)->dtype, 0);
 }
-
-dp_status gpu_plan_copy(gpu_plan *plan)
-{
-    begin_map(plan, DP_COPY_X, DP_COPY_OUT);
-    gpu_merge_all_axes(plan);
-    return gpu_end_items(plan, "move/copy", gpu_tensor(plan, DP_COPY_OUT)->dtype, 0);
-}
-
-dp_status gpu_plan_cast(gpu_plan *plan)
-{
-    const dp_dtype from = gpu_tensor(plan, DP_CAST_X)->dtype;
-    const dp_dtype to = gpu_tensor(plan, DP_CAST_OUT)->dtype;
-    const gpu_map_args *args = begin_map(plan, DP_CAST_X, DP_CAST_OUT);
-    gpu_merge_all_axes(plan);
-    const int64_t blocks = gpu_divide_up(args->space.rows * args->space.columns, GPU_BLOCK);
-    if (from == to && to != DP_BOOL)
-        return gpu_end_items(plan, "move/copy", to, 0);
-    if (args->x.dtype > GPU_BF16 || args->out.dtype > GPU_BF16)
-        return gpu_end(plan, "move/convert", GPU_ANY, blocks);
-    /* A form holds one 16-bit dtype, and f32 beside it. */
-    if (from != DP_F32 && to != DP_F32)
-        return gpu_end(plan, "elementwise/cast", GPU_ANY, blocks);
-    return gpu_end_packs(plan, "elementwise/cast", from == DP_F32 ? to : from, 0);
-}

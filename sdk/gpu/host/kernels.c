@@ -11,6 +11,16 @@ static const dp_dtype all[] = {DP_BOOL, DP_U8,  DP_I8,  DP_I16,    DP_I32,    DP
 
 static const dp_kernel kernels[] = {
     DP_KERNEL(COPY, .dtypes = all, LAUNCHED(gpu_plan_copy)),
+    DP_KERNEL(CONCAT, .dtypes = all, LAUNCHED(gpu_plan_concat)),
+    DP_KERNEL(FULL, .dtypes = all, LAUNCHED(gpu_plan_full)),
+    DP_KERNEL(EYE, .dtypes = all, LAUNCHED(gpu_plan_eye)),
+    DP_KERNEL(TRIL, .dtypes = all, LAUNCHED(gpu_plan_tril)),
+    DP_KERNEL(TRIU, .dtypes = all, LAUNCHED(gpu_plan_triu)),
+    DP_KERNEL(ARANGE, .dtypes = all, LAUNCHED(gpu_plan_arange)),
+    DP_KERNEL(UNIFORM, .dtypes = all, LAUNCHED(gpu_plan_uniform)),
+    DP_KERNEL(NORMAL, .dtypes = all, LAUNCHED(gpu_plan_normal)),
+    DP_KERNEL(DROPOUT, .dtypes = all, LAUNCHED(gpu_plan_dropout)),
+    DP_KERNEL(MULTINOMIAL, .dtypes = all, LAUNCHED(gpu_plan_multinomial)),
     DP_KERNEL(CAST, .dtypes = all, LAUNCHED(gpu_plan_cast)),
     DP_KERNEL(ADD, .dtypes = floats, LAUNCHED(gpu_plan_add)),
     DP_KERNEL(GELU, .dtypes = floats, LAUNCHED(gpu_plan_gelu)),

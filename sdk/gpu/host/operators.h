@@ -7,8 +7,6 @@
 /* elementwise.c */
 dp_status gpu_plan_add(gpu_plan *plan);
 dp_status gpu_plan_gelu(gpu_plan *plan);
-dp_status gpu_plan_cast(gpu_plan *plan);
-dp_status gpu_plan_copy(gpu_plan *plan);
 
 /* swiglu.c */
 dp_status gpu_plan_swiglu(gpu_plan *plan);
@@ -22,6 +20,24 @@ dp_status gpu_plan_rms_norm(gpu_plan *plan);
 dp_status gpu_plan_add_rms_norm(gpu_plan *plan);
 dp_status gpu_plan_softmax(gpu_plan *plan);
 dp_status gpu_plan_argmax(gpu_plan *plan);
+
+/* copy.c */
+dp_status gpu_plan_copy(gpu_plan *plan);
+dp_status gpu_plan_cast(gpu_plan *plan);
+dp_status gpu_plan_concat(gpu_plan *plan);
+
+/* band.c */
+dp_status gpu_plan_full(gpu_plan *plan);
+dp_status gpu_plan_eye(gpu_plan *plan);
+dp_status gpu_plan_tril(gpu_plan *plan);
+dp_status gpu_plan_triu(gpu_plan *plan);
+
+/* random.c */
+dp_status gpu_plan_arange(gpu_plan *plan);
+dp_status gpu_plan_uniform(gpu_plan *plan);
+dp_status gpu_plan_normal(gpu_plan *plan);
+dp_status gpu_plan_dropout(gpu_plan *plan);
+dp_status gpu_plan_multinomial(gpu_plan *plan);
 
 /* tokens.c */
 dp_status gpu_plan_embedding(gpu_plan *plan);

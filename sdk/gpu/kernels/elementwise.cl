@@ -34,16 +34,3 @@ GPU_FUNCTION void activate(const gpu_map_args *args, GPU_SHARED float *shared, i
     store(form, row_of(space, &args->out, row), column, x);
 }
 GPU_ENTRIES(activate, gpu_map_args, 1, 40)
-
-/* Among f32, f16 and bf16. */
-GPU_FUNCTION void cast(const gpu_map_args *args, GPU_SHARED float *shared, int form)
-{
-    const gpu_space *space = &args->space;
-    int64_t row, column;
-    float x[GPU_MAX_WIDTH];
-    if (!take_columns(space, width_of(form), &row, &column))
-        return;
-    load_mixed(form, row_of(space, &args->x, row), column, x);
-    store_mixed(form, row_of(space, &args->out, row), column, x);
-}
-GPU_ENTRIES(cast, gpu_map_args, 1, 40)

@@ -12,15 +12,7 @@ GPU_FUNCTION void move_item(const gpu_space *space, gpu_row target, gpu_row sour
         write_bits(space->item_bytes, to, read_bits(space->item_bytes, from));
 }
 
-GPU_FUNCTION void copy(const gpu_map_args *args, GPU_SHARED float *shared, int form)
-{
-    const gpu_space *space = &args->space;
-    int64_t row, column;
-    if (take_columns(space, 1, &row, &column))
-        move_item(space, row_of(space, &args->out, row), row_of(space, &args->x, row), column);
-}
-GPU_ANY_ENTRY(copy, gpu_map_args, 1, 32)
-
+/* cast, where it needs f64 and the device has none. */
 GPU_FUNCTION void convert(const gpu_map_args *args, GPU_SHARED float *shared, int form)
 {
     const gpu_space *space = &args->space;

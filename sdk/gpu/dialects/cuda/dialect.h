@@ -86,6 +86,16 @@ GPU_FUNCTION uint32_t gpu_bf16_pair(float low, float high)
     return pair;
 }
 
+#if __CUDA_ARCH__ >= 890
+GPU_FUNCTION uint32_t cuda_e4m3_pair(float low, float high)
+{
+    uint16_t pair;
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+    return pair;
+}
+#define gpu_e4m3_pair cuda_e4m3_pair
+#endif
+
 #define gpu_leading_zeros __clzll
 #define gpu_popcount __popcll
 #define gpu_multiply_high32 __umulhi
