@@ -52,7 +52,8 @@ static workspace lay_out(const cpu_attention *of, cpu_carver *carver)
 
 static workspace workspace_at(const backward_job *job, int64_t index)
 {
-    return lay_out(&job->of, &(cpu_carver){.base = job->scratch + index * job->workspace_bytes});
+    cpu_carver carver = {.base = (uintptr_t)(job->scratch + index * job->workspace_bytes)};
+    return lay_out(&job->of, &carver);
 }
 
 static void clear_rows(const cpu_matrix *matrix, int64_t rows)

@@ -117,7 +117,7 @@ static void finish_row(const cpu_head *head, const workspace *space, int64_t fir
 static void attend_block(const cpu_head *head, int64_t first, int64_t rows, char *scratch)
 {
     const cpu_attention *of = head->of;
-    const workspace space = lay_out(of, rows, &(cpu_carver){.base = scratch});
+    const workspace space = lay_out(of, rows, &(cpu_carver){.base = (uintptr_t)scratch});
     const int64_t end = cpu_head_visible(head, first + rows - 1, 0, head->keys);
     PER_ISA(cpu_stage_queries)(head, &of->q, first, &space.queries);
     memset(space.sums.data, 0, (size_t)(rows * space.sums.row_stride) * sizeof(float));

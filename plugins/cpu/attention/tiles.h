@@ -5,15 +5,15 @@
 #include "attention/heads.h"
 #include "vector/access.h"
 
-/* Hands out scratch memory. Without a base it only counts. */
+/* Hands out scratch memory. From a base of 0 it serves to count. */
 typedef struct {
-    char *base;
+    uintptr_t base;
     int64_t used;
 } cpu_carver;
 
 static inline void *cpu_carver_take(cpu_carver *carver, int64_t bytes)
 {
-    char *taken = carver->base ? carver->base + carver->used : NULL;
+    void *taken = (void *)(carver->base + (uintptr_t)carver->used);
     carver->used += cpu_round_up(bytes, 64);
     return taken;
 }
