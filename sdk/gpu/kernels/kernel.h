@@ -117,17 +117,10 @@ GPU_FUNCTION int64_t offset_of(const gpu_space *space, const gpu_operand *operan
     if (last == first)
         return (int64_t)index * operand->strides[first];
     int64_t offset = 0;
-    int axis = last;
     GPU_NO_UNROLL
-    for (; axis > first && !is_narrow(index); axis--) {
-        const uint64_t outer = wide_quotient(index, &space->by_shape[axis]);
+    for (int axis = last; axis > first; axis--) {
+        const uint64_t outer = quotient_of(index, &space->by_shape[axis]);
         offset += (int64_t)(index - outer * space->shape[axis]) * operand->strides[axis];
-        index = outer;
-    }
-    GPU_NO_UNROLL
-    for (; axis > first; axis--) {
-        const uint32_t outer = narrow_quotient((uint32_t)index, &space->by_shape[axis]);
-        offset += ((uint32_t)index - outer * (uint32_t)space->shape[axis]) * operand->strides[axis];
         index = outer;
     }
     return last < first ? 0 : offset + (int64_t)index * operand->strides[first];
