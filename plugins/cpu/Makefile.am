@@ -12,7 +12,7 @@ libdevplug_cpu_la_SOURCES = \
 	resources.c rows.c rows.h views.c views.h \
 	kernels/index.c kernels/kernels.h kernels/speculate.c \
 	matmul/onednn.c matmul/onednn.h matmul/plan.c matmul/plan.h modules/module.h
-libdevplug_cpu_la_SOURCES += chunks.c chunks.h tiles.c kernels/make.c
+libdevplug_cpu_la_SOURCES += chunks.c chunks.h tiles.c
 libdevplug_cpu_la_LIBADD += -lm
 
 if HAVE_FFI
@@ -31,8 +31,8 @@ vector_sources = \
 	matmul/product.c matmul/product.h matmul/thin.c matmul/thin.h \
 	vector/access.c vector/access.h vector/avx2.h vector/avx512.h vector/emulated.h \
 	vector/functions.h vector/generic.h vector/map.h vector/vector.h
-vector_sources += kernels/multinomial.c kernels/random.c
-vector_sources += vector/convert.c vector/convert.h vector/philox.h
+vector_sources += kernels/make.c kernels/multinomial.c kernels/random.c
+vector_sources += vector/convert.c vector/convert.h vector/philox.h vector/rounding.h
 
 vector_sources += attention/backward.c attention/forward.c attention/tiles.c attention/tiles.h
 libdevplug_cpu_la_SOURCES += attention/heads.c attention/heads.h

@@ -139,8 +139,8 @@ INLINE void copy_short_rows(int64_t unit, char *target, int64_t target_pitch, co
 {
     for (; rows > 0; rows--, target += target_pitch, source += source_pitch) {
         for (int64_t done = 0; done < bytes - unit; done += unit)
-            memmove(target + done, source + done, (size_t)unit);
-        memmove(target + bytes - unit, source + bytes - unit, (size_t)unit);
+            memcpy(target + done, source + done, (size_t)unit);
+        memcpy(target + bytes - unit, source + bytes - unit, (size_t)unit);
     }
 }
 
@@ -151,9 +151,11 @@ static void copy_rows(const copy_job *job, char *target, char *source, copy_axis
     const int64_t width = dp_dtype_bytes(job->dtype);
     const int64_t bytes = along.length * width;
     if (along.target == 1 && along.source == 1 && bytes >= 4 && bytes <= SHORT_ROW &&
-        !(job->streams && job->transposes)) {
+        target != source && !(job->streams && job->transposes)) {
         const int64_t to = across.target * width, from = across.source * width;
-        if (bytes >= VECTOR_BYTES)
+        if (bytes >= CPU_CACHE_LINE)
+            copy_short_rows(CPU_CACHE_LINE, target, to, source, from, bytes, across.length);
+        else if (bytes >= VECTOR_BYTES)
             copy_short_rows(VECTOR_BYTES, target, to, source, from, bytes, across.length);
         else
             copy_short_rows(4, target, to, source, from, bytes, across.length);

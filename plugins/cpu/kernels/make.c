@@ -2,24 +2,48 @@
 #include "kernels/kernels.h"
 #include "move.h"
 #include "pool.h"
+#include "vector/vector.h"
 #include "views.h"
 
 #include <devplug/numeric.h>
 
 enum { GRAIN_BYTES = 64 << 10 };
 
+enum { MAX_PARTS = DP_CONCAT_X7 + 1, SHORTEST_RUN = 32, LONGEST_PERIOD = 4096 };
+
 static const int64_t zero = 0;
+
+/* `user` is one vector of the element. */
+static void fill_rows(const cpu_rows *rows)
+{
+    const cpu_row out = rows->row[0], element = {(char *)rows->user, 0, out.dtype, false};
+    const vfloat value = vload(rows->user);
+    const int64_t width = dp_dtype_bytes(out.dtype), step = sizeof value;
+    const int64_t bytes = out.stride == 1 ? rows->length * width / step * step : 0;
+    for (int64_t done = 0; done < bytes; done += step) {
+        if (out.streamed)
+            vstream(out.data + done, value);
+        else
+            vstore(out.data + done, value);
+    }
+    const cpu_row rest = cpu_row_from(out, bytes / width);
+    cpu_copy_row(&rest, &element, rows->length - bytes / width);
+}
 
 static dp_status run_full(const dp_call *call)
 {
     const dp_tensor *out = dp_call_tensor(call, DP_FULL_OUT);
     const dp_value *value = &call->args[DP_FULL_VALUE];
-    _Alignas(8) char element[8];
+    const int64_t width = dp_dtype_bytes(out->dtype);
+    _Alignas(8) char element[sizeof(vfloat)];
     if (value->kind == DP_VALUE_FLOAT)
         dp_store(out->dtype, element, 0, value->as.real);
     else
         dp_store_int(out->dtype, element, 0, value->as.integer);
-    cpu_fill_tensor(out, element);
+    for (int64_t done = width; done < (int64_t)sizeof element; done *= 2)
+        memcpy(element + done, element, (size_t)done);
+    cpu_walk_elements(
+        &(cpu_walk){.user = element, .function = fill_rows, .operands = {out}, .outputs = 1});
     return DP_OK;
 }
 
@@ -40,10 +64,58 @@ static dp_status run_eye(const dp_call *call)
     return DP_OK;
 }
 
+/* Contiguous parts, whose runs take turns in a contiguous result. */
+typedef struct {
+    char *out;
+    int count;
+    const char *parts[MAX_PARTS];
+    int64_t bytes[MAX_PARTS]; /* of a run */
+    int64_t period, turns, tasks;
+} weave_job;
+
+static void weave_task(const void *data, int64_t task, int thread)
+{
+    (void)thread;
+    const weave_job *job = data;
+    const int64_t begin = cpu_share(job->turns, job->tasks, task);
+    const int64_t end = cpu_share(job->turns, job->tasks, task + 1);
+    char *target = job->out + begin * job->period;
+    for (int64_t turn = begin; turn < end; turn++)
+        for (int part = 0; part < job->count; target += job->bytes[part++])
+            memcpy(target, job->parts[part] + turn * job->bytes[part], (size_t)job->bytes[part]);
+}
+
+/* Writes the result in one pass, where a pass for each part would drag all of it through the cache.
+ * False, with nothing done, if that does not pay. */
+static bool weave(const dp_call *call, const dp_tensor *out, int32_t axis)
+{
+    weave_job job = {.out = out->data, .turns = 1};
+    for (int32_t outer = 0; outer < axis; outer++)
+        job.turns *= out->shape[outer];
+    for (uint32_t index = DP_CONCAT_X; index <= DP_CONCAT_X7; index++) {
+        const dp_tensor *part = dp_call_tensor(call, index);
+        if (!part || part->shape[axis] == 0)
+            continue;
+        if (!dp_tensor_is_contiguous(part))
+            return false;
+        job.parts[job.count] = part->data;
+        job.bytes[job.count] = (int64_t)dp_tensor_bytes(part) / job.turns;
+        job.period += job.bytes[job.count++];
+    }
+    if (!dp_tensor_is_contiguous(out) || job.period > LONGEST_PERIOD ||
+        job.period < (int64_t)job.count * SHORTEST_RUN)
+        return false;
+    job.tasks = cpu_min(job.turns, cpu_pool_split(job.turns * job.period, GRAIN_BYTES));
+    cpu_pool_run(weave_task, &job, job.tasks);
+    return true;
+}
+
 static dp_status run_concat(const dp_call *call)
 {
     dp_tensor rest = *dp_call_tensor(call, DP_CONCAT_OUT);
     const int32_t axis = cpu_axis(call, DP_CONCAT_AXIS, &rest);
+    if (weave(call, &rest, axis))
+        return DP_OK;
     for (uint32_t index = DP_CONCAT_X; index <= DP_CONCAT_X7; index++) {
         const dp_tensor *part = dp_call_tensor(call, index);
         if (!part)
@@ -117,7 +189,7 @@ static dp_status run_triangle(const dp_call *call)
     return DP_OK;
 }
 
-const dp_kernel cpu_make_kernels[] = {
+const dp_kernel PER_ISA(cpu_make_kernels)[] = {
     DP_KERNEL(FULL, .dtypes = cpu_all_dtypes, .run = run_full),
     DP_KERNEL(EYE, .dtypes = cpu_all_dtypes, .run = run_eye),
     DP_KERNEL(CONCAT, .dtypes = cpu_all_dtypes, .run = run_concat),

@@ -12,7 +12,7 @@ extern const dp_kernel PER_ISA(cpu_reduce_kernels)[];
 extern const dp_kernel PER_ISA(cpu_rope_kernels)[];
 extern const dp_kernel PER_ISA(cpu_swiglu_kernels)[];
 extern const dp_kernel cpu_index_kernels[];
-extern const dp_kernel cpu_make_kernels[];
+extern const dp_kernel PER_ISA(cpu_make_kernels)[];
 extern const dp_kernel cpu_speculate_kernels[];
 
 const dp_kernel *const PER_ISA(cpu_families)[] = {
@@ -27,7 +27,7 @@ const dp_kernel *const PER_ISA(cpu_families)[] = {
     PER_ISA(cpu_rope_kernels),
     PER_ISA(cpu_swiglu_kernels),
     cpu_index_kernels,
-    cpu_make_kernels,
+    PER_ISA(cpu_make_kernels),
     cpu_speculate_kernels,
     NULL,
 };

@@ -4,6 +4,7 @@
 #include "vector/convert.h"
 #include "move.h"
 #include "vector/access.h"
+#include "vector/rounding.h"
 
 #include <devplug/numeric.h>
 
@@ -26,97 +27,6 @@ typedef void step(void *restrict target, const void *restrict source, int64_t co
         }                                                                                          \
     }
 
-INLINE int32_t clamp(int32_t value, int32_t low, int32_t high)
-{
-    value = value < low ? low : value;
-    return value > high ? high : value;
-}
-
-INLINE uint8_t as_u8(int32_t value)
-{
-    return (uint8_t)clamp(value, 0, UINT8_MAX);
-}
-
-INLINE int8_t as_i8(int32_t value)
-{
-    return (int8_t)clamp(value, INT8_MIN, INT8_MAX);
-}
-
-INLINE int16_t as_i16(int32_t value)
-{
-    return (int16_t)clamp(value, INT16_MIN, INT16_MAX);
-}
-
-INLINE int32_t as_i32(int64_t value)
-{
-    return (int32_t)cpu_min(cpu_max(value, INT32_MIN), INT32_MAX);
-}
-
-INLINE vint truncate_within(vfloat value, float low, float high)
-{
-    const vfloat held = vmin(vsplat(high), vmax(vsplat(low), value));
-    return __builtin_convertvector(vunless_nan(value, held, vsplat(0)), vint);
-}
-
-INLINE vint truncate_floats(vfloat value)
-{
-    return truncate_within(value, -0x1p31F, 0x1.fffffep30F) | ((value >= 0x1p31F) & INT32_MAX);
-}
-
-INLINE wide_integers truncate_doubles(wide_reals value)
-{
-    const wide_integers above = value >= 0x1p63, below = value < -0x1p63;
-    const wide_integers held = (value < 0x1p63) & ~below & (wide_integers)value;
-    return __builtin_convertvector((wide_reals)held, wide_integers) | (above & INT64_MAX) |
-           (below & INT64_MIN);
-}
-
-/* To odd at the last of 53 bits or earlier, which no float narrower than f64 can tell apart. */
-INLINE wide_reals odd_doubles(wide_integers value)
-{
-    const int64_t exact = INT64_C(1) << 53, dropped = 0x7ff;
-    const wide_integers folded = (value | ((value & dropped) + dropped)) & ~dropped;
-    return __builtin_convertvector(wide_select((value > exact) | (value < -exact), folded, value),
-                                   wide_reals);
-}
-
-/* To odd at 14 bits. f32 holds those exactly, down to below the least bf16. */
-INLINE float odd_float(uint64_t bits)
-{
-    const uint64_t dropped = (UINT64_C(1) << 39) - 1;
-    double value;
-    bits = (bits | ((bits & dropped) + dropped)) & ~dropped;
-    memcpy(&value, &bits, sizeof value);
-    return (float)value;
-}
-
-INLINE vfloat decode_f8(int fraction_bits, vint bits)
-{
-    const int bias = fraction_bits == 3 ? 7 : 15;
-    const vint magnitude = bits & 0x7f;
-    const vint special = magnitude >= (fraction_bits == 3 ? 0x7f : 0x7c);
-    const vint normal = (magnitude << (23 - fraction_bits)) + ((127 - bias) << 23);
-    const vfloat subnormal =
-        __builtin_convertvector(magnitude, vfloat) * (fraction_bits == 3 ? 0x1p-9F : 0x1p-16F);
-    const vfloat finite = vselect(magnitude < 1 << fraction_bits, subnormal, (vfloat)normal);
-    return (vfloat)((vuint)finite | (vuint)(special & 0x7f800000) | ((vuint)bits & 0x80) << 24);
-}
-
-/* The last place of `rounder` is the spacing of the subnormal numbers. */
-INLINE vint encode_f8(int fraction_bits, vfloat value)
-{
-    const bool e4m3 = fraction_bits == 3;
-    const int dropped = 23 - fraction_bits;
-    const float rounder = e4m3 ? 0x1p14F : 0x1p7F;
-    const vfloat magnitude = vmin(vabs(value), vsplat(e4m3 ? 448 : 65536));
-    const vint bits = (vint)magnitude - ((127 - (e4m3 ? 7 : 15)) << 23);
-    const vint normal = (bits + ((1 << (dropped - 1)) - 1) + (bits >> dropped & 1)) >> dropped;
-    const vint subnormal = (vint)(magnitude + rounder) & 0xff;
-    const vfloat finite =
-        vselect(magnitude < (e4m3 ? 0x1p-6F : 0x1p-14F), (vfloat)subnormal, (vfloat)normal);
-    return (vint)finite | (visnan(value) & 0x7f) | ((vint)value >> 24 & 0x80);
-}
-
 #define DECODE_E4M3(bits) decode_f8(3, bits)
 #define DECODE_E5M2(bits) decode_f8(2, bits)
 #define ENCODE_E4M3(value) encode_f8(3, value)
@@ -134,6 +44,7 @@ STEP(i32_to_i16, int16_t, int32_t, 1, as_i16)
 STEP(i32_to_i64, int64_t, int32_t, 1, (int64_t))
 STEP(i32_to_f32, float, int32_t, 1, (float))
 STEP(i32_to_f64, double, int32_t, 1, (double))
+STEP(i32_to_odd_f32, vfloat, vint, LANES, odd_floats)
 STEP(i64_to_i32, int32_t, int64_t, 1, as_i32)
 STEP(i64_to_f32, float, int64_t, 1, (float))
 STEP(i64_to_f64, double, int64_t, 1, (double))
@@ -157,6 +68,7 @@ STEP(encode_e5m2, vint, vfloat, LANES, ENCODE_E5M2)
 /* Short cuts for pairs that are too cheap to bear a second step. */
 #define F32_AS_I16(value) vupper_halves((vuint)truncate_within(value, INT16_MIN, INT16_MAX) << 16)
 #define BF16_AS_I16(bits) F32_AS_I16(vfrom_bf16(bits))
+#define I32_AS_BF16(value) vto_bf16(odd_floats(value))
 #define BF16_AS_I32(bits) truncate_floats(vfrom_bf16(bits))
 STEP(byte_to_bool, uint8_t, uint8_t, 1, IS_SET)
 STEP(bool_to_i16, int16_t, uint8_t, 1, IS_SET)
@@ -169,6 +81,17 @@ STEP(i16_to_u8, uint8_t, int16_t, 1, as_u8)
 STEP(i16_to_i8, int8_t, int16_t, 1, as_i8)
 STEP(u8_to_f32, float, uint8_t, 1, (float))
 STEP(i8_to_f32, float, int8_t, 1, (float))
+STEP(bool_to_i64, int64_t, uint8_t, 1, IS_SET)
+STEP(u8_to_i64, int64_t, uint8_t, 1, (int64_t))
+STEP(i8_to_i64, int64_t, int8_t, 1, (int64_t))
+STEP(i16_to_i64, int64_t, int16_t, 1, (int64_t))
+STEP(i16_to_f32, float, int16_t, 1, (float))
+STEP(i16_to_f64, double, int16_t, 1, (double))
+STEP(u8_to_f64, double, uint8_t, 1, (double))
+STEP(i64_to_bool, uint8_t, int64_t, 1, IS_SET)
+STEP(i64_to_u8, uint8_t, int64_t, 1, long_as_u8)
+STEP(i64_to_i16, int16_t, int64_t, 1, long_as_i16)
+STEP(i32_to_bf16, vshort, vint, LANES, I32_AS_BF16)
 STEP(f32_to_i16, vshort, vfloat, LANES, F32_AS_I16)
 STEP(bf16_to_i16, vshort, vshort, LANES, BF16_AS_I16)
 STEP(bf16_to_i32, vint, vshort, LANES, BF16_AS_I32)
@@ -181,8 +104,12 @@ static const struct {
     {DP_I8, DP_BOOL, byte_to_bool}, {DP_BOOL, DP_I16, bool_to_i16}, {DP_U8, DP_I16, u8_to_i16},
     {DP_I8, DP_I16, i8_to_i16},     {DP_U8, DP_I8, u8_to_i8},       {DP_I8, DP_U8, i8_to_u8},
     {DP_I16, DP_BOOL, i16_to_bool}, {DP_I16, DP_U8, i16_to_u8},     {DP_I16, DP_I8, i16_to_i8},
-    {DP_U8, DP_F32, u8_to_f32},     {DP_I8, DP_F32, i8_to_f32},     {DP_F32, DP_I16, f32_to_i16},
-    {DP_BF16, DP_I16, bf16_to_i16}, {DP_BF16, DP_I32, bf16_to_i32},
+    {DP_U8, DP_F32, u8_to_f32},     {DP_I8, DP_F32, i8_to_f32},     {DP_BOOL, DP_I64, bool_to_i64},
+    {DP_U8, DP_I64, u8_to_i64},     {DP_I8, DP_I64, i8_to_i64},     {DP_I16, DP_I64, i16_to_i64},
+    {DP_I16, DP_F32, i16_to_f32},   {DP_I16, DP_F64, i16_to_f64},   {DP_U8, DP_F64, u8_to_f64},
+    {DP_I64, DP_BOOL, i64_to_bool}, {DP_I64, DP_U8, i64_to_u8},     {DP_I64, DP_I16, i64_to_i16},
+    {DP_I32, DP_BF16, i32_to_bf16}, {DP_F32, DP_I16, f32_to_i16},   {DP_BF16, DP_I16, bf16_to_i16},
+    {DP_BF16, DP_I32, bf16_to_i32},
 };
 
 typedef struct {
@@ -234,8 +161,8 @@ static void add_to_integer(chain *self, dp_dtype to)
 /* `small` says that f32 holds every integer of the source. */
 static void add_to_float(chain *self, dp_dtype to, bool small)
 {
-    if (self->dtype == DP_I32 && to != DP_F64 && (small || to == DP_F32))
-        add(self, i32_to_f32, DP_F32);
+    if (self->dtype == DP_I32 && to != DP_F64)
+        add(self, small || to == DP_F32 ? i32_to_f32 : i32_to_odd_f32, DP_F32);
     else if (self->dtype == DP_I32)
         add(self, i32_to_f64, DP_F64);
     else if (self->dtype == DP_I64 && to == DP_F32)

@@ -24,7 +24,7 @@ static gpu_runs_args *begin_band(gpu_plan *plan, const gpu_pair *pair, int64_t h
 
 static dp_status end_band(gpu_plan *plan)
 {
-    return gpu_end_runs(plan, "copy/band", gpu_current(plan)->space->item_bytes, GPU_RUN_ITEMS);
+    return gpu_end_runs(plan, "copy/band", gpu_current(plan)->space->item_bytes);
 }
 
 static dp_status add_fill(gpu_plan *plan, const gpu_pair *pair)

@@ -85,7 +85,7 @@ static dp_status add_transpose(gpu_plan *plan, const gpu_pair *pair)
 static dp_status add_plain_copy(gpu_plan *plan, const gpu_pair *pair)
 {
     const gpu_runs_args *args = gpu_begin_runs(plan, pair, gpu_item_width(pair));
-    return gpu_end_runs(plan, "copy/copy", args->space.item_bytes, GPU_RUN_ITEMS);
+    return gpu_end_runs(plan, "copy/copy", args->space.item_bytes);
 }
 
 dp_status gpu_add_copy(gpu_plan *plan, gpu_pair pair)
@@ -114,8 +114,7 @@ static dp_status add_cast(gpu_plan *plan, const gpu_pair *pair)
     const int64_t wider = from > to ? from : to, width = GPU_PACK_BYTES / wider;
     const int packs = gpu_item_width(pair) == width;
     gpu_begin_runs(plan, pair, packs ? width : 1);
-    return gpu_end_runs(plan, "cast/cast", packs ? 10 * from + to : 0,
-                        packs ? GPU_CAST_ELEMENTS(wider) / width : GPU_RUN_ITEMS);
+    return gpu_end_runs(plan, "cast/cast", packs ? 10 * from + to : 0);
 }
 
 /* By integer arithmetic alone. */

@@ -111,15 +111,17 @@ dp_status gpu_end_sized(gpu_plan *plan, const char *kernel, int64_t size, int64_
     return gpu_end(plan, size ? name : kernel, GPU_ANY, blocks);
 }
 
-dp_status gpu_end_runs(gpu_plan *plan, const char *kernel, int64_t size, int64_t items)
+dp_status gpu_end_runs(gpu_plan *plan, const char *kernel, int64_t size)
 {
     gpu_runs_args *args = (gpu_runs_args *)gpu_current(plan)->space;
     gpu_space *space = &args->space;
     const int64_t line = LEAST_TEAM_BYTES / space->item_bytes;
     const int64_t least = space->columns < line ? space->columns : line;
-    const int64_t needed = gpu_divide_up(space->columns, items);
-    space->team_shift = gpu_team_shift(needed > least ? needed : least);
-    args->segments = gpu_divide_up(space->columns, items << space->team_shift);
+    const int64_t needed = gpu_divide_up(space->columns, GPU_RUN_ITEMS);
+    space->team_shift = gpu_team_shift(space->rank == 1 ? GPU_BLOCK
+                                       : needed > least ? needed
+                                                        : least);
+    args->segments = gpu_divide_up(space->columns, GPU_RUN_ITEMS << space->team_shift);
     args->by_segments = gpu_divider_of(args->segments);
     return gpu_end_sized(
         plan, kernel, size,

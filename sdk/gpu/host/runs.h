@@ -35,9 +35,9 @@ int gpu_split_ragged(gpu_pair *pair, gpu_pair *out_rest);
 /* Begins a launch with items of `width` elements. */
 gpu_runs_args *gpu_begin_runs(gpu_plan *plan, const gpu_pair *pair, int64_t width);
 
-/* Ends it. A thread has `items` items; the kernel is `kernel`_`size`, or without a size `kernel`.
+/* Ends it. The kernel is `kernel`_`size`, or without a size `kernel`.
  */
-dp_status gpu_end_runs(gpu_plan *plan, const char *kernel, int64_t size, int64_t items);
+dp_status gpu_end_runs(gpu_plan *plan, const char *kernel, int64_t size);
 
 /* gpu_end for the entry point `kernel`_`size`. */
 dp_status gpu_end_sized(gpu_plan *plan, const char *kernel, int64_t size, int64_t blocks);

@@ -1,6 +1,6 @@
 /* cast. There is an entry point for each pair of element sizes, in which the wider side moves packs
  * and the narrower one as many elements, so that both are coalesced. The dtypes are chosen once for
- * all of a thread's elements. One more entry point takes single elements at any strides. */
+ * 16 elements. One more entry point takes single elements at any strides. */
 #include "items.h"
 
 #define MOST_ELEMENTS 16
@@ -218,40 +218,39 @@ GPU_FUNCTION void convert(uint32_t from, int from_bytes, uint32_t to, int to_byt
 }
 
 /* An item is `width` elements. */
-GPU_FUNCTION void cast_items(const gpu_runs_args *args, int from_bytes, int to_bytes, int width,
-                             int items)
+GPU_FUNCTION void cast_items(const gpu_runs_args *args, int from_bytes, int to_bytes, int width)
 {
-    const gpu_run run = join_run(args, items);
-    gpu_words held[4];
-    uint64_t bits[MOST_ELEMENTS];
+    const int together =
+        GPU_RUN_ITEMS * width > MOST_ELEMENTS ? MOST_ELEMENTS / width : GPU_RUN_ITEMS;
+    const gpu_run run = join_run(args);
+    gpu_words items[GPU_RUN_ITEMS];
+    read_run(run, from_bytes * width, items);
     GPU_UNROLL
-    for (int i = 0; i < items; i++)
-        held[i] = read_item_if(has_item(run, i), from_bytes * width, run.x + i * run.x_step);
-    GPU_UNROLL
-    for (int i = 0; i < items * width; i++)
-        bits[i] = width == 1 ? element_of(8, held[i], 0)
-                             : element_of(from_bytes, held[i / width], i % width);
-    convert(args->x.dtype, from_bytes, args->out.dtype, to_bytes, items * width, bits);
-    GPU_UNROLL
-    for (int i = 0; i < items; i++)
-        if (has_item(run, i))
-            write_item(to_bytes * width, run.out + i * run.out_step,
-                       item_of(width == 1 ? 8 : to_bytes, bits + i * width, width));
+    for (int first = 0; first < GPU_RUN_ITEMS; first += together) {
+        uint64_t bits[MOST_ELEMENTS];
+        GPU_UNROLL
+        for (int i = 0; i < together * width; i++)
+            bits[i] = element_of(width == 1 ? 8 : from_bytes, items[first + i / width], i % width);
+        convert(args->x.dtype, from_bytes, args->out.dtype, to_bytes, together * width, bits);
+        GPU_UNROLL
+        for (int i = 0; i < together; i++)
+            items[first + i] = item_of(width == 1 ? 8 : to_bytes, bits + i * width, width);
+    }
+    write_run(run, to_bytes * width, items);
 }
 
 /* The digits of `form` are the two sizes. */
 GPU_FUNCTION void cast_packs(const gpu_runs_args *args, GPU_SHARED float *shared, int form)
 {
     const int wider = form / 10 > form % 10 ? form / 10 : form % 10;
-    const int width = GPU_PACK_BYTES / wider;
-    cast_items(args, form / 10, form % 10, width, GPU_CAST_ELEMENTS(wider) / width);
+    cast_items(args, form / 10, form % 10, GPU_PACK_BYTES / wider);
 }
 
 #define CAST_ENTRIES(from)                                                                         \
-    GPU_ENTRY(cast_##from##1_any, cast_packs, gpu_runs_args, 1, 48, from##1)                       \
-    GPU_ENTRY(cast_##from##2_any, cast_packs, gpu_runs_args, 1, 48, from##2)                       \
-    GPU_ENTRY(cast_##from##4_any, cast_packs, gpu_runs_args, 1, 48, from##4)                       \
-    GPU_ENTRY(cast_##from##8_any, cast_packs, gpu_runs_args, 1, 48, from##8)
+    GPU_ENTRY(cast_##from##1_any, cast_packs, gpu_runs_args, 1, 64, from##1)                       \
+    GPU_ENTRY(cast_##from##2_any, cast_packs, gpu_runs_args, 1, 64, from##2)                       \
+    GPU_ENTRY(cast_##from##4_any, cast_packs, gpu_runs_args, 1, 64, from##4)                       \
+    GPU_ENTRY(cast_##from##8_any, cast_packs, gpu_runs_args, 1, 64, from##8)
 
 CAST_ENTRIES(1)
 CAST_ENTRIES(2)
@@ -260,6 +259,6 @@ CAST_ENTRIES(8)
 
 GPU_FUNCTION void cast(const gpu_runs_args *args, GPU_SHARED float *shared, int form)
 {
-    cast_items(args, bytes_of(args->x.dtype), bytes_of(args->out.dtype), 1, GPU_RUN_ITEMS);
+    cast_items(args, bytes_of(args->x.dtype), bytes_of(args->out.dtype), 1);
 }
 GPU_ANY_ENTRY(cast, gpu_runs_args, 1, 40)

@@ -4,15 +4,10 @@
 
 GPU_FUNCTION void copy(const gpu_runs_args *args, GPU_SHARED float *shared, int form)
 {
-    const gpu_run run = join_run(args, GPU_RUN_ITEMS);
+    const gpu_run run = join_run(args);
     gpu_words items[GPU_RUN_ITEMS];
-    GPU_UNROLL
-    for (int i = 0; i < GPU_RUN_ITEMS; i++)
-        items[i] = read_item_if(has_item(run, i), form, run.x + i * run.x_step);
-    GPU_UNROLL
-    for (int i = 0; i < GPU_RUN_ITEMS; i++)
-        if (has_item(run, i))
-            write_item(form, run.out + i * run.out_step, items[i]);
+    read_run(run, form, items);
+    write_run(run, form, items);
 }
 
 GPU_FUNCTION int32_t clamped(int64_t value, int32_t high)
@@ -38,7 +33,7 @@ GPU_FUNCTION gpu_words keep_bytes(gpu_words item, int32_t begin, int32_t end)
 /* full, eye, tril and triu. What lies outside the band is not read. */
 GPU_FUNCTION void band(const gpu_runs_args *args, GPU_SHARED float *shared, int form)
 {
-    const gpu_run run = join_run(args, GPU_RUN_ITEMS);
+    const gpu_run run = join_run(args);
     const int64_t row = run.row - (int64_t)quotient_of(run.row, &args->by_height) * args->height;
     const int64_t origin = row * args->element_bytes - run.column * form;
     const int32_t step = run.step * form;
@@ -47,23 +42,22 @@ GPU_FUNCTION void band(const gpu_runs_args *args, GPU_SHARED float *shared, int 
     const uint64_t value = args->value * args->repeat;
     const gpu_words values = {(uint32_t)value, (uint32_t)(value >> 32), (uint32_t)value,
                               (uint32_t)(value >> 32)};
+    const gpu_words zeros = {0, 0, 0, 0};
     gpu_words items[GPU_RUN_ITEMS];
     GPU_UNROLL
     for (int i = 0; i < GPU_RUN_ITEMS; i++) {
-        items[i] = values;
+        items[i] = zeros;
+        if (begin < end)
+            items[i] = values;
         if (args->x.address && has_item(run, i) && begin < i * step + form && end > i * step)
             items[i] = read_item(form, run.x + i * run.x_step);
     }
-    GPU_UNROLL
-    for (int i = 0; i < GPU_RUN_ITEMS; i++) {
-        const gpu_words zeros = {0, 0, 0, 0};
-        if (begin >= i * step + form || end <= i * step)
-            items[i] = zeros;
-        else if (begin > i * step || end < i * step + form)
+    if (begin < end && end - begin < GPU_RUN_ITEMS * step) {
+        GPU_UNROLL
+        for (int i = 0; i < GPU_RUN_ITEMS; i++)
             items[i] = keep_bytes(items[i], begin - i * step, end - i * step);
-        if (has_item(run, i))
-            write_item(form, run.out + i * run.out_step, items[i]);
     }
+    write_run(run, form, items);
 }
 
 #define ITEM_ENTRIES(body, args_type, words, registers)                                            \

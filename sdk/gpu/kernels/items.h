@@ -71,29 +71,58 @@ typedef struct gpu_run {
     int32_t left; /* columns from the first to the segment's end; not above 0 for a spare thread */
 } gpu_run;
 
-GPU_FUNCTION gpu_run join_run(const gpu_runs_args *args, int items)
+GPU_FUNCTION gpu_run run_from(const gpu_runs_args *args, int axis, int32_t step, int64_t row,
+                              int64_t column)
+{
+    gpu_run run;
+    run.x = args->x.address + column * args->x.strides[axis];
+    run.out = args->out.address + column * args->out.strides[axis];
+    run.x_step = step * args->x.strides[axis];
+    run.out_step = step * args->out.strides[axis];
+    run.row = row;
+    run.column = column;
+    run.step = step;
+    run.left = (int32_t)smaller(args->space.columns - column, GPU_RUN_ITEMS * step);
+    return run;
+}
+
+/* A vector goes a shorter way, since narrow elements leave few instructions to spare. */
+GPU_FUNCTION gpu_run join_run(const gpu_runs_args *args)
 {
     const gpu_space *space = &args->space;
+    if (space->rank == 1)
+        return run_from(args, 0, GPU_BLOCK, 0,
+                        block_index(space) * GPU_RUN_ITEMS * GPU_BLOCK + gpu_thread());
     const int64_t team = (block_index(space) * GPU_BLOCK + gpu_thread()) >> space->team_shift;
-    const int64_t x_stride = args->x.strides[space->row_rank];
-    const int64_t out_stride = args->out.strides[space->row_rank];
-    gpu_run run;
-    run.step = 1 << space->team_shift;
-    run.row = space->rows == 1 && team < args->segments ? 0 : quotient_of(team, &args->by_segments);
-    run.column =
-        (team - run.row * args->segments) * items * run.step + (gpu_thread() & (run.step - 1));
-    run.left =
-        run.row < space->rows ? (int32_t)smaller(space->columns - run.column, items * run.step) : 0;
-    run.x = row_of(space, &args->x, run.row).address + run.column * x_stride;
-    run.out = row_of(space, &args->out, run.row).address + run.column * out_stride;
-    run.x_step = run.step * x_stride;
-    run.out_step = run.step * out_stride;
+    const int32_t step = 1 << space->team_shift;
+    const int64_t row = quotient_of(team, &args->by_segments);
+    gpu_run run = run_from(args, space->row_rank, step, row,
+                           (team - row * args->segments) * GPU_RUN_ITEMS * step +
+                               (gpu_thread() & (step - 1)));
+    run.x += offset_of(space, &args->x, 0, space->row_rank - 1, row);
+    run.out += offset_of(space, &args->out, 0, space->row_rank - 1, row);
+    run.left = row < space->rows ? run.left : 0;
     return run;
 }
 
 GPU_FUNCTION int has_item(gpu_run run, int item)
 {
     return item * run.step < run.left;
+}
+
+GPU_FUNCTION void read_run(gpu_run run, int bytes, gpu_words *items)
+{
+    GPU_UNROLL
+    for (int i = 0; i < GPU_RUN_ITEMS; i++)
+        items[i] = read_item_if(has_item(run, i), bytes, run.x + i * run.x_step);
+}
+
+GPU_FUNCTION void write_run(gpu_run run, int bytes, const gpu_words *items)
+{
+    GPU_UNROLL
+    for (int i = 0; i < GPU_RUN_ITEMS; i++)
+        if (has_item(run, i))
+            write_item(bytes, run.out + i * run.out_step, items[i]);
 }
 
 #endif

@@ -4,7 +4,7 @@
 
 #include "args.h"
 
-#define GPU_RUN_ITEMS 4 /* that a thread moves, unless it casts packs */
+#define GPU_RUN_ITEMS 4 /* that a thread moves or casts */
 
 /* Runs: the space's last axis counts items of one or more elements. Each row is cut into segments,
  * and a team takes one segment. */
@@ -20,9 +20,6 @@ typedef struct gpu_runs_args {
     uint64_t value;
     uint64_t repeat; /* times `value`, fills 64 bits with it */
 } gpu_runs_args;
-
-/* The elements that a thread casts in packs, where the wider dtype has that many bytes. */
-#define GPU_CAST_ELEMENTS(bytes) ((bytes) == 8 ? 8 : 16)
 
 /* The side of a square tile that is moved in packs, and the elements of any other tile. */
 #define GPU_PACK_TILE_SIDE(bytes) ((bytes) == 1 ? 128 : (bytes) == 8 ? 32 : 64)

@@ -9,13 +9,13 @@ GPU_FUNCTION gpu_words philox(uint64_t seed, uint64_t counter)
     gpu_words words = {(uint32_t)counter, (uint32_t)(counter >> 32), 0, 0};
     GPU_UNROLL
     for (uint32_t round = 0; round < 10; round++) {
-        const uint64_t first = (uint64_t)words.x * 0xd2511f53u;
-        const uint64_t second = (uint64_t)words.z * 0xcd9e8d57u;
-        words.x = (uint32_t)(second >> 32) ^ words.y ^ ((uint32_t)seed + round * 0x9e3779b9u);
-        words.y = (uint32_t)second;
-        words.z =
-            (uint32_t)(first >> 32) ^ words.w ^ ((uint32_t)(seed >> 32) + round * 0xbb67ae85u);
-        words.w = (uint32_t)first;
+        const uint32_t first = words.x, second = words.z;
+        words.x = gpu_multiply_high32(second, 0xcd9e8d57u) ^ words.y ^
+                  ((uint32_t)seed + round * 0x9e3779b9u);
+        words.y = second * 0xcd9e8d57u;
+        words.z = gpu_multiply_high32(first, 0xd2511f53u) ^ words.w ^
+                  ((uint32_t)(seed >> 32) + round * 0xbb67ae85u);
+        words.w = first * 0xd2511f53u;
     }
     return words;
 }
