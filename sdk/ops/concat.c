@@ -69,7 +69,7 @@ static const dp_op_case concat_cases[] = {
     CASE("interleaved", "x=[300,1] y=[300,1] axis=1 @dtypes(bf16,f32)"),
     CASE("empty", "x=[0,2] y=[0,3] axis=1 @dtypes(f32)"),
     CASE("long", "x=[70,1000] y=[70,24] axis=1 @dtypes(f32)"),
-    CASE("short_rows", "x=[2,1100,16] y=[2,1100,8] axis=2 @dtypes(f32)"),
+    CASE("short_rows", "x=[2,600,24] y=[2,600,16] axis=2 @dtypes(f32)"),
     FLAGGED_CASE(DP_CASE_LARGE, "past_2_31",
                  "x=[8,34000]:edges y=[8,816]:edges axis=1 @rows(65536) @dtypes(u8)"),
     BENCHMARK("rows", "x=[{4096},8192]:uniform(1,100) y=[{4096},8192]:uniform(1,100)"),

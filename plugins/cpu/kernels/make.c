@@ -9,7 +9,7 @@
 
 enum { GRAIN_BYTES = 64 << 10 };
 
-enum { MAX_PARTS = DP_CONCAT_X7 + 1, SHORTEST_RUN = 32, LONGEST_PERIOD = 4096 };
+enum { MAX_PARTS = DP_CONCAT_X7 + 1, SHORTEST_RUN = 64, LONGEST_PERIOD = 4096 };
 
 static const int64_t zero = 0;
 
