@@ -167,7 +167,8 @@ static bool raise_by_operator(bench_timer *timer, dp_op op, dp_dtype dtype, ceil
     const dp_op_def *def = dp_op_definition(op);
     for (uint32_t index = 0; index < def->case_count; index++) {
         const bench_subject subject = {def, dp_def_case(def, index), dtype};
-        if (subject.source->flags & DP_CASE_BENCHMARK && !raise_by_case(timer, &subject, self))
+        if (subject.source->flags & DP_CASE_BENCHMARK && bench_subject_applies(&subject) &&
+            !raise_by_case(timer, &subject, self))
             return false;
     }
     return true;
