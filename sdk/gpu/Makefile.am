@@ -65,3 +65,5 @@ nobase_dist_gpu_DATA = \
     kernels/swiglu.cl \
     kernels/team.h \
     kernels/tile.h
+nobase_dist_gpu_DATA += host/gather.c host/lookup.c host/lookup.h host/scatter.c kernels/compact.cl
+nobase_dist_gpu_DATA += kernels/index.cl kernels/index_args.h kernels/index_sums.cl kernels/lookup.h

@@ -40,7 +40,21 @@ dp_status gpu_plan_dropout(gpu_plan *plan);
 dp_status gpu_plan_multinomial(gpu_plan *plan);
 
 /* tokens.c */
+/* gather.c */
 dp_status gpu_plan_embedding(gpu_plan *plan);
+dp_status gpu_plan_index_select(gpu_plan *plan);
+dp_status gpu_plan_take_along_axis(gpu_plan *plan);
+dp_status gpu_plan_masked_select(gpu_plan *plan);
+dp_status gpu_plan_nonzero(gpu_plan *plan);
+dp_status gpu_plan_repeat_interleave(gpu_plan *plan);
+
+/* scatter.c */
+dp_status gpu_plan_index_add(gpu_plan *plan);
+dp_status gpu_plan_index_put(gpu_plan *plan);
+dp_status gpu_plan_put_along_axis(gpu_plan *plan);
+dp_status gpu_plan_embedding_bwd(gpu_plan *plan);
+
+/* tokens.c */
 dp_status gpu_plan_rope(gpu_plan *plan);
 dp_status gpu_plan_kv_cache_write(gpu_plan *plan);
 dp_status gpu_plan_speculate_pre_process(gpu_plan *plan);

@@ -11,17 +11,6 @@ static int64_t bind_lookup(gpu_plan *plan, gpu_operand *operand, uint32_t source
     return gpu_byte_stride(matrix, 0);
 }
 
-dp_status gpu_plan_embedding(gpu_plan *plan)
-{
-    const dp_tensor *out = gpu_tensor(plan, DP_EMBEDDING_OUT);
-    gpu_embedding_args *args = GPU_BEGIN(plan, embedding, out, out->rank - 1);
-    args->id_count = gpu_tensor(plan, DP_EMBEDDING_WEIGHT)->shape[0];
-    args->id_stride = bind_lookup(plan, &args->table, DP_EMBEDDING_WEIGHT);
-    gpu_bind_rows(plan, &args->ids, DP_EMBEDDING_X);
-    gpu_bind(plan, &args->out, DP_EMBEDDING_OUT);
-    return gpu_end_items(plan, "move/embedding", out->dtype, (uint64_t)args->id_stride);
-}
-
 dp_status gpu_plan_rope(gpu_plan *plan)
 {
     const dp_tensor *x = gpu_tensor(plan, DP_ROPE_X);

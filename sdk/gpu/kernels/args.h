@@ -116,12 +116,6 @@ typedef struct gpu_rope_args {
     int64_t interleaved;
 } gpu_rope_args;
 
-typedef struct gpu_embedding_args {
-    gpu_space space;
-    gpu_operand ids, table, out;
-    int64_t id_count, id_stride;
-} gpu_embedding_args;
-
 typedef struct gpu_cache_side {
     gpu_operand source, cache;
     int64_t page_stride, slot_stride;

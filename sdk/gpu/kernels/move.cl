@@ -25,21 +25,6 @@ GPU_FUNCTION void convert(const gpu_map_args *args, GPU_SHARED float *shared, in
 }
 GPU_ANY_ENTRY(convert, gpu_map_args, 1, 40)
 
-GPU_FUNCTION void embedding(const gpu_embedding_args *args, GPU_SHARED float *shared, int form)
-{
-    const gpu_space *space = &args->space;
-    int64_t row, column;
-    if (!take_columns(space, 1, &row, &column))
-        return;
-    const int64_t id = index_for_row(space, &args->ids, row);
-    if (id >= 0 && id < args->id_count)
-        move_item(space, row_of(space, &args->out, row),
-                  row_at(space, &args->table, id * args->id_stride), column);
-    else if (column == 0)
-        report_fault(space, GPU_FAULT_INDEX);
-}
-GPU_ANY_ENTRY(embedding, gpu_embedding_args, 1, 32)
-
 GPU_FUNCTION void write_side(const gpu_cache_write_args *args, const gpu_cache_side *side,
                              int64_t slot, int64_t row, int64_t column)
 {
