@@ -1,5 +1,6 @@
 /* Operators that move rows by index: embedding and kv_cache_write. */
 #include "kernels/kernels.h"
+#include "lookup.h"
 #include "matmul/product.h"
 #include "move.h"
 #include "views.h"
@@ -22,18 +23,14 @@ static void unpack_row(const cpu_row *target, const dp_tensor *table, int64_t in
     }
 }
 
-static void embed_rows(const cpu_rows *rows)
+static void embed_packed_rows(const cpu_rows *rows)
 {
     const dp_tensor *table = dp_call_tensor(rows->call, DP_EMBEDDING_WEIGHT);
     const int64_t index = dp_load_int(rows->row[1].dtype, rows->row[1].data, 0);
-    if (index < 0 || index >= table->shape[0]) {
+    if (index < 0 || index >= table->shape[0])
         dp_call_fault(rows->call, DP_FAULT_INDEX);
-    } else if (table->layout == LAYOUT_ROW_PANELS) {
+    else
         unpack_row(&rows->row[0], table, index);
-    } else {
-        const cpu_row source = cpu_tensor_row(table, 2, &index);
-        cpu_copy_row(&rows->row[0], &source, rows->length);
-    }
 }
 
 static const char *accepts_embedding(const dp_call *call)
@@ -47,8 +44,18 @@ static const char *accepts_embedding(const dp_call *call)
 static dp_status run_embedding(const dp_call *call)
 {
     const dp_tensor *out = dp_call_tensor(call, DP_EMBEDDING_OUT);
-    const dp_tensor indices = cpu_view_padded(dp_call_tensor(call, DP_EMBEDDING_X), out->rank);
-    cpu_walk_rows(&(cpu_walk){.call = call, .function = embed_rows, .operands = {out, &indices}});
+    const dp_tensor *table = dp_call_tensor(call, DP_EMBEDDING_WEIGHT);
+    const dp_tensor *x = dp_call_tensor(call, DP_EMBEDDING_X);
+    if (table->layout == LAYOUT_ROW_PANELS) {
+        const dp_tensor indices = cpu_view_padded(x, out->rank);
+        cpu_walk_rows(
+            &(cpu_walk){.call = call, .function = embed_packed_rows, .operands = {out, &indices}});
+        return DP_OK;
+    }
+    cpu_lookup lookup = cpu_lookup_slices(call, table, x, 0, out);
+    lookup.from_end = false;
+    cpu_lookup_merge(&lookup);
+    cpu_lookup_gather(&lookup, cpu_read_runs, NULL);
     return DP_OK;
 }
 
@@ -96,7 +103,7 @@ static dp_status run_cache_write(const dp_call *call)
 }
 
 const dp_kernel cpu_index_kernels[] = {
-    DP_KERNEL(EMBEDDING, .dtypes = cpu_float_dtypes, .accepts = accepts_embedding,
+    DP_KERNEL(EMBEDDING, .dtypes = cpu_all_dtypes, .accepts = accepts_embedding,
               .run = run_embedding, .packed_args = 1 << DP_EMBEDDING_WEIGHT),
     DP_KERNEL(KV_CACHE_WRITE, .dtypes = cpu_float_dtypes, .run = run_cache_write),
     {0},

@@ -11,6 +11,9 @@ extern const dp_kernel PER_ISA(cpu_random_kernels)[];
 extern const dp_kernel PER_ISA(cpu_reduce_kernels)[];
 extern const dp_kernel PER_ISA(cpu_rope_kernels)[];
 extern const dp_kernel PER_ISA(cpu_swiglu_kernels)[];
+extern const dp_kernel PER_ISA(cpu_scatter_kernels)[];
+extern const dp_kernel cpu_compact_kernels[];
+extern const dp_kernel cpu_gather_kernels[];
 extern const dp_kernel cpu_index_kernels[];
 extern const dp_kernel PER_ISA(cpu_make_kernels)[];
 extern const dp_kernel cpu_speculate_kernels[];
@@ -26,6 +29,9 @@ const dp_kernel *const PER_ISA(cpu_families)[] = {
     PER_ISA(cpu_reduce_kernels),
     PER_ISA(cpu_rope_kernels),
     PER_ISA(cpu_swiglu_kernels),
+    PER_ISA(cpu_scatter_kernels),
+    cpu_compact_kernels,
+    cpu_gather_kernels,
     cpu_index_kernels,
     PER_ISA(cpu_make_kernels),
     cpu_speculate_kernels,
