@@ -15,6 +15,8 @@ libdevplug_cpu_la_SOURCES = \
 libdevplug_cpu_la_SOURCES += chunks.c chunks.h tiles.c
 libdevplug_cpu_la_LIBADD += -lm
 libdevplug_cpu_la_SOURCES += lookup.c lookup.h lookup_walk.c kernels/compact.c kernels/gather.c
+libdevplug_cpu_la_SOURCES += lookup.c lookup.h lookup_copy.c lookup_walk.c
+libdevplug_cpu_la_SOURCES += kernels/compact.c kernels/gather.c
 
 if HAVE_FFI
 libdevplug_cpu_la_CPPFLAGS = $(AM_CPPFLAGS) $(FFI_CFLAGS) -DCPU_MODULES
@@ -37,7 +39,7 @@ vector_sources += vector/convert.c vector/convert.h vector/philox.h vector/round
 
 vector_sources += attention/backward.c attention/forward.c attention/tiles.c attention/tiles.h
 libdevplug_cpu_la_SOURCES += attention/heads.c attention/heads.h
-vector_sources += kernels/scatter.c kernels/sums.c kernels/sums.h
+vector_sources += kernels/scatter.c kernels/sums.c kernels/sums.h kernels/sums_grouped.c
 
 noinst_LTLIBRARIES = libgeneric.la
 libgeneric_la_SOURCES = $(vector_sources)

@@ -4,6 +4,7 @@
 #define CPU_LOOKUP_H
 
 #include "rows.h"
+#include "vector/vector.h"
 
 /* Strides are in bytes. */
 typedef struct {
@@ -56,18 +57,66 @@ typedef struct {
     char *const *tables, *const *values; /* where each starts */
 } cpu_runs;
 
-typedef void cpu_runs_function(const cpu_runs *runs);
+/* All of the last axis, where runs are single elements that have one index each. */
+typedef struct {
+    const cpu_lookup *lookup;
+    void *user;
+    char *table, *values;
+    const char *indices;
+} cpu_line;
+
+/* What a walk does. `line` is optional, and quicker where it applies. */
+typedef struct {
+    void (*runs)(const cpu_runs *runs);
+    void (*line)(const cpu_line *line);
+} cpu_visitor;
 
 /* On the calling thread, in row-major order. */
-void cpu_lookup_walk(const cpu_lookup *lookup, cpu_runs_function *function, void *user);
+void cpu_lookup_walk(const cpu_lookup *lookup, const cpu_visitor *visitor, void *user);
 
-/* On all threads. */
-void cpu_lookup_gather(const cpu_lookup *lookup, cpu_runs_function *function, void *user);
+/* On all threads, from the table to the values. */
+void cpu_lookup_gather(const cpu_lookup *lookup);
 
 /* On all threads, such that one thread meets all values of an element of the table, in order. */
-void cpu_lookup_scatter(const cpu_lookup *lookup, cpu_runs_function *function, void *user);
+void cpu_lookup_scatter(const cpu_lookup *lookup, const cpu_visitor *visitor, void *user);
 
-/* Copy runs from the table, and to it. */
-cpu_runs_function cpu_read_runs, cpu_write_runs;
+/* These copy from the table, and to it. */
+extern const cpu_visitor cpu_reader, cpu_writer;
+
+/* `kind` is a constant that chooses a width or a dtype. */
+typedef void cpu_element_function(int kind, const void *how, char *table, char *value);
+
+INLINE void cpu_each_index(dp_dtype dtype, const cpu_line *line, cpu_element_function *function,
+                           int kind, const void *how)
+{
+    const cpu_lookup *lookup = line->lookup;
+    const cpu_lookup_axis step = lookup->axes[lookup->rank - 1];
+    const cpu_key key = lookup->key[0];
+    const char *at = line->indices;
+    char *table = line->table, *value = line->values;
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < step.length;
+         i++, at += step.indices, table += step.table, value += step.values) {
+        int64_t index = dtype == DP_I64 ? *(const int64_t *)at : *(const int32_t *)at;
+        if (__builtin_expect((uint64_t)index >= (uint64_t)key.length, 0)) {
+            if (index >= 0 || index < -key.length || !lookup->from_end) {
+                dp_call_fault(lookup->call, DP_FAULT_INDEX);
+                return;
+            }
+            index += key.length;
+        }
+        function(kind, how, table + index * key.stride, value);
+    }
+}
+
+/* The body of a visitor's `line`. */
+INLINE void cpu_each_element(const cpu_line *line, cpu_element_function *function, int kind,
+                             const void *how)
+{
+    if (line->lookup->index_dtype == DP_I64)
+        cpu_each_index(DP_I64, line, function, kind, how);
+    else
+        cpu_each_index(DP_I32, line, function, kind, how);
+}
 
 #endif

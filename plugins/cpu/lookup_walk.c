@@ -2,16 +2,15 @@
  * keep many reads in flight. */
 #include "lookup.h"
 #include "pool.h"
-#include "vector/vector.h"
 
 enum { BATCH = 256 };
-/* In bytes: the least that is worth a task, what finding a run costs, the least part of a run that
- * a task is given, and the shortest run that is left to memcpy. */
-enum { GRAIN = 128 << 10, RUN_COST = 16, LEAST_PART = 1024, LONG_RUN = 64 };
+/* In bytes: the least that is worth a task, what finding a run costs, and the least part of a run
+ * that a task is given. */
+enum { GRAIN = 128 << 10, RUN_COST = 16, LEAST_PART = 1024 };
 
 typedef struct {
     const cpu_lookup *lookup;
-    cpu_runs_function *function;
+    const cpu_visitor *visitor;
     void *user;
     uint64_t first_owned, owned; /* the first indices whose runs are taken */
     int64_t count;
@@ -58,7 +57,8 @@ INLINE void add_runs(dp_dtype dtype, int keys, batch *runs, cpu_lookup_axis at, 
 
 static void flush(batch *runs)
 {
-    runs->function(&(cpu_runs){runs->lookup, runs->user, runs->count, runs->tables, runs->values});
+    runs->visitor->runs(
+        &(cpu_runs){runs->lookup, runs->user, runs->count, runs->tables, runs->values});
     runs->count = 0;
 }
 
@@ -95,8 +95,15 @@ static void walk(batch *runs)
     cpu_lookup_axis at = {0};
     if (cpu_lookup_runs(lookup) == 0 || lookup->run.length == 0)
         return;
+    const bool in_lines = runs->visitor->line && lookup->keys == 1 && lookup->run.length == 1 &&
+                          lookup->skipped < 0 && runs->owned == (uint64_t)lookup->key[0].length;
     for (int axis = 0; axis >= 0;) {
-        walk_last_axis(runs, at);
+        if (in_lines)
+            runs->visitor->line(&(cpu_line){lookup, runs->user, lookup->table + at.table,
+                                            lookup->values + at.values,
+                                            lookup->indices + at.indices});
+        else
+            walk_last_axis(runs, at);
         for (axis = lookup->rank - 2; axis >= 0; axis--) {
             advance(&at, &lookup->axes[axis], 1);
             if (++position[axis] < lookup->axes[axis].length)
@@ -108,12 +115,12 @@ static void walk(batch *runs)
     flush(runs);
 }
 
-static void walk_owned(const cpu_lookup *lookup, cpu_runs_function *function, void *user,
+static void walk_owned(const cpu_lookup *lookup, const cpu_visitor *visitor, void *user,
                        int64_t begin, int64_t end)
 {
     batch runs;
     runs.lookup = lookup;
-    runs.function = function;
+    runs.visitor = visitor;
     runs.user = user;
     runs.first_owned = (uint64_t)begin;
     runs.owned = (uint64_t)(end - begin);
@@ -121,9 +128,9 @@ static void walk_owned(const cpu_lookup *lookup, cpu_runs_function *function, vo
     walk(&runs);
 }
 
-void cpu_lookup_walk(const cpu_lookup *lookup, cpu_runs_function *function, void *user)
+void cpu_lookup_walk(const cpu_lookup *lookup, const cpu_visitor *visitor, void *user)
 {
-    walk_owned(lookup, function, user, 0, lookup->key[0].length);
+    walk_owned(lookup, visitor, user, 0, lookup->key[0].length);
 }
 
 /* What tasks divide among them, if not an axis. */
@@ -131,7 +138,7 @@ enum { CUT_RUN = -1, CUT_TABLE = -2 };
 
 typedef struct {
     const cpu_lookup *lookup;
-    cpu_runs_function *function;
+    const cpu_visitor *visitor;
     void *user;
     int cut;
     int64_t tasks;
@@ -143,7 +150,7 @@ static void walk_task(const void *data, int64_t task, int thread)
     const shared_walk *job = data;
     cpu_lookup part = *job->lookup;
     if (job->cut == CUT_TABLE) {
-        walk_owned(&part, job->function, job->user, cpu_share(part.key[0].length, job->tasks, task),
+        walk_owned(&part, job->visitor, job->user, cpu_share(part.key[0].length, job->tasks, task),
                    cpu_share(part.key[0].length, job->tasks, task + 1));
         return;
     }
@@ -153,7 +160,7 @@ static void walk_task(const void *data, int64_t task, int thread)
     part.table = (char *)((uintptr_t)part.table + (uintptr_t)(begin * axis->table));
     part.indices += begin * axis->indices;
     part.values += begin * axis->values;
-    cpu_lookup_walk(&part, job->function, job->user);
+    cpu_lookup_walk(&part, job->visitor, job->user);
 }
 
 /* Cuts the first axis that is long enough, or else the longest. A scatter may cut only those that
@@ -180,75 +187,12 @@ static void share_out(shared_walk *job, bool scatters)
     cpu_pool_run(walk_task, job, job->tasks);
 }
 
-void cpu_lookup_gather(const cpu_lookup *lookup, cpu_runs_function *function, void *user)
+void cpu_lookup_gather(const cpu_lookup *lookup)
 {
-    share_out(&(shared_walk){.lookup = lookup, .function = function, .user = user}, false);
+    share_out(&(shared_walk){.lookup = lookup, .visitor = &cpu_reader}, false);
 }
 
-void cpu_lookup_scatter(const cpu_lookup *lookup, cpu_runs_function *function, void *user)
+void cpu_lookup_scatter(const cpu_lookup *lookup, const cpu_visitor *visitor, void *user)
 {
-    share_out(&(shared_walk){.lookup = lookup, .function = function, .user = user}, true);
-}
-
-typedef struct {
-    char *const *starts;
-    int64_t step;
-} side;
-
-INLINE void copy_items(int64_t width, side to, side from, int64_t count, int64_t length)
-{
-    for (int64_t i = 0; length == 1 && i < count; i++)
-        memcpy(to.starts[i], from.starts[i], (size_t)width);
-    for (int64_t i = 0; length > 1 && i < count; i++) {
-        char *target = to.starts[i];
-        const char *source = from.starts[i];
-        for (int64_t item = 0; item < length; item++)
-            memcpy(target + item * to.step, source + item * from.step, (size_t)width);
-    }
-}
-
-static void copy_runs(const cpu_runs *runs, side to, side from)
-{
-    enum { WIDEST = 16, AHEAD = 4 };
-    int64_t width = runs->lookup->width, length = runs->lookup->run.length;
-    if (to.step == width && from.step == width) {
-        const int64_t bytes = width * length;
-        if (bytes >= LONG_RUN) {
-            for (int64_t i = 0; i < runs->count; i++) {
-                __builtin_prefetch(runs->tables[cpu_min(i + AHEAD, runs->count - 1)]);
-                memcpy(to.starts[i], from.starts[i], (size_t)bytes);
-            }
-            return;
-        }
-        to.step = from.step = width = cpu_min(bytes & -bytes, WIDEST);
-        length = bytes / width;
-    }
-    switch (width) {
-    case 1:
-        copy_items(1, to, from, runs->count, length);
-        break;
-    case 2:
-        copy_items(2, to, from, runs->count, length);
-        break;
-    case 4:
-        copy_items(4, to, from, runs->count, length);
-        break;
-    case 8:
-        copy_items(8, to, from, runs->count, length);
-        break;
-    default:
-        copy_items(WIDEST, to, from, runs->count, length);
-    }
-}
-
-void cpu_read_runs(const cpu_runs *runs)
-{
-    const cpu_lookup_axis *run = &runs->lookup->run;
-    copy_runs(runs, (side){runs->values, run->values}, (side){runs->tables, run->table});
-}
-
-void cpu_write_runs(const cpu_runs *runs)
-{
-    const cpu_lookup_axis *run = &runs->lookup->run;
-    copy_runs(runs, (side){runs->tables, run->table}, (side){runs->values, run->values});
+    share_out(&(shared_walk){.lookup = lookup, .visitor = visitor, .user = user}, true);
 }

@@ -5,10 +5,12 @@
 
 #include <devplug/numeric.h>
 
+enum { FEW_REPEATS = 64 };
+
 static dp_status gather(cpu_lookup lookup)
 {
     cpu_lookup_merge(&lookup);
-    cpu_lookup_gather(&lookup, cpu_read_runs, NULL);
+    cpu_lookup_gather(&lookup);
     return DP_OK;
 }
 
@@ -28,12 +30,59 @@ static dp_status run_take_along_axis(const dp_call *call)
                                    dp_call_tensor(call, DP_TAKE_ALONG_AXIS_OUT)));
 }
 
+INLINE void spread_as(int64_t width, int64_t repeats, const cpu_rows *rows)
+{
+    const int64_t from_step = rows->row[1].stride * width, to_step = rows->row[0].stride * width;
+    const int64_t length = rows->length;
+    const char *from = rows->row[1].data;
+    char *to = rows->row[0].data;
+    for (int64_t i = 0; i < length; i++, from += from_step, to += to_step) {
+        int64_t bits = 0;
+        memcpy(&bits, from, (size_t)width);
+        for (int64_t repeat = 0; repeat < repeats; repeat++)
+            memcpy(to + repeat * width, &bits, (size_t)width);
+    }
+}
+
+INLINE void spread(int64_t repeats, const cpu_rows *rows)
+{
+    const int64_t width = dp_dtype_bytes(rows->row[0].dtype);
+    if (width == 1)
+        spread_as(1, repeats, rows);
+    else if (width == 2)
+        spread_as(2, repeats, rows);
+    else if (width == 4)
+        spread_as(4, repeats, rows);
+    else
+        spread_as(8, repeats, rows);
+}
+
+/* Row 0 holds the first of each element's repeats, and the others follow it without gaps. */
+static void spread_rows(const cpu_rows *rows)
+{
+    const int64_t repeats = rows->call->args[DP_REPEAT_INTERLEAVE_REPEATS].as.integer;
+    if (repeats == 2)
+        spread(2, rows);
+    else if (repeats == 4)
+        spread(4, rows);
+    else
+        spread(repeats, rows);
+}
+
 /* A copy in which the repeats have an axis of their own, and x stands still along it. */
 static dp_status repeat_evenly(const dp_call *call, const dp_tensor *x, int32_t axis)
 {
     const dp_tensor *out = dp_call_tensor(call, DP_REPEAT_INTERLEAVE_OUT);
     const int64_t repeats = call->args[DP_REPEAT_INTERLEAVE_REPEATS].as.integer;
     const int64_t width = dp_dtype_bytes(x->dtype);
+    if (out->strides[axis] == 1 && repeats <= FEW_REPEATS) {
+        dp_tensor firsts = *out;
+        firsts.shape[axis] = x->shape[axis];
+        firsts.strides[axis] = repeats;
+        cpu_walk_elements(
+            &(cpu_walk){.call = call, .function = spread_rows, .operands = {&firsts, x}});
+        return DP_OK;
+    }
     cpu_lookup lookup = {.call = call, .table = x->data, .values = out->data, .width = width};
     for (int32_t own = 0; own < x->rank; own++) {
         const int64_t step = out->strides[own] * width;

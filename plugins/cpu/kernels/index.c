@@ -55,7 +55,7 @@ static dp_status run_embedding(const dp_call *call)
     cpu_lookup lookup = cpu_lookup_slices(call, table, x, 0, out);
     lookup.from_end = false;
     cpu_lookup_merge(&lookup);
-    cpu_lookup_gather(&lookup, cpu_read_runs, NULL);
+    cpu_lookup_gather(&lookup);
     return DP_OK;
 }
 

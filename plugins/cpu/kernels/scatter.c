@@ -106,7 +106,7 @@ static dp_status run_scatter(const scatter *job)
     const cpu_lookup lookup = merged_lookup(job, job->out);
     write_start(job);
     if (!job->accumulate)
-        cpu_lookup_scatter(&lookup, cpu_write_runs, NULL);
+        cpu_lookup_scatter(&lookup, &cpu_writer, NULL);
     else if (dtype != DP_F16 && dtype != DP_BF16)
         PER_ISA(cpu_add_runs)(&lookup, dtype, &job->alpha);
     else if (lookup.run.length < LONG_RUN &&

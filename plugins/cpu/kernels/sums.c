@@ -1,6 +1,5 @@
+/* Adding runs straight into their table. */
 #include "kernels/sums.h"
-#include "pool.h"
-#include "vector/access.h"
 
 typedef struct {
     dp_dtype dtype;
@@ -9,9 +8,9 @@ typedef struct {
     double real;
 } addition;
 
-INLINE void add_element(dp_dtype dtype, addition how, void *restrict target,
-                        const void *restrict value)
+INLINE void add_element(int dtype, const void *factors, char *target, char *value)
 {
+    const addition how = *(const addition *)factors;
     switch (dtype) {
     case DP_U8:
         *(uint8_t *)target += (uint8_t)((uint32_t)how.integer * *(const uint8_t *)value);
@@ -43,13 +42,26 @@ INLINE void add_element(dp_dtype dtype, addition how, void *restrict target,
     }
 }
 
-/* A loop of fixed length, which the compiler turns into vectors. */
-INLINE void add_vector(dp_dtype dtype, addition how, char *restrict target,
-                       const char *restrict values)
+/* On copies, which cannot overlap, so that the compiler turns the loop into one vector. */
+INLINE void add_vector(dp_dtype dtype, const addition *how, char *target, const char *values)
 {
     const int64_t width = dp_dtype_bytes(dtype);
-    for (int64_t i = 0; i < 4 * LANES / width; i++)
-        add_element(dtype, how, target + i * width, values + i * width);
+    union {
+        char bytes[4 * LANES];
+        uint16_t i16[2 * LANES];
+        uint32_t i32[LANES];
+        uint64_t i64[LANES / 2];
+        double f64[LANES / 2];
+    } sums, terms;
+    if (dtype == DP_F32) {
+        vstore(target, vload(target) + how->single * vload(values));
+        return;
+    }
+    memcpy(&sums, target, sizeof sums);
+    memcpy(&terms, values, sizeof terms);
+    for (int64_t i = 0; i < (int64_t)sizeof sums / width; i++)
+        add_element((int)dtype, how, sums.bytes + i * width, terms.bytes + i * width);
+    memcpy(target, &sums, sizeof sums);
 }
 
 INLINE void add_runs_as(dp_dtype dtype, const cpu_runs *runs)
@@ -62,45 +74,67 @@ INLINE void add_runs_as(dp_dtype dtype, const cpu_runs *runs)
     char *const *tables = runs->tables, *const *values = runs->values;
     const int64_t count = runs->count;
     for (int64_t i = 0; run.length == 1 && i < count; i++)
-        add_element(dtype, how, tables[i], values[i]);
+        add_element((int)dtype, &how, tables[i], values[i]);
     for (int64_t i = 0; run.length > 1 && i < count; i++) {
         int64_t done = 0;
         __builtin_prefetch(tables[cpu_min(i + 4, count - 1)]);
         for (; dense && done + lanes <= run.length; done += lanes)
-            add_vector(dtype, how, tables[i] + done * width, values[i] + done * width);
+            add_vector(dtype, &how, tables[i] + done * width, values[i] + done * width);
         for (; done < run.length; done++)
-            add_element(dtype, how, tables[i] + done * run.table, values[i] + done * run.values);
+            add_element((int)dtype, &how, tables[i] + done * run.table,
+                        values[i] + done * run.values);
+    }
+}
+
+/* Exactly one of `runs` and `line` is set. */
+INLINE void add_as(dp_dtype dtype, const cpu_runs *runs, const cpu_line *line)
+{
+    if (runs) {
+        add_runs_as(dtype, runs);
+    } else {
+        const addition how = *(const addition *)line->user;
+        cpu_each_element(line, add_element, (int)dtype, &how);
+    }
+}
+
+INLINE void add(const addition *how, const cpu_runs *runs, const cpu_line *line)
+{
+    switch (how->dtype) {
+    case DP_U8:
+    case DP_I8:
+        add_as(DP_U8, runs, line);
+        break;
+    case DP_I16:
+        add_as(DP_I16, runs, line);
+        break;
+    case DP_I32:
+        add_as(DP_I32, runs, line);
+        break;
+    case DP_I64:
+        add_as(DP_I64, runs, line);
+        break;
+    case DP_F64:
+        add_as(DP_F64, runs, line);
+        break;
+    case DP_F32:
+        add_as(DP_F32, runs, line);
+        break;
+    case DP_F16:
+        add_as(DP_F16, runs, line);
+        break;
+    default:
+        add_as(DP_BF16, runs, line);
     }
 }
 
 static void add_runs(const cpu_runs *runs)
 {
-    switch (((const addition *)runs->user)->dtype) {
-    case DP_U8:
-    case DP_I8:
-        add_runs_as(DP_U8, runs);
-        break;
-    case DP_I16:
-        add_runs_as(DP_I16, runs);
-        break;
-    case DP_I32:
-        add_runs_as(DP_I32, runs);
-        break;
-    case DP_I64:
-        add_runs_as(DP_I64, runs);
-        break;
-    case DP_F64:
-        add_runs_as(DP_F64, runs);
-        break;
-    case DP_F32:
-        add_runs_as(DP_F32, runs);
-        break;
-    case DP_F16:
-        add_runs_as(DP_F16, runs);
-        break;
-    default:
-        add_runs_as(DP_BF16, runs);
-    }
+    add(runs->user, runs, NULL);
+}
+
+static void add_line(const cpu_line *line)
+{
+    add(line->user, NULL, line);
 }
 
 void PER_ISA(cpu_add_runs)(const cpu_lookup *lookup, dp_dtype dtype, const dp_value *alpha)
@@ -108,126 +142,5 @@ void PER_ISA(cpu_add_runs)(const cpu_lookup *lookup, dp_dtype dtype, const dp_va
     addition how = {.dtype = dtype, .integer = (uint64_t)alpha->as.integer};
     how.real = alpha->kind == DP_VALUE_FLOAT ? alpha->as.real : (double)alpha->as.integer;
     how.single = (float)how.real;
-    cpu_lookup_scatter(lookup, add_runs, &how);
-}
-
-/* The runs of one target are a chain, in their order. */
-typedef struct run_link {
-    const char *values;
-    struct run_link *next;
-} run_link;
-
-typedef struct {
-    char *target;
-    run_link *first, *last;
-} chain;
-
-typedef struct {
-    const cpu_lookup *lookup;
-    dp_dtype dtype;
-    float alpha;
-    run_link *links;
-    chain *chains;
-    chain **buckets; /* a hash table by target, which is at most half full */
-    int bucket_bits;
-    int64_t link_count, chain_count;
-    int64_t pieces, tasks; /* a task takes pieces of chains, PIECE columns wide */
-} grouping;
-
-enum { PIECE = 4096, GRAIN = 32768 };
-
-static uint64_t first_bucket(const grouping *job, const char *target)
-{
-    return (uintptr_t)target * UINT64_C(0x9e3779b97f4a7c15) >> (64 - job->bucket_bits);
-}
-
-static void link_runs(const cpu_runs *runs)
-{
-    grouping *job = runs->user;
-    const uint64_t mask = (UINT64_C(1) << job->bucket_bits) - 1;
-    for (int64_t i = 0; i < runs->count; i++)
-        __builtin_prefetch(&job->buckets[first_bucket(job, runs->tables[i])]);
-    for (int64_t i = 0; i < runs->count; i++) {
-        run_link *link = &job->links[job->link_count++];
-        uint64_t bucket = first_bucket(job, runs->tables[i]);
-        *link = (run_link){runs->values[i], NULL};
-        while (job->buckets[bucket] && job->buckets[bucket]->target != runs->tables[i])
-            bucket = (bucket + 1) & mask;
-        chain *found = job->buckets[bucket];
-        if (found) {
-            found->last->next = link;
-            found->last = link;
-        } else {
-            job->buckets[bucket] = &job->chains[job->chain_count++];
-            *job->buckets[bucket] = (chain){runs->tables[i], link, link};
-        }
-    }
-}
-
-INLINE void sum_piece(dp_dtype dense, const grouping *job, const chain *runs, int64_t first)
-{
-    const cpu_lookup_axis *run = &job->lookup->run;
-    const int64_t length = cpu_min(run->length - first, PIECE);
-    const cpu_row target = {runs->target + first * run->table, run->table / 2, job->dtype, false};
-    const vfloat alpha = vsplat(job->alpha);
-    vfloat sums[PIECE / LANES];
-    for (const run_link *link = runs->first; link; link = link->next) {
-        const cpu_row values = {(char *)link->values + first * run->values, run->values / 2,
-                                job->dtype, false};
-        const bool starts = link == runs->first, ends = !link->next;
-        for (int64_t i = 0; i < length; i += LANES) {
-            const vfloat sum = (starts ? load(dense, target, i, length) : sums[i / LANES]) +
-                               alpha * load(dense, values, i, length);
-            if (ends)
-                store(dense, target, i, length, sum);
-            else
-                sums[i / LANES] = sum;
-        }
-    }
-}
-
-static void sum_task(const void *data, int64_t task, int thread)
-{
-    (void)thread;
-    const grouping *job = data;
-    const cpu_lookup_axis *run = &job->lookup->run;
-    const bool dense = run->length == 1 || (run->table == 2 && run->values == 2);
-    const int64_t all = job->chain_count * job->pieces, end = cpu_share(all, job->tasks, task + 1);
-    for (int64_t piece = cpu_share(all, job->tasks, task); piece < end; piece++) {
-        const chain *runs = &job->chains[piece / job->pieces];
-        const int64_t first = piece % job->pieces * PIECE;
-        if (runs + 4 < job->chains + job->chain_count) {
-            __builtin_prefetch(runs[4].target);
-            __builtin_prefetch(runs[4].first->values);
-        }
-        if (!dense)
-            sum_piece(0, job, runs, first);
-        else if (job->dtype == DP_F16)
-            sum_piece(DP_F16, job, runs, first);
-        else
-            sum_piece(DP_BF16, job, runs, first);
-    }
-}
-
-dp_status PER_ISA(cpu_add_groups)(const cpu_lookup *lookup, dp_dtype dtype, float alpha)
-{
-    const int64_t runs = cpu_lookup_runs(lookup);
-    grouping job = {.lookup = lookup,
-                    .dtype = dtype,
-                    .alpha = alpha,
-                    .bucket_bits = 65 - __builtin_clzll((uint64_t)runs | 1),
-                    .pieces = cpu_divide_up(lookup->run.length, PIECE)};
-    const uint64_t bucket_bytes = sizeof(void *) << job.bucket_bits;
-    void *memory = NULL;
-    const dp_status status = dp_call_scratch(
-        lookup->call, (uint64_t)runs * (sizeof(run_link) + sizeof(chain)) + bucket_bytes, &memory);
-    if (status != DP_OK)
-        return status;
-    job.links = memory;
-    job.chains = (chain *)(job.links + runs);
-    job.buckets = (chain **)memset(job.chains + runs, 0, bucket_bytes);
-    cpu_lookup_walk(lookup, link_runs, &job);
-    job.tasks = cpu_pool_split(job.link_count * (lookup->run.length + LANES), GRAIN);
-    cpu_pool_run(sum_task, &job, job.tasks);
-    return DP_OK;
+    cpu_lookup_scatter(lookup, &(cpu_visitor){add_runs, add_line}, &how);
 }
