@@ -14,7 +14,6 @@ libdevplug_cpu_la_SOURCES = \
 	matmul/onednn.c matmul/onednn.h matmul/plan.c matmul/plan.h modules/module.h
 libdevplug_cpu_la_SOURCES += chunks.c chunks.h tiles.c
 libdevplug_cpu_la_LIBADD += -lm
-libdevplug_cpu_la_SOURCES += lookup.c lookup.h lookup_walk.c kernels/compact.c kernels/gather.c
 libdevplug_cpu_la_SOURCES += lookup.c lookup.h lookup_copy.c lookup_walk.c
 libdevplug_cpu_la_SOURCES += kernels/compact.c kernels/gather.c
 
