@@ -14,16 +14,16 @@ enum { LONG_RUN = 32, DENSE_SHARE = 32 };
 typedef struct scatter {
     const dp_call *call;
     /* The lookup into `table`, which is `out` or has its shape. */
-    cpu_lookup (*describe)(const dp_call *call, const dp_tensor *table);
+    cpu_lookup (*describe)(const dp_call *call, const dp_tensor *table, const dp_tensor *values);
     const dp_tensor *start; /* what `out` is before; NULL for zeros */
-    const dp_tensor *out;
+    const dp_tensor *out, *values;
     bool accumulate;
     dp_value alpha;
 } scatter;
 
 static cpu_lookup merged_lookup(const scatter *job, const dp_tensor *table)
 {
-    cpu_lookup lookup = job->describe(job->call, table);
+    cpu_lookup lookup = job->describe(job->call, table, job->values);
     cpu_lookup_merge(&lookup);
     return lookup;
 }
@@ -117,59 +117,77 @@ static dp_status run_scatter(const scatter *job)
     return DP_OK;
 }
 
-static dp_value one_of(const dp_tensor *tensor)
+/* Completes a job of index_put or put_along_axis, whose first arguments are the same. */
+static dp_status run_put(scatter job)
 {
-    return dp_dtype_is_float(tensor->dtype) ? dp_float(1) : dp_int(1);
+    const dp_value *values = &job.call->args[DP_INDEX_PUT_VALUES];
+    const dp_dtype dtype = job.out->dtype;
+    union {
+        double f64;
+        float f32;
+        int64_t i64;
+        int32_t i32;
+        uint16_t small;
+    } bits;
+    const dp_tensor number = {.data = &bits, .dtype = dtype};
+    if (values->kind == DP_VALUE_FLOAT)
+        dp_store(dtype, &bits, 0, values->as.real);
+    else if (values->kind != DP_VALUE_TENSOR)
+        dp_store_int(dtype, &bits, 0, values->as.integer);
+    job.values = values->kind == DP_VALUE_TENSOR ? values->as.tensor : &number;
+    job.start = dp_call_tensor(job.call, DP_INDEX_PUT_X);
+    job.alpha = dp_dtype_is_float(dtype) ? dp_float(1) : dp_int(1);
+    return run_scatter(&job);
 }
 
-static cpu_lookup describe_index_add(const dp_call *call, const dp_tensor *table)
+static cpu_lookup describe_index_add(const dp_call *call, const dp_tensor *table,
+                                     const dp_tensor *values)
 {
     return cpu_lookup_slices(call, table, dp_call_tensor(call, DP_INDEX_ADD_INDICES),
-                             cpu_axis(call, DP_INDEX_ADD_AXIS, table),
-                             dp_call_tensor(call, DP_INDEX_ADD_SOURCE));
+                             cpu_axis(call, DP_INDEX_ADD_AXIS, table), values);
 }
 
 static dp_status run_index_add(const dp_call *call)
 {
     return run_scatter(&(scatter){call, describe_index_add, dp_call_tensor(call, DP_INDEX_ADD_X),
-                                  dp_call_tensor(call, DP_INDEX_ADD_OUT), true,
+                                  dp_call_tensor(call, DP_INDEX_ADD_OUT),
+                                  dp_call_tensor(call, DP_INDEX_ADD_SOURCE), true,
                                   call->args[DP_INDEX_ADD_ALPHA]});
 }
 
-static cpu_lookup describe_index_put(const dp_call *call, const dp_tensor *table)
+static cpu_lookup describe_index_put(const dp_call *call, const dp_tensor *table,
+                                     const dp_tensor *values)
 {
-    return cpu_lookup_leading(call, table, dp_call_tensor(call, DP_INDEX_PUT_INDICES),
-                              dp_call_tensor(call, DP_INDEX_PUT_VALUES));
+    return cpu_lookup_leading(call, table, dp_call_tensor(call, DP_INDEX_PUT_INDICES), values);
 }
 
 static dp_status run_index_put(const dp_call *call)
 {
-    const dp_tensor *x = dp_call_tensor(call, DP_INDEX_PUT_X);
-    return run_scatter(&(scatter){call, describe_index_put, x,
-                                  dp_call_tensor(call, DP_INDEX_PUT_OUT),
-                                  call->args[DP_INDEX_PUT_ACCUMULATE].as.integer, one_of(x)});
+    return run_put((scatter){call, describe_index_put,
+                             .out = dp_call_tensor(call, DP_INDEX_PUT_OUT),
+                             .accumulate = call->args[DP_INDEX_PUT_ACCUMULATE].as.integer});
 }
 
-static cpu_lookup describe_put_along_axis(const dp_call *call, const dp_tensor *table)
+static cpu_lookup describe_put_along_axis(const dp_call *call, const dp_tensor *table,
+                                          const dp_tensor *values)
 {
     return cpu_lookup_along(call, table, dp_call_tensor(call, DP_PUT_ALONG_AXIS_INDICES),
-                            cpu_axis(call, DP_PUT_ALONG_AXIS_AXIS, table),
-                            dp_call_tensor(call, DP_PUT_ALONG_AXIS_VALUES));
+                            cpu_axis(call, DP_PUT_ALONG_AXIS_AXIS, table), values);
 }
 
 static dp_status run_put_along_axis(const dp_call *call)
 {
-    const dp_tensor *x = dp_call_tensor(call, DP_PUT_ALONG_AXIS_X);
-    return run_scatter(&(scatter){call, describe_put_along_axis, x,
-                                  dp_call_tensor(call, DP_PUT_ALONG_AXIS_OUT),
-                                  call->args[DP_PUT_ALONG_AXIS_ACCUMULATE].as.integer, one_of(x)});
+    return run_put((scatter){call, describe_put_along_axis,
+                             .out = dp_call_tensor(call, DP_PUT_ALONG_AXIS_OUT),
+                             .accumulate = call->args[DP_PUT_ALONG_AXIS_ACCUMULATE].as.integer});
 }
 
-static cpu_lookup describe_embedding_bwd(const dp_call *call, const dp_tensor *table)
+static cpu_lookup describe_embedding_bwd(const dp_call *call, const dp_tensor *table,
+                                         const dp_tensor *values)
 {
     const dp_value *padding = &call->args[DP_EMBEDDING_BWD_PADDING_INDEX];
-    cpu_lookup lookup = cpu_lookup_slices(call, table, dp_call_tensor(call, DP_EMBEDDING_BWD_X), 0,
-                                          dp_call_tensor(call, DP_EMBEDDING_BWD_DOUT));
+    cpu_lookup lookup =
+        cpu_lookup_slices(call, table, dp_call_tensor(call, DP_EMBEDDING_BWD_X), 0, values);
     lookup.from_end = false;
     if (padding->kind != DP_VALUE_NONE)
         lookup.skipped = padding->as.integer;
@@ -179,14 +197,16 @@ static cpu_lookup describe_embedding_bwd(const dp_call *call, const dp_tensor *t
 static dp_status run_embedding_bwd(const dp_call *call)
 {
     return run_scatter(&(scatter){call, describe_embedding_bwd, NULL,
-                                  dp_call_tensor(call, DP_EMBEDDING_BWD_DWEIGHT), true,
-                                  dp_float(1)});
+                                  dp_call_tensor(call, DP_EMBEDDING_BWD_DWEIGHT),
+                                  dp_call_tensor(call, DP_EMBEDDING_BWD_DOUT), true, dp_float(1)});
 }
 
 const dp_kernel PER_ISA(cpu_scatter_kernels)[] = {
     DP_KERNEL(INDEX_ADD, .dtypes = cpu_all_dtypes, .run = run_index_add),
-    DP_KERNEL(INDEX_PUT, .dtypes = cpu_all_dtypes, .run = run_index_put),
-    DP_KERNEL(PUT_ALONG_AXIS, .dtypes = cpu_all_dtypes, .run = run_put_along_axis),
+    DP_KERNEL(INDEX_PUT, .dtypes = cpu_all_dtypes, .run = run_index_put,
+              .scalar_args = 1 << DP_INDEX_PUT_VALUES),
+    DP_KERNEL(PUT_ALONG_AXIS, .dtypes = cpu_all_dtypes, .run = run_put_along_axis,
+              .scalar_args = 1 << DP_PUT_ALONG_AXIS_VALUES),
     DP_KERNEL(EMBEDDING_BWD, .dtypes = cpu_float_dtypes, .run = run_embedding_bwd),
     {0},
 };

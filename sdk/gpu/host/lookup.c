@@ -122,7 +122,7 @@ dp_status gpu_launch_move(gpu_plan *plan, const gpu_placed *to, const gpu_placed
                           uint32_t filler)
 {
     gpu_lookup_args *args = GPU_BEGIN(plan, lookup, &to->view, 0);
-    args->filler = filler;
+    args->filler = (uint64_t)filler << 32 | filler;
     args->space.item_bytes = (uint32_t)dp_dtype_bytes(to->view.dtype);
     gpu_bind_view(plan, &args->values, to->source, &to->view);
     if (from)

@@ -146,8 +146,7 @@ static scatter into_x(const gpu_plan *plan, gpu_indexing indexing, int64_t axis,
                                 .axis = axis,
                                 .from_end = 1,
                                 .table = gpu_argument(plan, out),
-                                .indices = gpu_argument(plan, DP_INDEX_PUT_INDICES),
-                                .values = gpu_argument(plan, DP_INDEX_PUT_VALUES)},
+                                .indices = gpu_argument(plan, DP_INDEX_PUT_INDICES)},
                      .start = DP_INDEX_PUT_X,
                      .alpha = NO_ARG,
                      .skipped = NO_ARG};
@@ -159,14 +158,31 @@ dp_status gpu_plan_index_add(gpu_plan *plan)
         into_x(plan, GPU_SLICES, plan->call->args[DP_INDEX_ADD_AXIS].as.integer, DP_INDEX_ADD_OUT);
     job.accumulate = 1;
     job.alpha = DP_INDEX_ADD_ALPHA;
+    job.lookup.values = gpu_argument(plan, DP_INDEX_ADD_SOURCE);
     return plan_scatter(plan, &job);
+}
+
+/* A number is first written to scratch memory. */
+static dp_status plan_put(gpu_plan *plan, scatter *job)
+{
+    gpu_placed *values = &job->lookup.values;
+    const dp_dtype dtype = job->lookup.table.view.dtype;
+    if (gpu_tensor(plan, DP_INDEX_PUT_VALUES)) {
+        *values = gpu_argument(plan, DP_INDEX_PUT_VALUES);
+        return plan_scatter(plan, job);
+    }
+    *values = (gpu_placed){gpu_reserve_tensor(plan, dtype, 0, NULL), GPU_SCRATCH};
+    const dp_status status = gpu_launch_move(plan, values, NULL, 0);
+    gpu_lookup_args *args = (gpu_lookup_args *)gpu_current(plan)->space;
+    gpu_bind_value(plan, &args->filler, dtype, DP_INDEX_PUT_VALUES);
+    return status == DP_OK ? plan_scatter(plan, job) : status;
 }
 
 dp_status gpu_plan_index_put(gpu_plan *plan)
 {
     scatter job = into_x(plan, GPU_LEADING, 0, DP_INDEX_PUT_OUT);
     job.accumulate = plan->call->args[DP_INDEX_PUT_ACCUMULATE].as.integer != 0;
-    return plan_scatter(plan, &job);
+    return plan_put(plan, &job);
 }
 
 dp_status gpu_plan_put_along_axis(gpu_plan *plan)
@@ -175,7 +191,7 @@ dp_status gpu_plan_put_along_axis(gpu_plan *plan)
     scatter job =
         into_x(plan, GPU_ALONG, args[DP_PUT_ALONG_AXIS_AXIS].as.integer, DP_PUT_ALONG_AXIS_OUT);
     job.accumulate = args[DP_PUT_ALONG_AXIS_ACCUMULATE].as.integer != 0;
-    return plan_scatter(plan, &job);
+    return plan_put(plan, &job);
 }
 
 dp_status gpu_plan_embedding_bwd(gpu_plan *plan)

@@ -28,8 +28,8 @@ GPU_FUNCTION void find_items(const gpu_lookup_args *args, gpu_place *places)
 
 GPU_FUNCTION void gather(const gpu_lookup_args *args, GPU_SHARED float *shared, int bytes)
 {
-    const uint32_t word = (uint32_t)args->filler;
-    const gpu_words filler = {word, word, word, word};
+    const uint32_t low = (uint32_t)args->filler, high = (uint32_t)(args->filler >> 32);
+    const gpu_words filler = {low, high, low, high};
     gpu_place places[GPU_LOOKUP_ITEMS];
     gpu_words items[GPU_LOOKUP_ITEMS];
     find_items(args, places);

@@ -9,8 +9,9 @@
 #define GPU_SCAN_ITEMS 16  /* neighbouring elements that a thread counts */
 #define GPU_SCAN_TILE (GPU_BLOCK * GPU_SCAN_ITEMS)
 
-#define GPU_NO_SUM 0x80000000u /* -0, which stays only where adding the sum would change nothing   \
-                                */
+#define GPU_NO_SUM                                                                                 \
+    0x80000000u /* -0, which stays only where adding the sum would change nothing                  \
+                 */
 
 /* The indices that move an item within its table. With none, a gather is a copy. */
 typedef struct gpu_keys {
@@ -28,7 +29,7 @@ typedef struct gpu_lookup_args {
     gpu_operand table, indices, values;
     gpu_keys keys;
     uint64_t alpha;  /* the bits of an f32 for 16-bit values, else of their dtype */
-    uint64_t filler; /* what a gather without a table writes, in each word */
+    uint64_t filler; /* what a gather without a table writes, in each 8 bytes */
     /* For index_sums.cl. */
     uint64_t claims, buckets, sums;
     int64_t bucket_bits;
