@@ -152,7 +152,7 @@ static void draw_task(const void *data, int64_t task, int thread)
 
 static dp_status run_multinomial(const dp_call *call)
 {
-    draw_job job = {call, dp_call_tensor(call, DP_MULTINOMIAL_X),
+    draw_job job = {call, call->args[DP_MULTINOMIAL_X].as.tensor,
                     dp_call_tensor(call, DP_MULTINOMIAL_OUT),
                     .samples = call->args[DP_MULTINOMIAL_NUM_SAMPLES].as.integer};
     job.count = job.x->shape[job.x->rank - 1];

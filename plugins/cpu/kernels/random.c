@@ -133,7 +133,7 @@ static void dropout_chunk(const void *user, int64_t first, int64_t count)
 static draw_job start_job(const dp_call *call, uint32_t seed, uint32_t out)
 {
     return (draw_job){.call = call,
-                      .out = dp_call_tensor(call, out),
+                      .out = call->args[out].as.tensor,
                       .seed = (uint64_t)call->args[seed].as.integer,
                       .offset = (uint64_t)call->args[seed + 1].as.integer};
 }

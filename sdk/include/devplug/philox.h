@@ -61,7 +61,7 @@ static inline dp_uniform_range dp_uniform_range_make(dp_dtype dtype, double low,
         range.low = (float)low;
         high = (float)high;
         range.top = nextafterf((float)high, -HUGE_VALF);
-    } else if (dtype != DP_F64) {
+    } else if (dtype == DP_F16 || dtype == DP_BF16) {
         const uint32_t bits = dp_small_float_encode(dtype, (float)high);
         range.low = dp_small_float_decode(dtype, dp_small_float_encode(dtype, (float)low));
         high = dp_small_float_decode(dtype, bits);
