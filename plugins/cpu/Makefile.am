@@ -39,6 +39,8 @@ vector_sources += vector/convert.c vector/convert.h vector/philox.h vector/round
 vector_sources += attention/backward.c attention/forward.c attention/tiles.c attention/tiles.h
 libdevplug_cpu_la_SOURCES += attention/heads.c attention/heads.h
 vector_sources += kernels/scatter.c kernels/sums.c kernels/sums.h kernels/sums_grouped.c
+vector_sources += kernels/adamw.c kernels/cross_entropy.c kernels/norm_bwd.c kernels/softmax.c
+vector_sources += matmul/bytes.c matmul/bytes.h vector/weights.h
 
 noinst_LTLIBRARIES = libgeneric.la
 libgeneric_la_SOURCES = $(vector_sources)

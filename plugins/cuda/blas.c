@@ -41,6 +41,7 @@ typedef struct blas_matrix {
 
 typedef struct blas_plan {
     blas_matrix left, right, out;
+    int is_integer;
     cublasLtMatmulDesc_t description;
     cublasLtMatmulHeuristicResult_t choice;
 } blas_plan;
@@ -68,6 +69,8 @@ static dp_status check(cublasStatus_t result, const char *action)
 
 static cudaDataType_t type_of(dp_dtype dtype)
 {
+    if (dtype == DP_I8 || dtype == DP_I32)
+        return dtype == DP_I8 ? CUDA_R_8I : CUDA_R_32I;
     return dtype == DP_F32 ? CUDA_R_32F : dtype == DP_F16 ? CUDA_R_16F : CUDA_R_16BF;
 }
 
@@ -124,8 +127,10 @@ static cublasStatus_t create_layout(blas_matrix *matrix, dp_dtype dtype, int32_t
 static cublasStatus_t describe(const gpu_product *product, blas_plan *plan)
 {
     const int32_t batch = (int32_t)product->batch;
-    cublasStatus_t result =
-        blas.cublasLtMatmulDescCreate(&plan->description, CUBLAS_COMPUTE_32F, CUDA_R_32F);
+    plan->is_integer = product->dtype == DP_I8;
+    cublasStatus_t result = blas.cublasLtMatmulDescCreate(
+        &plan->description, plan->is_integer ? CUBLAS_COMPUTE_32I : CUBLAS_COMPUTE_32F,
+        plan->is_integer ? CUDA_R_32I : CUDA_R_32F);
     if (result == CUBLAS_STATUS_SUCCESS)
         result =
             blas.cublasLtMatmulDescSetAttribute(plan->description, CUBLASLT_MATMUL_DESC_TRANSA,
@@ -230,9 +235,11 @@ dp_status cuda_blas_prepare(gpu_device *gpu, const gpu_product *product, void **
 static cublasStatus_t multiply(const cuda_device *device, CUstream stream, const blas_plan *plan,
                                const gpu_product_data *data)
 {
-    const float one = 1;
-    const float zero = 0;
-    return blas.cublasLtMatmul(device->blas, plan->description, &one, data->b, plan->left.layout,
+    static const float real_one = 1;
+    static const int32_t integer_one = 1;
+    static const int32_t zero = 0; /* as a float too */
+    const void *one = plan->is_integer ? (const void *)&integer_one : &real_one;
+    return blas.cublasLtMatmul(device->blas, plan->description, one, data->b, plan->left.layout,
                                data->a, plan->right.layout, &zero, data->out, plan->out.layout,
                                data->out, plan->out.layout, &plan->choice.algo, data->workspace,
                                plan->choice.workspaceSize, stream);

@@ -67,3 +67,6 @@ nobase_dist_gpu_DATA = \
     kernels/tile.h
 nobase_dist_gpu_DATA += host/gather.c host/lookup.c host/lookup.h host/scatter.c kernels/compact.cl
 nobase_dist_gpu_DATA += kernels/index.cl kernels/index_args.h kernels/index_sums.cl kernels/lookup.h
+nobase_dist_gpu_DATA += host/adamw.c host/cross_entropy.c host/norm_bwd.c host/pieces.c host/pieces.h host/softmax.c
+nobase_dist_gpu_DATA += kernels/adamw.cl kernels/column.h kernels/cross_entropy.cl kernels/norm_bwd.cl kernels/piece.h
+nobase_dist_gpu_DATA += kernels/softmax_columns.cl kernels/softmax_rows.cl kernels/train_args.h kernels/weights.h

@@ -170,7 +170,7 @@ static const dp_op_case layer_cases[] = {
     CASE("all_axes", LAYER("[3,4,5]", "[]") "weight=[3,4,5] axis=-3 dweight"),
     CASE("length_1", LAYER("[7,1]", "[7]") "weight=[1] dweight dbias"),
     CASE("many_rows", LAYER("[2100,24]", "[2100]") "weight=[24] dweight dbias @dtypes(bf16)"),
-    CASE("wide", LAYER("[5,4096]", "[5]") "weight=[4096] dweight dbias @dtypes(f32,bf16)"),
+    CASE("wide", LAYER("[5,5120]", "[5]") "weight=[5120] dweight dbias @dtypes(f32,bf16)"),
     CASE("long", LAYER("[3,17000]", "[3]") "weight=[17000] dweight dbias @dtypes(f16)"),
     CASE("large_mean", "dout=[4,256] x=[4,256]:normal(10000,1) mean=f32[4]:normal(10000,0.1) "
                        "variance=f32[4]:uniform(0.5,2) dweight @dtypes(f32)"),

@@ -1,6 +1,7 @@
 /* matmul: turns a call into the tasks of its plan, and packs constant weights. */
 #include "kernels/kernels.h"
 #include "matmul/block.h"
+#include "matmul/bytes.h"
 #include "matmul/panels.h"
 #include "pool.h"
 
@@ -95,23 +96,30 @@ static const char *accepts_onednn(const dp_call *call)
     return cpu_onednn_takes(&a, &b, &out) ? NULL : "oneDNN does not take these strides";
 }
 
+static bool is_integer(const dp_call *call)
+{
+    return dp_call_tensor(call, DP_MATMUL_A)->dtype == DP_I8;
+}
+
 static dp_status prepare(const dp_call *call, void **out_plan, uint64_t *out_scratch_bytes)
 {
     const cpu_device *device = call->context;
     const bool onednn = call->kernel_data != NULL;
     if (dp_tensor_count(dp_call_tensor(call, DP_MATMUL_OUT)) == 0)
         return DP_OK;
-    const dp_status status = onednn ? cpu_onednn_load(&device->onednn) : DP_OK;
+    const dp_status status = onednn ? cpu_onednn_load(&device->onednn, is_integer(call)) : DP_OK;
     if (status != DP_OK)
         return status;
     cpu_matmul_plan *plan = malloc(sizeof *plan);
     if (!plan)
         return dp_fail(DP_ERROR_OUT_OF_MEMORY, "no memory for a plan");
     const cpu_matmul_shape shape = shape_of(call);
-    if (onednn)
+    if (onednn || is_integer(call))
         cpu_plan_matmul_shares(&shape, plan);
     else
         cpu_plan_matmul(device, &shape, plan);
+    if (!onednn && is_integer(call))
+        plan->thread_bytes = BYTE_SCRATCH;
     *out_plan = plan;
     *out_scratch_bytes =
         (uint64_t)(plan->thread_bytes * (plan->tasks > 1 ? cpu_pool_threads() : 1));
@@ -157,7 +165,11 @@ static void multiply_task(const void *job, int64_t task, int thread)
     const dp_call *call = job;
     const cpu_matmul_plan *plan = call->plan;
     const cpu_block block = block_of(call, task);
-    PER_ISA(cpu_multiply_block)(plan, &block, (char *)call->scratch + thread * plan->thread_bytes);
+    char *scratch = (char *)call->scratch + thread * plan->thread_bytes;
+    if (block.a.dtype == DP_I8)
+        PER_ISA(cpu_multiply_bytes)(&block, scratch);
+    else
+        PER_ISA(cpu_multiply_block)(plan, &block, scratch);
 }
 
 static dp_status run(const dp_call *call)
@@ -179,8 +191,13 @@ static void onednn_task(const void *data, int64_t task, int thread)
     const int status = cpu_onednn_multiply(&block.a, &block.b, &block.out);
     if (status != 0)
         *job->failure = status;
-    for (int64_t row = 0; row < block.out.rows; row++)
-        PER_ISA(cpu_finish_row)(&block, (float *)cpu_matrix_row(&block.out, row).data, row);
+    for (int64_t row = 0; row < block.out.rows; row++) {
+        void *sums = cpu_matrix_row(&block.out, row).data;
+        if (block.a.dtype != DP_I8)
+            PER_ISA(cpu_finish_row)(&block, sums, row);
+        else if (block.bias.data || block.activation != DP_ACTIVATION_IDENTITY)
+            PER_ISA(cpu_finish_integers)(&block, sums, row);
+    }
 }
 
 static dp_status run_onednn(const dp_call *call)
@@ -191,7 +208,7 @@ static dp_status run_onednn(const dp_call *call)
     if (failure == 0)
         return DP_OK;
     return dp_fail(DP_ERROR_DEVICE,
-                   "dnnl_sgemm failed with status %d; DEVPLUG_CPU_ONEDNN=off does without it",
+                   "oneDNN's product failed with status %d; DEVPLUG_CPU_ONEDNN=off does without it",
                    (int)failure);
 }
 
@@ -235,10 +252,13 @@ static dp_status pack(const dp_call *call, uint32_t index, const dp_tensor *pack
 }
 
 const dp_kernel PER_ISA(cpu_matmul_kernels)[] = {
-    DP_KERNEL(MATMUL, .name = "oneDNN", .dtypes = (const dp_dtype[]){DP_F32, 0}, .data = "oneDNN",
-              .accepts = accepts_onednn, .run = run_onednn, .prepare = prepare, .release = release),
+    DP_KERNEL(MATMUL, .name = "oneDNN", .dtypes = (const dp_dtype[]){DP_F32, DP_I8, 0},
+              .data = "oneDNN", .accepts = accepts_onednn, .run = run_onednn, .prepare = prepare,
+              .release = release),
     DP_KERNEL(MATMUL, .dtypes = cpu_float_dtypes, .accepts = accepts, .run = run,
               .prepare = prepare, .release = release, .packed_args = 1 << DP_MATMUL_B,
               .pack_size = pack_size, .pack = pack),
+    DP_KERNEL(MATMUL, .dtypes = (const dp_dtype[]){DP_I8, 0}, .run = run, .prepare = prepare,
+              .release = release),
     {0},
 };

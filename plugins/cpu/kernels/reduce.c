@@ -20,37 +20,6 @@ INLINE float largest_of(dp_dtype dense, cpu_row x, int64_t begin, int64_t end)
     return vlargest(largest) + vsum(nans);
 }
 
-INLINE void softmax(dp_dtype dense, const cpu_rows *rows)
-{
-    const cpu_row x = rows->row[X], out = rows->row[OUT];
-    const int64_t length = rows->length;
-    const float largest = largest_of(dense, x, 0, length);
-    row_sum sum = {0};
-    for (int64_t i = 0; i < length; i += LANES) {
-        prefetch(dense, x, length + i);
-        sum_add(&sum, vexp(load(dense, x, i, length) - largest), i, length);
-    }
-    const float factor = (float)(1 / sum_total(&sum));
-    for (int64_t i = 0; i < length; i += LANES)
-        store(dense, out, i, length, vexp(load(dense, x, i, length) - largest) * factor);
-}
-
-static void softmax_rows(const cpu_rows *rows)
-{
-    specialize(softmax, rows);
-}
-
-static dp_status run_softmax(const dp_call *call)
-{
-    const dp_tensor *given = dp_call_tensor(call, DP_SOFTMAX_X);
-    const int32_t axis = cpu_axis(call, DP_SOFTMAX_AXIS, given);
-    const dp_tensor x = cpu_view_axis_last(given, axis);
-    const dp_tensor out = cpu_view_axis_last(dp_call_tensor(call, DP_SOFTMAX_OUT), axis);
-    cpu_walk_rows(
-        &(cpu_walk){.function = softmax_rows, .operands = {&x, &out}, .outputs = 1 << OUT});
-    return DP_OK;
-}
-
 /* Finds the first block that holds the answer, and then searches that block alone. */
 INLINE void argmax(dp_dtype dense, const cpu_rows *rows)
 {
@@ -98,7 +67,6 @@ static dp_status run_argmax(const dp_call *call)
 }
 
 const dp_kernel PER_ISA(cpu_reduce_kernels)[] = {
-    DP_KERNEL(SOFTMAX, .dtypes = cpu_float_dtypes, .run = run_softmax),
     DP_KERNEL(ARGMAX, .dtypes = cpu_float_dtypes, .run = run_argmax),
     {0},
 };

@@ -1,4 +1,5 @@
-/* rope. The two styles differ only in the views that give each pair's first and second element. */
+/* rope and its gradient, which has its arguments in the same places. The two styles differ only in
+ * the views that give each pair's first and second element. */
 #include "kernels/kernels.h"
 #include "vector/access.h"
 #include "views.h"
@@ -43,11 +44,12 @@ static dp_tensor view_side(const dp_call *call, uint32_t index, int side)
     return view;
 }
 
-static dp_status run_rope(const dp_call *call)
+static dp_status run_from_side(const dp_call *call, int first)
 {
-    const dp_tensor views[] = {view_side(call, DP_ROPE_X, 0), view_side(call, DP_ROPE_X, 1),
-                               view_side(call, DP_ROPE_OUT, 0), view_side(call, DP_ROPE_OUT, 1),
-                               cpu_view_padded(dp_call_tensor(call, DP_ROPE_POSITIONS), 3)};
+    const dp_tensor views[] = {
+        view_side(call, DP_ROPE_X, first), view_side(call, DP_ROPE_X, !first),
+        view_side(call, DP_ROPE_OUT, first), view_side(call, DP_ROPE_OUT, !first),
+        cpu_view_padded(dp_call_tensor(call, DP_ROPE_POSITIONS), 3)};
     cpu_walk walk = {.call = call, .function = rotate_rows, .scalars = 1 << POSITION};
     for (int operand = FIRST; operand <= POSITION; operand++)
         walk.operands[operand] = &views[operand];
@@ -55,7 +57,19 @@ static dp_status run_rope(const dp_call *call)
     return DP_OK;
 }
 
+static dp_status run_rope(const dp_call *call)
+{
+    return run_from_side(call, 0);
+}
+
+/* Swapping a pair's elements turns it the other way. */
+static dp_status run_rope_bwd(const dp_call *call)
+{
+    return run_from_side(call, 1);
+}
+
 const dp_kernel PER_ISA(cpu_rope_kernels)[] = {
     DP_KERNEL(ROPE, .dtypes = cpu_float_dtypes, .run = run_rope),
+    DP_KERNEL(ROPE_BWD, .dtypes = cpu_float_dtypes, .run = run_rope_bwd),
     {0},
 };

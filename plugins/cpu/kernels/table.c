@@ -10,6 +10,10 @@ extern const dp_kernel PER_ISA(cpu_norm_kernels)[];
 extern const dp_kernel PER_ISA(cpu_random_kernels)[];
 extern const dp_kernel PER_ISA(cpu_reduce_kernels)[];
 extern const dp_kernel PER_ISA(cpu_rope_kernels)[];
+extern const dp_kernel PER_ISA(cpu_adamw_kernels)[];
+extern const dp_kernel PER_ISA(cpu_cross_entropy_kernels)[];
+extern const dp_kernel PER_ISA(cpu_norm_bwd_kernels)[];
+extern const dp_kernel PER_ISA(cpu_softmax_kernels)[];
 extern const dp_kernel PER_ISA(cpu_swiglu_kernels)[];
 extern const dp_kernel PER_ISA(cpu_scatter_kernels)[];
 extern const dp_kernel cpu_compact_kernels[];
@@ -28,6 +32,10 @@ const dp_kernel *const PER_ISA(cpu_families)[] = {
     PER_ISA(cpu_random_kernels),
     PER_ISA(cpu_reduce_kernels),
     PER_ISA(cpu_rope_kernels),
+    PER_ISA(cpu_adamw_kernels),
+    PER_ISA(cpu_cross_entropy_kernels),
+    PER_ISA(cpu_norm_bwd_kernels),
+    PER_ISA(cpu_softmax_kernels),
     PER_ISA(cpu_swiglu_kernels),
     PER_ISA(cpu_scatter_kernels),
     cpu_compact_kernels,

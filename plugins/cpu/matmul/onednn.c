@@ -1,6 +1,6 @@
 /* oneDNN runs inside our own tasks, held to one OpenMP thread. So it starts no threads that would
  * compete with ours, and never waits for those of an OpenMP team that a fork has left behind.
- * dnnl_sgemm is the same in versions 2 and 3, and needs no header. */
+ * Its gemm functions are the same in versions 2 and 3, and need no header. */
 #include "matmul/onednn.h"
 
 #include <dlfcn.h>
@@ -12,10 +12,14 @@
 
 static struct {
     pthread_mutex_t lock;
-    bool tried, ready;
+    bool tried, ready, probed, exact;
     int (*sgemm)(char transpose_a, char transpose_b, int64_t m, int64_t n, int64_t k, float alpha,
                  const void *a, int64_t a_row, const void *b, int64_t b_row, float beta, void *c,
                  int64_t c_row);
+    int (*byte_gemm)(char transpose_a, char transpose_b, char offset_kind, int64_t m, int64_t n,
+                     int64_t k, float alpha, const void *a, int64_t a_row, int8_t a_offset,
+                     const void *b, int64_t b_row, int8_t b_offset, float beta, void *c,
+                     int64_t c_row, const int32_t *c_offset);
     int (*get_threads)(void);
     void (*set_threads)(int threads);
 } loaded = {.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -100,6 +104,7 @@ static const char *load(const char *path)
     if (known && sched_setaffinity(0, sizeof allowed, &allowed) != 0)
         dp_log(DP_LOG_DEBUG, "cpu: cannot restore the thread's affinity: %s", strerror(errno));
     loaded.sgemm = dlsym(handle, "dnnl_sgemm");
+    loaded.byte_gemm = dlsym(handle, "dnnl_gemm_s8s8s32");
     loaded.get_threads = openmp_function(handle, "omp_get_max_threads");
     loaded.set_threads = openmp_function(handle, "omp_set_num_threads");
     if (!loaded.sgemm)
@@ -108,7 +113,27 @@ static const char *load(const char *path)
                                                                       : "it does not use OpenMP";
 }
 
-dp_status cpu_onednn_load(const cpu_onednn *library)
+/* Without VNNI, oneDNN adds pairs of products in 16 bits, and saturates. The sum here is also odd
+ * and beyond 2^24, so that a detour through f32 would show. */
+static bool multiplies_bytes_exactly(void)
+{
+    enum { SIDE = 64, DEPTH = 1101 };
+    struct {
+        int32_t sums[SIDE * SIDE];
+        char bytes[SIDE * DEPTH];
+    } *room = loaded.byte_gemm ? malloc(sizeof *room) : NULL;
+    if (!room)
+        return false;
+    memset(room->bytes, INT8_MAX, sizeof room->bytes);
+    const cpu_matrix a = {room->bytes, DP_I8, SIDE, DEPTH, DEPTH, 1}, b = cpu_matrix_transposed(a);
+    const cpu_matrix out = {(char *)room->sums, DP_I32, SIDE, SIDE, SIDE, 1};
+    const bool exact =
+        cpu_onednn_multiply(&a, &b, &out) == 0 && room->sums[0] == INT8_MAX * INT8_MAX * DEPTH;
+    free(room);
+    return exact;
+}
+
+dp_status cpu_onednn_load(const cpu_onednn *library, bool for_bytes)
 {
     pthread_mutex_lock(&loaded.lock);
     if (!loaded.tried) {
@@ -118,8 +143,14 @@ dp_status cpu_onednn_load(const cpu_onednn *library)
         loaded.tried = true;
         loaded.ready = !problem;
     }
-    const bool ready = loaded.ready;
+    if (loaded.ready && for_bytes && !loaded.probed) {
+        loaded.probed = true;
+        loaded.exact = multiplies_bytes_exactly();
+    }
+    const bool ready = loaded.ready, exact = loaded.exact;
     pthread_mutex_unlock(&loaded.lock);
+    if (ready && for_bytes && !exact)
+        return dp_fail(DP_ERROR_UNSUPPORTED, "oneDNN's i8 products are not exact here");
     return ready ? DP_OK : dp_fail(DP_ERROR_UNSUPPORTED, "oneDNN could not be loaded");
 }
 
@@ -131,6 +162,9 @@ static bool is_row_major(cpu_matrix matrix)
 
 bool cpu_onednn_takes(const cpu_matrix *a, const cpu_matrix *b, const cpu_matrix *out)
 {
+    /* Its sums of i8 start with 128 added to one side, and must not overflow even so. */
+    if (a->dtype == DP_I8 && a->columns > INT32_MAX / (256 * 128))
+        return false;
     return (is_row_major(*a) || is_row_major(cpu_matrix_transposed(*a))) &&
            (is_row_major(*b) || is_row_major(cpu_matrix_transposed(*b))) && is_row_major(*out);
 }
@@ -139,10 +173,17 @@ int cpu_onednn_multiply(const cpu_matrix *a, const cpu_matrix *b, const cpu_matr
 {
     const int threads = loaded.get_threads();
     loaded.set_threads(1);
-    const int status = loaded.sgemm(
-        a->column_stride == 1 ? 'N' : 'T', b->column_stride == 1 ? 'N' : 'T', out->rows,
-        out->columns, a->columns, 1, a->data, cpu_max(a->row_stride, a->column_stride), b->data,
-        cpu_max(b->row_stride, b->column_stride), 0, out->data, out->row_stride);
+    const char a_form = a->column_stride == 1 ? 'N' : 'T',
+               b_form = b->column_stride == 1 ? 'N' : 'T';
+    const int64_t a_row = cpu_max(a->row_stride, a->column_stride);
+    const int64_t b_row = cpu_max(b->row_stride, b->column_stride);
+    const int status =
+        a->dtype == DP_I8
+            ? loaded.byte_gemm(a_form, b_form, 'F', out->rows, out->columns, a->columns, 1, a->data,
+                               a_row, 0, b->data, b_row, 0, 0, out->data, out->row_stride,
+                               &(const int32_t){0})
+            : loaded.sgemm(a_form, b_form, out->rows, out->columns, a->columns, 1, a->data, a_row,
+                           b->data, b_row, 0, out->data, out->row_stride);
     loaded.set_threads(threads);
     return status;
 }

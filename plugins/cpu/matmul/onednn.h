@@ -1,4 +1,5 @@
-/* oneDNN's f32 product, from a library that is found at run time and loaded on first use. */
+/* oneDNN's f32 and i8 products, from a library that is found at run time and loaded on first use.
+ */
 #ifndef CPU_MATMUL_ONEDNN_H
 #define CPU_MATMUL_ONEDNN_H
 
@@ -15,8 +16,8 @@ typedef struct {
 dp_status cpu_onednn_find(bool wanted, cpu_onednn *out_library);
 
 /* Any thread may call it. A library that does not load gets one warning and DP_ERROR_UNSUPPORTED.
- */
-dp_status cpu_onednn_load(const cpu_onednn *library);
+ * `for_bytes` also gives that where its i8 products are not exact. */
+dp_status cpu_onednn_load(const cpu_onednn *library, bool for_bytes);
 
 bool cpu_onednn_takes(const cpu_matrix *a, const cpu_matrix *b, const cpu_matrix *out);
 

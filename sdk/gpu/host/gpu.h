@@ -22,11 +22,12 @@ typedef struct gpu_matrix {
     uint32_t alignment; /* in bytes, of the first element; at most 256 */
 } gpu_matrix;
 
-/* out[m,n] = a[m,k] b[k,n] for each of `batch` matrices, summed in f32, rounded once. */
+/* out[m,n] = a[m,k] b[k,n] for each of `batch` matrices, summed in f32, rounded once. For i8
+ * the result is the exact i32, and k is so small that no sum overflows. */
 typedef struct gpu_product {
     int64_t batch, m, n, k;
     dp_dtype dtype;     /* of a and b */
-    dp_dtype out_dtype; /* `dtype` or f32 */
+    dp_dtype out_dtype; /* `dtype` or f32; i32 for i8 */
     gpu_matrix a, b, out;
 } gpu_product;
 

@@ -6,6 +6,7 @@
 enum {
     LARGE_PRODUCT = 1 << 20, /* multiplications, from which the vendor's library is asked */
     THIN_PACKS = 8,          /* of one column of b, for each thread */
+    SAFE_BYTE_DEPTH = INT32_MAX / (128 * 128), /* beyond it a library may saturate */
     SCRATCH_ALIGNMENT = 256
 };
 
@@ -129,6 +130,8 @@ static dp_status plan_tiled(gpu_plan *plan, const operands *of)
     }
     gpu_merge_axes(plan);
     const int64_t tiles = gpu_divide_up(of->m, GPU_TILE) * gpu_divide_up(of->n, GPU_TILE);
+    if (of->a.dtype == DP_I8)
+        return gpu_end(plan, "matmul/matmul_bytes", GPU_ANY, args->space.rows * tiles);
     return gpu_end(plan, "matmul/matmul_tiled", gpu_dtype(batch.dtype), args->space.rows * tiles);
 }
 
@@ -197,13 +200,41 @@ static dp_status plan_library(gpu_plan *plan, const operands *of)
     return plan_library_with_ending(plan, of);
 }
 
+static int suits_library(const gpu_plan *plan, const operands *of)
+{
+    return gpu_device_of(plan)->driver->product_prepare &&
+           (double)dp_tensor_count(&of->out) * (double)of->k >= LARGE_PRODUCT;
+}
+
+/* The library's sums are exact, so a kernel of ours may finish them where they lie. */
+dp_status gpu_plan_byte_matmul(gpu_plan *plan)
+{
+    const operands of = find_operands(plan->call);
+    const int64_t activation = plan->call->args[DP_MATMUL_ACTIVATION].as.integer;
+    if (suits_library(plan, &of) && of.k <= SAFE_BYTE_DEPTH) {
+        const dp_status status = ask_library(plan, &of, &of.out);
+        if (status != DP_OK)
+            return status;
+    }
+    if (!plan->product)
+        return plan_tiled(plan, &of);
+    if (!gpu_tensor(plan, DP_MATMUL_BIAS) && activation == DP_ACTIVATION_IDENTITY)
+        return DP_OK;
+    gpu_map_args *args = GPU_BEGIN(plan, map, &of.out, of.out.rank - 1);
+    args->activation = activation;
+    gpu_bind(plan, &args->y, DP_MATMUL_BIAS);
+    gpu_bind_view(plan, &args->out, DP_MATMUL_OUT, &of.out);
+    gpu_merge_axes(plan);
+    return gpu_end(plan, "matmul/finish_integers", GPU_ANY,
+                   gpu_divide_up(dp_tensor_count(&of.out), (int64_t)GPU_GROUP * GPU_BLOCK));
+}
+
 dp_status gpu_plan_matmul(gpu_plan *plan)
 {
     const operands of = find_operands(plan->call);
     const int is_thin = of.m <= GPU_THIN_ROWS;
     const int streams_well = is_thin && of.b.strides[of.batch_rank + 1] == 1;
-    const int is_large = (double)dp_tensor_count(&of.out) * (double)of.k >= LARGE_PRODUCT;
-    if (is_large && !streams_well && gpu_device_of(plan)->driver->product_prepare) {
+    if (!streams_well && suits_library(plan, &of)) {
         const dp_status status = plan_library(plan, &of);
         if (status != DP_OK || plan->product)
             return status;

@@ -18,7 +18,6 @@ dp_status gpu_plan_swiglu_scale_bwd(gpu_plan *plan);
 dp_status gpu_plan_layer_norm(gpu_plan *plan);
 dp_status gpu_plan_rms_norm(gpu_plan *plan);
 dp_status gpu_plan_add_rms_norm(gpu_plan *plan);
-dp_status gpu_plan_softmax(gpu_plan *plan);
 dp_status gpu_plan_argmax(gpu_plan *plan);
 
 /* copy.c */
@@ -38,6 +37,18 @@ dp_status gpu_plan_uniform(gpu_plan *plan);
 dp_status gpu_plan_normal(gpu_plan *plan);
 dp_status gpu_plan_dropout(gpu_plan *plan);
 dp_status gpu_plan_multinomial(gpu_plan *plan);
+/* softmax.c */
+dp_status gpu_plan_softmax(gpu_plan *plan);
+dp_status gpu_plan_log_softmax(gpu_plan *plan);
+dp_status gpu_plan_softmax_bwd(gpu_plan *plan);
+dp_status gpu_plan_log_softmax_bwd(gpu_plan *plan);
+
+/* norm_bwd.c, cross_entropy.c and adamw.c */
+dp_status gpu_plan_layer_norm_bwd(gpu_plan *plan);
+dp_status gpu_plan_rms_norm_bwd(gpu_plan *plan);
+dp_status gpu_plan_cross_entropy(gpu_plan *plan);
+dp_status gpu_plan_cross_entropy_bwd(gpu_plan *plan);
+dp_status gpu_plan_adamw(gpu_plan *plan);
 
 /* tokens.c */
 /* gather.c */
@@ -56,11 +67,13 @@ dp_status gpu_plan_embedding_bwd(gpu_plan *plan);
 
 /* tokens.c */
 dp_status gpu_plan_rope(gpu_plan *plan);
+dp_status gpu_plan_rope_bwd(gpu_plan *plan);
 dp_status gpu_plan_kv_cache_write(gpu_plan *plan);
 dp_status gpu_plan_speculate_pre_process(gpu_plan *plan);
 
 /* matmul.c */
 dp_status gpu_plan_matmul(gpu_plan *plan);
+dp_status gpu_plan_byte_matmul(gpu_plan *plan);
 dp_status gpu_run_matmul(const dp_call *call);
 uint64_t gpu_matmul_pack_size(const dp_call *call, uint32_t index, dp_tensor *packed);
 

@@ -56,17 +56,6 @@ dp_status gpu_plan_add_rms_norm(gpu_plan *plan)
     return gpu_end_teams(plan, "norm/add_rms_norm", x->dtype, 0, GPU_GROUP);
 }
 
-dp_status gpu_plan_softmax(gpu_plan *plan)
-{
-    const int32_t axis = axis_of(plan, DP_SOFTMAX_AXIS, gpu_tensor(plan, DP_SOFTMAX_X));
-    const dp_tensor x = gpu_view_axis_last(gpu_tensor(plan, DP_SOFTMAX_X), axis);
-    const dp_tensor out = gpu_view_axis_last(gpu_tensor(plan, DP_SOFTMAX_OUT), axis);
-    gpu_map_args *args = GPU_BEGIN(plan, map, &x, x.rank - 1);
-    gpu_bind_view(plan, &args->x, DP_SOFTMAX_X, &x);
-    gpu_bind_view(plan, &args->out, DP_SOFTMAX_OUT, &out);
-    return gpu_end_teams(plan, "softmax/softmax", x.dtype, 0, GPU_GROUP);
-}
-
 dp_status gpu_plan_argmax(gpu_plan *plan)
 {
     const dp_value *values = plan->call->args;

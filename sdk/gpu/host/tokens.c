@@ -11,20 +11,48 @@ static int64_t bind_lookup(gpu_plan *plan, gpu_operand *operand, uint32_t source
     return gpu_byte_stride(matrix, 0);
 }
 
-dp_status gpu_plan_rope(gpu_plan *plan)
+/* The first head of every `heads`. */
+static dp_tensor view_head_groups(const dp_tensor *tensor, int32_t heads)
 {
-    const dp_tensor *x = gpu_tensor(plan, DP_ROPE_X);
-    const dp_tensor pairs = gpu_view_columns(x, 0, x->shape[2] / 2);
+    dp_tensor view = *tensor;
+    view.shape[1] /= heads;
+    view.strides[1] *= heads;
+    return view;
+}
+
+/* rope_bwd has its arguments in the same places. */
+static dp_status plan_rotation(gpu_plan *plan, float direction)
+{
+    int32_t heads = GPU_GROUP;
+    while (gpu_tensor(plan, DP_ROPE_X)->shape[1] % heads != 0)
+        heads--;
+    const dp_tensor x = view_head_groups(gpu_tensor(plan, DP_ROPE_X), heads);
+    const dp_tensor out = view_head_groups(gpu_tensor(plan, DP_ROPE_OUT), heads);
+    const dp_tensor pairs = gpu_view_columns(&x, 0, x.shape[2] / 2);
     gpu_rope_args *args = GPU_BEGIN(plan, rope, &pairs, 2);
+    args->heads = heads;
+    args->direction = direction;
+    args->x_step = heads > 1 ? gpu_byte_stride(&x, 1) / heads : 0;
+    args->out_step = heads > 1 ? gpu_byte_stride(&out, 1) / heads : 0;
     args->interleaved = plan->call->args[DP_ROPE_STYLE].as.integer == DP_ROPE_INTERLEAVED;
     args->position_count = gpu_tensor(plan, DP_ROPE_COS)->shape[0];
     args->cos_stride = bind_lookup(plan, &args->cos, DP_ROPE_COS);
     args->sin_stride = bind_lookup(plan, &args->sin, DP_ROPE_SIN);
     gpu_bind_rows(plan, &args->positions, DP_ROPE_POSITIONS);
-    gpu_bind(plan, &args->x, DP_ROPE_X);
-    gpu_bind(plan, &args->out, DP_ROPE_OUT);
-    return gpu_end_packs(plan, "rope/rope", x->dtype,
-                         (uint64_t)(args->cos_stride | args->sin_stride));
+    gpu_bind_view(plan, &args->x, DP_ROPE_X, &x);
+    gpu_bind_view(plan, &args->out, DP_ROPE_OUT, &out);
+    const int64_t steps = args->cos_stride | args->sin_stride | args->x_step | args->out_step;
+    return gpu_end_packs(plan, "rope/rope", x.dtype, (uint64_t)steps);
+}
+
+dp_status gpu_plan_rope(gpu_plan *plan)
+{
+    return plan_rotation(plan, 1);
+}
+
+dp_status gpu_plan_rope_bwd(gpu_plan *plan)
+{
+    return plan_rotation(plan, -1);
 }
 
 /* Returns the steps that the kernel takes through the cache. */

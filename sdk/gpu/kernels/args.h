@@ -108,12 +108,15 @@ typedef struct gpu_norm_args {
     float count; /* of columns */
 } gpu_norm_args;
 
-/* Columns count pairs. */
+/* Columns count pairs, and a row is `heads` heads, at most GPU_GROUP. */
 typedef struct gpu_rope_args {
     gpu_space space;
     gpu_operand x, positions, cos, sin, out;
     int64_t position_count, cos_stride, sin_stride;
+    int64_t x_step, out_step; /* from one head to the next */
     int64_t interleaved;
+    int32_t heads;
+    float direction; /* 1, or -1 for the gradient */
 } gpu_rope_args;
 
 typedef struct gpu_cache_side {

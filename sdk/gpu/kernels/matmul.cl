@@ -1,4 +1,4 @@
-/* Matrix products with bias and activation, summed in f32. */
+/* Matrix products with bias and activation, summed in f32, or for i8 in i32. */
 #include "functions.h"
 #include "team.h"
 #include "tile.h"
@@ -88,11 +88,18 @@ GPU_FUNCTION uint64_t element_at(const gpu_matrices *matrices, uint64_t first, i
     return first + row * matrices->row_stride + column * matrices->column_stride;
 }
 
+GPU_FUNCTION float read_factor(int form, uint64_t address)
+{
+    return form == GPU_I8 ? (float)GPU_AT(int8_t, address) : read_float(form, address);
+}
+
 /* Neighbouring threads read along whichever axis is dense. What is beyond the matrix is 0. */
 GPU_FUNCTION void fill_tile(int form, const gpu_matrices *matrices, uint64_t corner, int64_t rows,
                             int64_t depth, GPU_SHARED float *tile)
 {
-    const int dense_rows = matrices->column_stride == (form == GPU_F32 ? 4 : 2);
+    const int dense_rows = matrices->column_stride == (form == GPU_F32  ? 4
+                                                       : form == GPU_I8 ? 1
+                                                                        : 2);
     GPU_UNROLL
     for (int i = 0; i < GPU_TILE * TILE_DEPTH / GPU_BLOCK; i++) {
         const uint32_t index = i * GPU_BLOCK + gpu_thread();
@@ -100,8 +107,69 @@ GPU_FUNCTION void fill_tile(int form, const gpu_matrices *matrices, uint64_t cor
         const int column = dense_rows ? index % TILE_DEPTH : index / GPU_TILE;
         tile[column * TILE_PITCH + row] =
             row < rows && column < depth
-                ? read_float(form, element_at(matrices, corner, row, column))
+                ? read_factor(form, element_at(matrices, corner, row, column))
                 : 0.0f;
+    }
+}
+
+/* `bias` is 0 if there is none. */
+GPU_FUNCTION int32_t finished_integer(uint32_t sum, uint32_t bias_dtype, uint64_t bias,
+                                      int64_t activation)
+{
+    if (bias)
+        sum += bias_dtype == GPU_I8 ? GPU_AT(int8_t, bias) : GPU_AT(int32_t, bias);
+    if (activation != GPU_IDENTITY && (int32_t)sum < 0)
+        return 0;
+    return activation == GPU_RELU6 && sum > 6 ? 6 : (int32_t)sum;
+}
+
+/* For the sums of a vendor's library. A thread has GPU_GROUP of them, a block apart. */
+GPU_FUNCTION void finish_integers(const gpu_map_args *args, GPU_SHARED float *shared, int form)
+{
+    const gpu_space *space = &args->space;
+    const int64_t first = block_index(space) * GPU_GROUP * GPU_BLOCK + gpu_thread();
+    uint64_t targets[GPU_GROUP];
+    int32_t results[GPU_GROUP];
+    GPU_UNROLL
+    for (int i = 0; i < GPU_GROUP; i++) {
+        int64_t row, column;
+        targets[i] = 0;
+        if (!locate_element(space, first + i * GPU_BLOCK, &row, &column))
+            continue;
+        targets[i] = address_of(form, row_of(space, &args->out, row), column);
+        results[i] = finished_integer(GPU_AT(uint32_t, targets[i]), args->y.dtype,
+                                      address_of(form, row_at(space, &args->y, 0), column),
+                                      args->activation);
+    }
+    GPU_UNROLL
+    for (int i = 0; i < GPU_GROUP; i++)
+        if (targets[i])
+            GPU_AT(int32_t, targets[i]) = results[i];
+}
+GPU_ANY_ENTRY(finish_integers, gpu_map_args, 1, 64)
+
+/* Moves one step's sums of i8 products, which f32 holds exactly, into totals that wrap round. */
+GPU_FUNCTION void carry(tile_sums *sums, uint32_t *totals)
+{
+    GPU_UNROLL
+    for (int i = 0; i < TILE_PART * TILE_PART; i++)
+        totals[i] += (uint32_t)(int32_t)sums->at[i / TILE_PART][i % TILE_PART];
+    tile_clear(sums);
+}
+
+GPU_FUNCTION void write_integer_tile(const gpu_tiled_matmul_args *args, int64_t batch, int64_t top,
+                                     int64_t left, const uint32_t *totals)
+{
+    const uint64_t bias = row_of(&args->space, &args->bias.first, batch).address;
+    const uint64_t out = row_of(&args->space, &args->out.first, batch).address;
+    GPU_UNROLL
+    for (int i = 0; i < TILE_PART * TILE_PART; i++) {
+        const int64_t row = top + tile_row() + i / TILE_PART;
+        const int64_t column = left + tile_column() + i % TILE_PART;
+        if (row < args->m && column < args->n)
+            GPU_AT(int32_t, element_at(&args->out, out, row, column)) =
+                finished_integer(totals[i], args->bias.first.dtype,
+                                 element_at(&args->bias, bias, 0, column), args->activation);
     }
 }
 
@@ -144,6 +212,7 @@ GPU_FUNCTION void matmul_tiled(const gpu_tiled_matmul_args *args, GPU_SHARED flo
     const uint64_t a = row_of(space, &args->a.first, batch).address;
     const uint64_t b = row_of(space, &args->b.first, batch).address;
     tile_sums sums;
+    uint32_t totals[TILE_PART * TILE_PART] = {0};
     tile_clear(&sums);
     for (int64_t k = 0; k < args->k; k += TILE_DEPTH) {
         fill_tile(form, &args->a, element_at(&args->a, a, top, k), args->m - top, args->k - k,
@@ -151,7 +220,13 @@ GPU_FUNCTION void matmul_tiled(const gpu_tiled_matmul_args *args, GPU_SHARED flo
         fill_tile(form, &args->b, element_at(&args->b, b, left, k), args->n - left, args->k - k,
                   shared + TILE_WORDS);
         tile_multiply(shared, shared + TILE_WORDS, &sums);
+        if (form == GPU_I8)
+            carry(&sums, totals);
     }
-    write_tile(args, shared, batch, top, left, &sums);
+    if (form == GPU_I8)
+        write_integer_tile(args, batch, top, left, totals);
+    else
+        write_tile(args, shared, batch, top, left, &sums);
 }
 GPU_FLOAT_ENTRIES(matmul_tiled, gpu_tiled_matmul_args, 2 * TILE_WORDS, 80)
+GPU_ENTRY(matmul_bytes_any, matmul_tiled, gpu_tiled_matmul_args, 2 * TILE_WORDS, 128, GPU_I8)

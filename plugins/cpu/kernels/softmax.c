@@ -1,0 +1,244 @@
+/* softmax, log_softmax and their gradients. Along an axis with gaps, a vector holds neighbouring
+ * rows instead of neighbouring elements of one. */
+#include "kernels/kernels.h"
+#include "pool.h"
+#include "vector/weights.h"
+#include "views.h"
+
+/* A gradient has dout as X, and the forward result as Y. */
+enum { X, Y, OUT, OPERANDS };
+
+enum {
+    KEPT_WEIGHTS = 8192, /* the longest row whose exponentials are computed only once */
+    STRIP = 1024,        /* the most rows that a task takes side by side */
+    GRAIN = 16384        /* elements that are worth a task */
+};
+
+typedef struct {
+    bool gradient, logarithm;
+} variant;
+
+INLINE void forward_row(dp_dtype dense, const cpu_rows *rows)
+{
+    const cpu_row x = rows->row[X], out = rows->row[OUT];
+    const int64_t length = rows->length;
+    const bool logarithm = ((const variant *)rows->user)->logarithm;
+    const bool keeps = !logarithm && length <= KEPT_WEIGHTS;
+    _Alignas(vfloat) float kept[KEPT_WEIGHTS];
+    const float largest = row_largest(dense, x, length);
+    const float sum = (float)row_weight(dense, x, length, largest, keeps ? kept : NULL);
+    if (logarithm) {
+        const float log_sum = logf(sum);
+        for (int64_t i = 0; i < length; i += LANES)
+            store(dense, out, i, length, load(dense, x, i, length) - largest - log_sum);
+        return;
+    }
+    const float factor = 1 / sum;
+    for (int64_t i = 0; i < length; i += LANES)
+        store(dense, out, i, length,
+              (keeps ? vload(kept + i) : vexp(load(dense, x, i, length) - largest)) * factor);
+}
+
+INLINE vfloat gradient_of(bool logarithm, vfloat dout, vfloat out, vfloat sum)
+{
+    return logarithm ? dout - vexp(out) * sum : out * (dout - sum);
+}
+
+INLINE void gradient_row(dp_dtype dense, const cpu_rows *rows)
+{
+    const cpu_row dout = rows->row[X], out = rows->row[Y], dx = rows->row[OUT];
+    const int64_t length = rows->length;
+    const bool logarithm = ((const variant *)rows->user)->logarithm;
+    row_sum terms = {0};
+    for (int64_t i = 0; i < length; i += LANES) {
+        const vfloat term = load(dense, dout, i, length);
+        sum_add(&terms, logarithm ? term : term * load(dense, out, i, length), i, length);
+    }
+    const vfloat sum = vsplat((float)sum_total(&terms));
+    for (int64_t i = 0; i < length; i += LANES) {
+        prefetch(dense, dout, length + i);
+        prefetch(dense, out, length + i);
+        store(
+            dense, dx, i, length,
+            gradient_of(logarithm, load(dense, dout, i, length), load(dense, out, i, length), sum));
+    }
+}
+
+static void forward_rows(const cpu_rows *rows)
+{
+    specialize(forward_row, rows);
+}
+
+static void gradient_rows(const cpu_rows *rows)
+{
+    specialize(gradient_row, rows);
+}
+
+/* The operands have the axis last, and the one before it runs across the strips. */
+typedef struct {
+    variant kind;
+    dp_tensor views[OPERANDS];
+    int64_t length, across, width;
+    int64_t strips, tasks;
+} strip_job;
+
+/* The strip's row at a place of the axis. */
+INLINE cpu_row row_at(const cpu_rows *strip, int operand, int64_t place)
+{
+    const dp_tensor *view = &((const strip_job *)strip->user)->views[operand];
+    cpu_row row = strip->row[operand];
+    row.data += place * view->strides[view->rank - 1] * dp_dtype_bytes(row.dtype);
+    return row;
+}
+
+/* Leaves each column's maximum and its sum of exponentials, or for a gradient its sum alone. */
+INLINE void measure_strip(dp_dtype dense, const cpu_rows *strip, vfloat *largest, vfloat *sum)
+{
+    const strip_job *job = strip->user;
+    const variant kind = job->kind;
+    const int64_t width = strip->length;
+    for (int64_t i = 0; i < width; i += LANES) {
+        largest[i / LANES] = vsplat(-INFINITY);
+        sum[i / LANES] = vsplat(0);
+    }
+    for (int64_t place = 0; place < job->length && !kind.gradient; place++) {
+        const cpu_row x = row_at(strip, X, place), ahead = row_at(strip, X, place + 2);
+        for (int64_t i = 0; i < width; i += LANES) {
+            prefetch(dense, ahead, i);
+            largest[i / LANES] = vmax(load(dense, x, i, width), largest[i / LANES]);
+        }
+    }
+    for (int64_t place = 0; place < job->length; place++) {
+        const cpu_row x = row_at(strip, X, place), y = row_at(strip, Y, place);
+        const cpu_row ahead = row_at(strip, X, place + 2);
+        for (int64_t i = 0; i < width; i += LANES) {
+            const vfloat value = load(dense, x, i, width);
+            prefetch(dense, ahead, i);
+            if (!kind.gradient)
+                sum[i / LANES] += vexp(value - largest[i / LANES]);
+            else
+                sum[i / LANES] += kind.logarithm ? value : value * load(dense, y, i, width);
+        }
+    }
+}
+
+INLINE void do_strip(dp_dtype dense, const cpu_rows *strip)
+{
+    const strip_job *job = strip->user;
+    const variant kind = job->kind;
+    const int64_t width = strip->length;
+    vfloat largest[STRIP / LANES], sum[STRIP / LANES];
+    measure_strip(dense, strip, largest, sum);
+    for (int64_t i = 0; i < width && !kind.gradient; i++) {
+        const float total = sum[i / LANES][i % LANES];
+        sum[i / LANES][i % LANES] = kind.logarithm ? logf(total) : 1 / total;
+    }
+    for (int64_t place = 0; place < job->length; place++) {
+        const cpu_row x = row_at(strip, X, place), y = row_at(strip, Y, place);
+        const cpu_row out = row_at(strip, OUT, place), ahead = row_at(strip, X, place + 2);
+        for (int64_t i = 0; i < width; i += LANES) {
+            vfloat value = load(dense, x, i, width);
+            prefetch(dense, ahead, i);
+            if (kind.gradient)
+                value =
+                    gradient_of(kind.logarithm, value, load(dense, y, i, width), sum[i / LANES]);
+            else if (kind.logarithm)
+                value = value - largest[i / LANES] - sum[i / LANES];
+            else
+                value = vexp(value - largest[i / LANES]) * sum[i / LANES];
+            store(dense, out, i, width, value);
+        }
+    }
+}
+
+static void strip_task(const void *data, int64_t task, int thread)
+{
+    (void)thread;
+    const strip_job *job = data;
+    const int64_t per_matrix = cpu_divide_up(job->across, job->width);
+    const int64_t end = cpu_share(job->strips, job->tasks, task + 1);
+    for (int64_t index = cpu_share(job->strips, job->tasks, task); index < end; index++) {
+        const int64_t column = index % per_matrix * job->width;
+        const int64_t first = (index / per_matrix * job->across + column) * job->length;
+        cpu_rows strip = {.user = job,
+                          .length = cpu_min(job->width, job->across - column),
+                          .dense = job->views[X].dtype};
+        for (int operand = X; operand < OPERANDS; operand++) {
+            const dp_tensor *view = &job->views[operand];
+            strip.row[operand] = (cpu_row){(char *)view->data + dp_tensor_offset(view, first) *
+                                                                    dp_dtype_bytes(view->dtype),
+                                           view->strides[view->rank - 2], view->dtype, false};
+            strip.dense = strip.row[operand].stride == 1 ? strip.dense : 0;
+        }
+        specialize(do_strip, &strip);
+    }
+}
+
+/* Joins the axes before the last two to the one across, as far as all strides allow. */
+static void widen_across(strip_job *job)
+{
+    const int32_t across = job->views[X].rank - 2;
+    for (int32_t axis = across - 1; axis >= 0; axis--) {
+        for (const dp_tensor *view = job->views; view < job->views + OPERANDS; view++)
+            if (view->shape[axis] != 1 && view->shape[across] != 1 &&
+                view->strides[axis] != view->strides[across] * view->shape[across])
+                return;
+        for (dp_tensor *view = job->views; view < job->views + OPERANDS; view++) {
+            if (view->shape[across] == 1)
+                view->strides[across] = view->strides[axis];
+            view->shape[across] *= view->shape[axis];
+            view->shape[axis] = 1;
+        }
+    }
+}
+
+/* False, having done nothing, unless neighbours in memory lie across the axis. */
+static bool run_strips(strip_job *job)
+{
+    const dp_tensor *x = &job->views[X];
+    if (x->rank < 2 || x->strides[x->rank - 1] == 1)
+        return false;
+    widen_across(job);
+    job->length = x->shape[x->rank - 1];
+    job->across = x->shape[x->rank - 2];
+    if (x->strides[x->rank - 2] != 1 || job->across == 1)
+        return false;
+    const int64_t matrices = dp_tensor_count(x) / (job->length * job->across);
+    const int64_t share = cpu_divide_up(job->across, cpu_divide_up(cpu_pool_threads(), matrices));
+    job->width = cpu_min(STRIP, cpu_round_up(share, 32));
+    job->strips = matrices * cpu_divide_up(job->across, job->width);
+    job->tasks = cpu_min(job->strips, cpu_pool_split(dp_tensor_count(x), GRAIN));
+    cpu_pool_run(strip_task, job, job->tasks);
+    return true;
+}
+
+/* In all four operators the inputs come first, then the axis, then the result. */
+static dp_status run(const dp_call *call)
+{
+    strip_job job = {.kind = *(const variant *)call->kernel_data};
+    const uint32_t inputs = job.kind.gradient ? 2 : 1;
+    const uint32_t sources[] = {[X] = 0, [Y] = inputs - 1, [OUT] = inputs + 1};
+    const int32_t axis = cpu_axis(call, inputs, dp_call_tensor(call, 0));
+    for (int operand = X; operand < OPERANDS; operand++)
+        job.views[operand] = cpu_view_axis_last(dp_call_tensor(call, sources[operand]), axis);
+    if (!run_strips(&job))
+        cpu_walk_rows(&(cpu_walk){.user = &job.kind,
+                                  .function = job.kind.gradient ? gradient_rows : forward_rows,
+                                  .operands = {&job.views[X], &job.views[Y], &job.views[OUT]},
+                                  .outputs = 1 << OUT});
+    return DP_OK;
+}
+
+#define VARIANT(gradient, logarithm)                                                               \
+    .dtypes = cpu_float_dtypes, .run = run, .data = &(const variant)                               \
+    {                                                                                              \
+        gradient, logarithm                                                                        \
+    }
+
+const dp_kernel PER_ISA(cpu_softmax_kernels)[] = {
+    DP_KERNEL(SOFTMAX, VARIANT(false, false)),
+    DP_KERNEL(LOG_SOFTMAX, VARIANT(false, true)),
+    DP_KERNEL(SOFTMAX_BWD, VARIANT(true, false)),
+    DP_KERNEL(LOG_SOFTMAX_BWD, VARIANT(true, true)),
+    {0},
+};
