@@ -210,7 +210,7 @@ REFUSALS = [
     ("softmax_bwd", {"out": X[:2]}, "out [2, 8] [3, 8]"),
     ("layer_norm_bwd", {"mean": X}, "mean [3, 8] [3]"),
     ("layer_norm_bwd", {"variance": ROWS.half()}, "variance f16 f32"),
-    ("rms_norm_bwd", {"weight": ROWS}, "weight [3] [8]"),
+    ("rms_norm_bwd", {"weight": ROWS}, "weight [3] 8"),
     ("rope_bwd", {"dout": X[None, :, :7]}, "dout even"),
     ("cross_entropy", {"x": X[:, :0]}, "x one class"),
     ("cross_entropy", {"target": ROWS}, "target f32 i32"),

@@ -91,23 +91,32 @@ INLINE cpu_row row_at(const cpu_rows *strip, int operand, int64_t place)
     return row;
 }
 
-/* Leaves each column's maximum and its sum of exponentials, or for a gradient its sum alone. */
-INLINE void measure_strip(dp_dtype dense, const cpu_rows *strip, vfloat *largest, vfloat *sum)
+INLINE void find_largest(dp_dtype dense, const cpu_rows *strip, vfloat *largest)
 {
-    const strip_job *job = strip->user;
-    const variant kind = job->kind;
-    const int64_t width = strip->length;
-    for (int64_t i = 0; i < width; i += LANES) {
+    const int64_t length = ((const strip_job *)strip->user)->length, width = strip->length;
+    for (int64_t i = 0; i < width; i += LANES)
         largest[i / LANES] = vsplat(-INFINITY);
-        sum[i / LANES] = vsplat(0);
-    }
-    for (int64_t place = 0; place < job->length && !kind.gradient; place++) {
+    for (int64_t place = 0; place < length; place++) {
         const cpu_row x = row_at(strip, X, place), ahead = row_at(strip, X, place + 2);
         for (int64_t i = 0; i < width; i += LANES) {
             prefetch(dense, ahead, i);
             largest[i / LANES] = vmax(load(dense, x, i, width), largest[i / LANES]);
         }
     }
+}
+
+/* Each column's sum of exponentials, or the sum that its gradient needs. It is made in runs, each
+ * of which starts from what adding the last one rounded away, so that the error does not grow with
+ * the length. */
+INLINE void sum_strip(dp_dtype dense, const cpu_rows *strip, const vfloat *largest, vfloat *sum)
+{
+    enum { RUN = 32 };
+    const strip_job *job = strip->user;
+    const variant kind = job->kind;
+    const int64_t width = strip->length;
+    vfloat run[STRIP / LANES];
+    for (int64_t i = 0; i < width; i += LANES)
+        sum[i / LANES] = run[i / LANES] = vsplat(0);
     for (int64_t place = 0; place < job->length; place++) {
         const cpu_row x = row_at(strip, X, place), y = row_at(strip, Y, place);
         const cpu_row ahead = row_at(strip, X, place + 2);
@@ -115,9 +124,16 @@ INLINE void measure_strip(dp_dtype dense, const cpu_rows *strip, vfloat *largest
             const vfloat value = load(dense, x, i, width);
             prefetch(dense, ahead, i);
             if (!kind.gradient)
-                sum[i / LANES] += vexp(value - largest[i / LANES]);
+                run[i / LANES] += vexp(value - largest[i / LANES]);
             else
-                sum[i / LANES] += kind.logarithm ? value : value * load(dense, y, i, width);
+                run[i / LANES] += kind.logarithm ? value : value * load(dense, y, i, width);
+        }
+        if (place % RUN != RUN - 1 && place != job->length - 1)
+            continue;
+        for (int64_t i = 0; i < cpu_divide_up(width, LANES); i++) {
+            const vfloat total = sum[i] + run[i];
+            run[i] = vselect(vabs(total) < INFINITY, run[i] - (total - sum[i]), vsplat(0));
+            sum[i] = total;
         }
     }
 }
@@ -128,7 +144,9 @@ INLINE void do_strip(dp_dtype dense, const cpu_rows *strip)
     const variant kind = job->kind;
     const int64_t width = strip->length;
     vfloat largest[STRIP / LANES], sum[STRIP / LANES];
-    measure_strip(dense, strip, largest, sum);
+    if (!kind.gradient)
+        find_largest(dense, strip, largest);
+    sum_strip(dense, strip, largest, sum);
     for (int64_t i = 0; i < width && !kind.gradient; i++) {
         const float total = sum[i / LANES][i % LANES];
         sum[i / LANES][i % LANES] = kind.logarithm ? logf(total) : 1 / total;

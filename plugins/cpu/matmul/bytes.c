@@ -66,6 +66,14 @@ INLINE vuint add_products(bool vnni, vuint sum, vuint plain, vuint with_sign)
            multiply_halves(plain >> 8 & 0x00ff00ff, (vuint)((vhalves)with_sign >> 8));
 }
 
+INLINE uint32_t sum_of_words(vuint words)
+{
+    uint32_t sum = 0;
+    for (int lane = 0; lane < LANES; lane++)
+        sum += words[lane];
+    return sum;
+}
+
 /* CHUNK bytes that are `stride` apart, of which those from `count` on are 0. */
 INLINE vuint load_chunk(const char *data, int64_t stride, int64_t count)
 {
@@ -146,9 +154,7 @@ static void pack_rows(workspace *work, const cpu_matrix *a, int64_t pitch)
             vstore(work->a + row * pitch + k, (vfloat)chunk);
             sums = add_products(false, sums, (vuint){0} + 0x80808080, chunk);
         }
-        work->starts[row] = 0;
-        for (int lane = 0; lane < LANES; lane++)
-            work->starts[row] -= sums[lane];
+        work->starts[row] = 0 - sum_of_words(sums);
     }
 }
 
@@ -199,22 +205,48 @@ INLINE void multiply_strip(bool vnni, workspace *work, const strip *of)
         multiply_tile(vnni, 1, work, of, row);
 }
 
-static void add_block(workspace *work, const cpu_matrix *a, const cpu_matrix *b, bool accumulate)
+/* For one row of a, packing a b whose columns are dense would cost more than multiplying it. */
+INLINE void multiply_in_place(bool vnni, workspace *work, const cpu_matrix *b, bool accumulate)
 {
-    strip of = {a->rows, 0, cpu_divide_up(a->columns, 4), cpu_round_up(a->columns, CHUNK),
-                accumulate};
-    pack_rows(work, a, of.pitch);
+    for (int64_t column = 0; column < b->columns; column++) {
+        const char *data = b->data + column * b->column_stride;
+        vuint sums = {0};
+        for (int64_t k = 0; k < b->rows; k += CHUNK) {
+            const vuint chunk = load_chunk(data + k, 1, b->rows - k) ^ 0x80808080;
+            __builtin_prefetch(data + b->column_stride + k, 0, 2);
+            sums += add_products(vnni, (vuint){0}, chunk, (vuint)vload(work->a + k));
+        }
+        vuint *targets = &work->sums[0][column / LANES];
+        const uint32_t earlier = accumulate ? (*targets)[column % LANES] : 0;
+        (*targets)[column % LANES] = earlier + work->starts[0] + sum_of_words(sums);
+    }
+}
+
+INLINE void multiply_block(bool vnni, workspace *work, const cpu_matrix *b, strip of)
+{
+    if (of.rows == 1 && b->row_stride == 1) {
+        multiply_in_place(vnni, work, b, of.accumulate);
+        return;
+    }
     for (; of.column < b->columns; of.column += STRIP) {
         const cpu_matrix part = cpu_matrix_block(*b, 0, b->rows, of.column, STRIP);
         if (part.column_stride == 1)
             pack_strip_by_rows(work, &part, b->columns - of.column);
         else
             pack_strip_by_columns(work, &part);
-        if (has_vnni())
-            multiply_strip(true, work, &of);
-        else
-            multiply_strip(false, work, &of);
+        multiply_strip(vnni, work, &of);
     }
+}
+
+static void add_block(workspace *work, const cpu_matrix *a, const cpu_matrix *b, bool accumulate)
+{
+    const strip of = {a->rows, 0, cpu_divide_up(a->columns, 4), cpu_round_up(a->columns, CHUNK),
+                      accumulate};
+    pack_rows(work, a, of.pitch);
+    if (has_vnni())
+        multiply_block(true, work, b, of);
+    else
+        multiply_block(false, work, b, of);
 }
 
 static vuint load_bias(cpu_row bias, int64_t column, int64_t count)
@@ -223,8 +255,11 @@ static vuint load_bias(cpu_row bias, int64_t column, int64_t count)
         return (vuint)load(0, (cpu_row){bias.data, bias.stride, DP_F32, false}, column, count);
     vint values = {0};
     for (int64_t lane = 0; lane < cpu_min(count - column, LANES); lane++)
-        values[lane] = ((const int8_t *)bias.data)[(column + lane) * bias.stride]; // NOLINT(bugprone-signed-char-misuse,cert-str34-c):
-                                                                                   // a number
+        values[lane] =
+            ((const int8_t *)
+                 bias.data)[(column + lane) *
+                            bias.stride]; // NOLINT(bugprone-signed-char-misuse,cert-str34-c):
+                                          // a number
     return (vuint)values;
 }
 

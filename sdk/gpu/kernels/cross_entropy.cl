@@ -118,18 +118,17 @@ GPU_FUNCTION void total_weights(const gpu_loss_args *args, GPU_SHARED float *sha
 GPU_ANY_ENTRY(total_weights, gpu_loss_args, GPU_TEAM_WORDS, 64)
 
 /* Turns the piece of x at column `start` into dx. Smoothing with weights takes the form GPU_ANY. */
-GPU_FUNCTION void differentiate(const gpu_loss_args *args, gpu_piece piece, int64_t row,
-                                int64_t start, int64_t target, float *x)
+GPU_FUNCTION void differentiate(const gpu_loss_args *args, gpu_piece piece, int64_t start,
+                                int64_t target, float lse, float dout, float *x)
 {
     const gpu_space *space = &args->space;
     const int is_uneven = piece.form == GPU_ANY && args->spread != 0.0f && args->weight.address;
-    const float lse = GPU_AT(float, args->lse.address + row * args->lse.strides[0]);
-    const float dout = read_for_row(space, &args->loss, row);
     const float scale = args->averages ? gpu_quick_divide(dout, GPU_AT(float, args->totals)) : dout;
     const float all = is_uneven ? GPU_AT(float, args->totals + 4) : (float)space->columns;
     const float label = args->kept * class_weight(args, target);
     const float mass = label + args->spread * all;
-    const int32_t place = (uint64_t)(target - start) >> 30 ? -GPU_PACK_BYTES : (int32_t)(target - start);
+    const int32_t place =
+        (uint64_t)(target - start) >> 30 ? -GPU_PACK_BYTES : (int32_t)(target - start);
     GPU_UNROLL
     for (int i = 0; i < piece_count(piece); i++) {
         const int within = i % width_of(piece.form);
@@ -143,7 +142,7 @@ GPU_FUNCTION void differentiate(const gpu_loss_args *args, gpu_piece piece, int6
     }
 }
 
-/* A team for each piece of each row. */
+/* A team for each piece of each row. An ignored row is not read. */
 GPU_FUNCTION void loss_gradient(const gpu_loss_args *args, GPU_SHARED float *shared, int form)
 {
     const gpu_space *space = &args->space;
@@ -155,16 +154,19 @@ GPU_FUNCTION void loss_gradient(const gpu_loss_args *args, GPU_SHARED float *sha
     const gpu_line source = line_from(line_of(form, space, &args->x, row), start);
     const gpu_piece piece =
         piece_of(form, 1, 1u << space->team_shift, source, space->columns - start);
-    float x[PIECE_VALUES];
-    read_piece(piece, source, 0, x);
+    const gpu_line dx = line_from(line_of(form, space, &args->dx, row), start);
+    const float lse = read_for_row(space, &args->lse, row);
+    const float dout = read_for_row(space, &args->loss, row);
     const int64_t target = class_of(args, row);
+    float x[PIECE_VALUES];
     if (target >= 0) {
-        differentiate(args, piece, row, start, target, x);
+        read_piece(piece, source, 0, x);
+        differentiate(args, piece, start, target, lse, dout, x);
     } else {
         GPU_UNROLL
         for (int i = 0; i < piece_count(piece); i++)
             x[i] = 0.0f;
     }
-    write_piece(piece, line_from(line_of(form, space, &args->dx, row), start), x);
+    write_piece(piece, dx, x);
 }
-GPU_ENTRIES(loss_gradient, gpu_loss_args, 1, 80)
+GPU_ENTRIES(loss_gradient, gpu_loss_args, 1, 64)

@@ -41,6 +41,20 @@ GPU_FUNCTION int pack_count(columns own)
     return column_count(own) / width_of(own.form);
 }
 
+/* A row in which the thread's packs have the columns of pack_column. A packed form moves the row's
+ * start, which leaves small numbers. */
+GPU_FUNCTION gpu_row own_row(const gpu_space *space, const gpu_operand *operand, columns own,
+                             int64_t row)
+{
+    const int64_t bytes = own.form == GPU_ANY ? 0 : GPU_PACK_BYTES / width_of(own.form);
+    return row_moved(row_of(space, operand, row), own.first * bytes);
+}
+
+GPU_FUNCTION int64_t pack_column(columns own, int pack)
+{
+    return (own.form == GPU_ANY ? own.first : 0) + (uint32_t)(pack * own.step);
+}
+
 /* A thread's weights lie in shared memory, in fours, to spare its registers. */
 GPU_FUNCTION int weight_place(int index)
 {
@@ -72,12 +86,12 @@ typedef struct fetched {
 GPU_FUNCTION void fetch_row(const gpu_norm_bwd_args *args, columns own, int64_t row, fetched *next)
 {
     const gpu_space *space = &args->space;
-    const gpu_row x = row_of(space, &args->x, row);
-    const gpu_row dout = row_of(space, &args->dout, row);
+    const gpu_row x = own_row(space, &args->x, own, row);
+    const gpu_row dout = own_row(space, &args->dout, own, row);
     const int32_t left = row < space->rows ? own.left : 0;
     GPU_UNROLL
     for (int pack = 0; pack < pack_count(own); pack++) {
-        const int64_t column = own.first + pack * own.step;
+        const int64_t column = pack_column(own, pack);
         next->x[pack] = fetch_if(pack * own.step < left, own.form, x, column);
         next->dout[pack] = fetch_if(pack * own.step < left, own.form, dout, column);
     }
@@ -93,19 +107,16 @@ typedef struct row_sums {
     float first, projection;
 } row_sums;
 
-GPU_FUNCTION row_sums measure_row(const gpu_norm_bwd_args *args, columns own,
-                                  GPU_SHARED const float *kept, const float *d, const float *dout)
+GPU_FUNCTION row_sums measure_row(int is_centred, columns own, GPU_SHARED const float *kept,
+                                  const float *d, const float *dout)
 {
     row_sums sums = {0.0f, 0.0f};
-    float squares = 0.0f;
     GPU_UNROLL
     for (int i = 0; i < column_count(own); i++) {
         const float g = dout[i] * kept[weight_place(i)];
-        sums.first += g;
+        sums.first = is_centred ? sums.first + g : sums.first + d[i] * d[i];
         sums.projection += g * d[i];
-        squares += d[i] * d[i];
     }
-    sums.first = args->mean.address ? sums.first : squares;
     return sums;
 }
 
@@ -134,23 +145,23 @@ GPU_FUNCTION void apply_row(const gpu_norm_bwd_args *args, columns own,
                             const float *dout, float variance, row_sums sums, column_sums *totals)
 {
     const int width = width_of(own.form);
-    const gpu_row target = row_of(&args->space, &args->dx, row);
+    const gpu_row target = own_row(&args->space, &args->dx, own, row);
     const float average = sums.first * args->share;
     const float scale = gpu_rsqrt((args->mean.address ? variance : average) + args->eps);
-    const float shift = args->mean.address ? average : 0.0f;
-    const float slope = sums.projection * scale * args->share;
+    const float shift = args->mean.address ? -average * scale : 0.0f;
+    const float slope = -sums.projection * scale * args->share * scale * scale;
     GPU_UNROLL
     for (int pack = 0; pack < pack_count(own); pack++) {
         float dx[GPU_MAX_WIDTH];
         GPU_UNROLL
         for (int i = pack * width; i < (pack + 1) * width; i++) {
-            const float normal = d[i] * scale;
-            dx[i % width] = scale * (dout[i] * kept[weight_place(i)] - shift - normal * slope);
-            totals->weight[i] += dout[i] * normal;
+            const float scaled = dout[i] * scale;
+            dx[i % width] = scaled * kept[weight_place(i)] + (d[i] * slope + shift);
+            totals->weight[i] += scaled * d[i];
             totals->bias[i] += dout[i];
         }
         if (pack * own.step < own.left)
-            store(own.form, target, own.first + pack * own.step, dx);
+            store(own.form, target, pack_column(own, pack), dx);
     }
 }
 
@@ -201,8 +212,9 @@ GPU_FUNCTION void go_through_rows(const gpu_norm_bwd_args *args, GPU_SHARED floa
         for (int i = 0; i < column_count(own); i++)
             d[i] -= next.mean;
         fetch_row(args, own, row + args->groups * teams, &next);
-        row_sums sums = args->phases & GPU_MEASURE ? measure_row(args, own, kept, d, dout)
-                                                   : gather_tiles(args, row);
+        row_sums sums = args->phases == GPU_APPLY ? gather_tiles(args, row)
+                        : args->mean.address      ? measure_row(1, own, kept, d, dout)
+                                                  : measure_row(0, own, kept, d, dout);
         sums.first = team_reduce(TEAM_SUM, own.team_size, shared, sums.first);
         sums.projection = team_reduce(TEAM_SUM, own.team_size, shared, sums.projection);
         if (args->phases & GPU_APPLY && row < space->rows)

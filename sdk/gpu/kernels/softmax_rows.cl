@@ -72,10 +72,11 @@ GPU_FUNCTION void gradient_short(const gpu_softmax_args *args, GPU_SHARED float 
     const gpu_space *space = &args->space;
     const gpu_team team = join_team(space, form);
     const gpu_line source = line_of(form, space, &args->x, team.row);
+    const gpu_line result = line_of(form, space, &args->y, team.row);
     const gpu_piece piece = piece_of(form, 2, team.size, source, team.end);
     float dout[PIECE_VALUES], out[PIECE_VALUES];
     read_piece(piece, source, 0, dout);
-    read_piece(piece, line_of(form, space, &args->y, team.row), 0, out);
+    read_piece(piece, result, 0, out);
     const float sum = gradient_terms(args->logarithm, piece_count(piece), dout, out);
     differentiate(piece, args->logarithm, team_reduce(TEAM_SUM, team.size, shared, sum), dout, out);
     write_piece(piece, line_of(form, space, &args->out, team.row), dout);
@@ -112,10 +113,11 @@ GPU_FUNCTION gpu_weights measure_share(const gpu_softmax_args *args, int form, i
     GPU_NO_UNROLL
     for (int64_t at = 0; at < part.length; at += piece_length(form, 2, GPU_BLOCK)) {
         const gpu_line source = share_line(form, args, &args->x, part, at);
+        const gpu_line result = share_line(form, args, &args->y, part, at);
         const gpu_piece piece = piece_of(form, 2, GPU_BLOCK, source, part.length - at);
         float dout[PIECE_VALUES], out[PIECE_VALUES];
         read_piece(piece, source, 0, dout);
-        read_piece(piece, share_line(form, args, &args->y, part, at), 0, out);
+        read_piece(piece, result, 0, out);
         own.sum += gradient_terms(args->logarithm, piece_count(piece), dout, out);
     }
     return own;
@@ -127,6 +129,7 @@ GPU_FUNCTION void write_share(const gpu_softmax_args *args, int form, int inputs
     GPU_NO_UNROLL
     for (int64_t at = 0; at < part.length; at += piece_length(form, inputs, GPU_BLOCK)) {
         const gpu_line source = share_line(form, args, &args->x, part, at);
+        const gpu_line result = share_line(form, args, &args->y, part, at);
         const gpu_piece piece = piece_of(form, inputs, GPU_BLOCK, source, part.length - at);
         float x[PIECE_VALUES], out[PIECE_VALUES];
         read_piece(piece, source, 0, x);
@@ -134,7 +137,7 @@ GPU_FUNCTION void write_share(const gpu_softmax_args *args, int form, int inputs
             weigh(piece, args->logarithm, row.most, x);
             normalise(piece, args->logarithm, row.sum, x);
         } else {
-            read_piece(piece, share_line(form, args, &args->y, part, at), 0, out);
+            read_piece(piece, result, 0, out);
             differentiate(piece, args->logarithm, row.sum, x, out);
         }
         write_piece(piece, share_line(form, args, &args->out, part, at), x);
