@@ -189,7 +189,7 @@ static dp_status run_masked_select(const dp_call *call)
     const dp_tensor x = view_beside(given, &mask);
     dp_tensor flat;
     compaction job = {
-        .x = &flat, .out = dp_call_tensor(call, DP_MASKED_SELECT_OUT), .write = write_selected};
+        .x = &flat, .out = call->args[DP_MASKED_SELECT_OUT].as.tensor, .write = write_selected};
     const dp_status status = cpu_flatten(call, &x, 0, true, &flat);
     return status == DP_OK
                ? compact(call, &job, &mask, dp_call_tensor(call, DP_MASKED_SELECT_COUNT))
@@ -224,7 +224,7 @@ static void write_places(const compaction *job, int64_t row, int64_t first, cons
 static dp_status run_nonzero(const dp_call *call)
 {
     compaction job = {.x = dp_call_tensor(call, DP_NONZERO_X),
-                      .out = dp_call_tensor(call, DP_NONZERO_OUT),
+                      .out = call->args[DP_NONZERO_OUT].as.tensor,
                       .write = write_places,
                       .filler = -1};
     return compact(call, &job, job.x, dp_call_tensor(call, DP_NONZERO_COUNT));

@@ -150,7 +150,7 @@ static cpu_lookup describe_index_add(const dp_call *call, const dp_tensor *table
 static dp_status run_index_add(const dp_call *call)
 {
     return run_scatter(&(scatter){call, describe_index_add, dp_call_tensor(call, DP_INDEX_ADD_X),
-                                  dp_call_tensor(call, DP_INDEX_ADD_OUT),
+                                  call->args[DP_INDEX_ADD_OUT].as.tensor,
                                   dp_call_tensor(call, DP_INDEX_ADD_SOURCE), true,
                                   call->args[DP_INDEX_ADD_ALPHA]});
 }
@@ -164,7 +164,7 @@ static cpu_lookup describe_index_put(const dp_call *call, const dp_tensor *table
 static dp_status run_index_put(const dp_call *call)
 {
     return run_put((scatter){call, describe_index_put,
-                             .out = dp_call_tensor(call, DP_INDEX_PUT_OUT),
+                             .out = call->args[DP_INDEX_PUT_OUT].as.tensor,
                              .accumulate = call->args[DP_INDEX_PUT_ACCUMULATE].as.integer});
 }
 
@@ -178,7 +178,7 @@ static cpu_lookup describe_put_along_axis(const dp_call *call, const dp_tensor *
 static dp_status run_put_along_axis(const dp_call *call)
 {
     return run_put((scatter){call, describe_put_along_axis,
-                             .out = dp_call_tensor(call, DP_PUT_ALONG_AXIS_OUT),
+                             .out = call->args[DP_PUT_ALONG_AXIS_OUT].as.tensor,
                              .accumulate = call->args[DP_PUT_ALONG_AXIS_ACCUMULATE].as.integer});
 }
 
@@ -197,7 +197,7 @@ static cpu_lookup describe_embedding_bwd(const dp_call *call, const dp_tensor *t
 static dp_status run_embedding_bwd(const dp_call *call)
 {
     return run_scatter(&(scatter){call, describe_embedding_bwd, NULL,
-                                  dp_call_tensor(call, DP_EMBEDDING_BWD_DWEIGHT),
+                                  call->args[DP_EMBEDDING_BWD_DWEIGHT].as.tensor,
                                   dp_call_tensor(call, DP_EMBEDDING_BWD_DOUT), true, dp_float(1)});
 }
 
