@@ -65,7 +65,7 @@ enum { KEY, VALUE, SLOT, HEAD };
 static void write_rows(const cpu_rows *rows)
 {
     const int64_t slot = dp_load_int(rows->row[SLOT].dtype, rows->row[SLOT].data, 0);
-    const int64_t *shape = dp_call_tensor(rows->call, DP_KV_CACHE_WRITE_K_CACHE)->shape;
+    const int64_t *shape = rows->call->args[DP_KV_CACHE_WRITE_K_CACHE].as.tensor->shape;
     if (slot < -1 || slot >= shape[0] * shape[2]) {
         dp_call_fault(rows->call, DP_FAULT_INDEX);
         return;
