@@ -217,10 +217,12 @@ GPU_FUNCTION void go_through_rows(const gpu_norm_bwd_args *args, GPU_SHARED floa
                                                   : measure_row(0, own, kept, d, dout);
         sums.first = team_reduce(TEAM_SUM, own.team_size, shared, sums.first);
         sums.projection = team_reduce(TEAM_SUM, own.team_size, shared, sums.projection);
-        if (args->phases & GPU_APPLY && row < space->rows)
+        if (args->phases & GPU_APPLY && row < space->rows) {
             apply_row(args, own, kept, row, d, dout, variance, sums, &totals);
-        else if (args->phases == GPU_MEASURE && gpu_thread() == 0)
-            tile_sums(args, row)[own.tile] = sums;
+        } else if (args->phases == GPU_MEASURE && gpu_thread() == 0) {
+            tile_sums(args, row)[own.tile].first = sums.first;
+            tile_sums(args, row)[own.tile].projection = sums.projection;
+        }
     }
     gpu_barrier(); /* the weights' memory is used again */
     write_sums(args, own, kept, args->weight_sums, totals.weight);
