@@ -5,7 +5,16 @@
 #include <float.h>
 
 enum { Q, K, V, MASK, CAUSAL, SCALE, OUT, LSE };
-enum { CU_SEQLENS_Q = MASK, CU_SEQLENS_K, VARLEN_CAUSAL, VARLEN_SCALE, VARLEN_OUT, VARLEN_LSE };
+enum {
+    CU_SEQLENS_Q = MASK,
+    CU_SEQLENS_K,
+    VARLEN_CAUSAL,
+    VARLEN_SCALE,
+    MAX_SEQLEN_Q,
+    MAX_SEQLEN_K,
+    VARLEN_OUT,
+    VARLEN_LSE
+};
 
 static const dp_arg_def dense_args[] = {
     [Q] = INPUT("q", "[B, S, Hq, D]; Hq is a multiple of Hkv"),
@@ -26,6 +35,8 @@ static const dp_arg_def varlen_args[] = {
     [CU_SEQLENS_K] = CU_SEQLENS_K_ARG,
     [VARLEN_CAUSAL] = CAUSAL_ARG,
     [VARLEN_SCALE] = SCALE_ARG,
+    [MAX_SEQLEN_Q] = MAX_SEQLEN_Q_ARG,
+    [MAX_SEQLEN_K] = MAX_SEQLEN_K_ARG,
     [VARLEN_OUT] = OUTPUT("out", "[N, Hq, Dv]"),
     [VARLEN_LSE] = OPTIONAL_OUTPUT("lse", "f32 [Hq, N]: the logsumexp of each query's logits"),
 };
@@ -48,7 +59,9 @@ static dp_attention varlen(const dp_value *args)
                           .cu_seqlens_q = args[CU_SEQLENS_Q].as.tensor,
                           .cu_seqlens_k = args[CU_SEQLENS_K].as.tensor,
                           .causal = args[VARLEN_CAUSAL].as.integer,
-                          .scale = &args[VARLEN_SCALE]};
+                          .scale = &args[VARLEN_SCALE],
+                          .max_seqlen_q = &args[MAX_SEQLEN_Q],
+                          .max_seqlen_k = &args[MAX_SEQLEN_K]};
 }
 
 /* Where a walk puts the results, or their bounds for a call in `dtype`. */
@@ -227,7 +240,7 @@ const dp_op_def dp_def_attention_varlen = {
     .doc = "`attention` within each of B packed sequences, which may be empty. Rows of q from "
            "cu_seqlens_q[B] on give 0 and an lse of −inf, and rows of k and v from cu_seqlens_k[B] "
            "on may hold anything. It is a length fault if running sums do not start at 0, fall, or "
-           "pass N or M.",
+           "pass N or M, or if a sequence is longer than `max_seqlen_q` or `max_seqlen_k`.",
     .dtypes = dp_float_dtypes,
     .infer = varlen_infer,
     .reference = varlen_reference,

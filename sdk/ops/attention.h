@@ -15,13 +15,17 @@
                 "the last query of a sequence sees all of its keys, the one before sees one "      \
                 "fewer, and so on")
 #define SCALE_ARG ARG(DP_VALUE_FLOAT, DP_ARG_OPTIONAL, "scale", "left out, 1/√D")
+#define MAX_SEQLEN_Q_ARG                                                                           \
+    ARG(DP_VALUE_INT, DP_ARG_OPTIONAL, "max_seqlen_q",                                             \
+        "no sequence has more queries; a close bound makes some kernels faster")
+#define MAX_SEQLEN_K_ARG ARG(DP_VALUE_INT, DP_ARG_OPTIONAL, "max_seqlen_k", "the same for keys")
 
 /* The arguments of any of the four. What an operator lacks is NULL. */
 typedef struct dp_attention {
     const dp_tensor *q, *k, *v, *mask, *cu_seqlens_q, *cu_seqlens_k;
     const dp_tensor *out, *lse, *dout;
     bool causal;
-    const dp_value *scale;
+    const dp_value *scale, *max_seqlen_q, *max_seqlen_k;
 } dp_attention;
 
 double dp_attention_scale(const dp_attention *call);
@@ -29,7 +33,7 @@ double dp_attention_scale(const dp_attention *call);
 /* Checks q, k, v, the mask, the running sums and the scale, and gives the shapes of out and lse. */
 bool dp_expect_attention(const dp_attention *call, dp_tensor *out_result, dp_tensor *out_lse);
 
-/* Whether the running sums, if there are any, are in order. */
+/* Whether the running sums, if there are any, are in order and within their bounds. */
 bool dp_attention_lengths_fit(const dp_attention *call);
 
 /* The pairs of a query and a key that `causal` leaves, over all heads. */

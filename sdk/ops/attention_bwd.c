@@ -8,6 +8,8 @@ enum {
     CU_SEQLENS_K,
     VARLEN_CAUSAL,
     VARLEN_SCALE,
+    MAX_SEQLEN_Q,
+    MAX_SEQLEN_K,
     VARLEN_DQ,
     VARLEN_DK,
     VARLEN_DV
@@ -39,6 +41,8 @@ static const dp_arg_def varlen_args[] = {
     [CU_SEQLENS_K] = CU_SEQLENS_K_ARG,
     [VARLEN_CAUSAL] = CAUSAL_ARG,
     [VARLEN_SCALE] = SCALE_ARG,
+    [MAX_SEQLEN_Q] = MAX_SEQLEN_Q_ARG,
+    [MAX_SEQLEN_K] = MAX_SEQLEN_K_ARG,
     [VARLEN_DQ] = OUTPUT("dq", "as q"),
     [VARLEN_DK] = OUTPUT("dk", "as k"),
     [VARLEN_DV] = OUTPUT("dv", "as v"),
@@ -68,6 +72,8 @@ static dp_attention varlen(const dp_value *args)
     dp_attention of = operands(args, VARLEN_CAUSAL);
     of.cu_seqlens_q = args[CU_SEQLENS_Q].as.tensor;
     of.cu_seqlens_k = args[CU_SEQLENS_K].as.tensor;
+    of.max_seqlen_q = &args[MAX_SEQLEN_Q];
+    of.max_seqlen_k = &args[MAX_SEQLEN_K];
     return of;
 }
 

@@ -61,20 +61,28 @@ static bool expect_mask(const dp_attention *call)
                      dp_dtype_name(mask->dtype));
 }
 
-static bool expect_sums(const dp_tensor *queries, const dp_tensor *keys)
+static bool expect_bound(const char *name, const dp_value *bound)
 {
+    return bound->kind == DP_VALUE_NONE || bound->as.integer >= 0 ||
+           dp_refuse("%s is %" PRId64 ", but must not be negative", name, bound->as.integer);
+}
+
+static bool expect_sums(const dp_attention *call)
+{
+    const dp_tensor *queries = call->cu_seqlens_q;
     return dp_expect_rank("cu_seqlens_q", queries, 1, 1) &&
            dp_expect_dtype("cu_seqlens_q", queries, DP_I32, DP_I32) &&
            (queries->shape[0] > 0 || dp_refuse("cu_seqlens_q is empty, but must start with 0")) &&
-           dp_expect_like("cu_seqlens_k", keys, "cu_seqlens_q", queries);
+           dp_expect_like("cu_seqlens_k", call->cu_seqlens_k, "cu_seqlens_q", queries) &&
+           expect_bound("max_seqlen_q", call->max_seqlen_q) &&
+           expect_bound("max_seqlen_k", call->max_seqlen_k);
 }
 
 bool dp_expect_attention(const dp_attention *call, dp_tensor *out_result, dp_tensor *out_lse)
 {
     const bool packed = call->cu_seqlens_q != NULL;
     if (!expect_operands(call->q, call->k, call->v, packed ? 3 : 4) ||
-        (packed && !expect_sums(call->cu_seqlens_q, call->cu_seqlens_k)) ||
-        (call->mask && !expect_mask(call)))
+        (packed && !expect_sums(call)) || (call->mask && !expect_mask(call)))
         return false;
     dp_tensor result = *call->q;
     const int64_t *q = call->q->shape;
@@ -86,18 +94,22 @@ bool dp_expect_attention(const dp_attention *call, dp_tensor *out_result, dp_ten
            dp_refuse("scale is %g, but must be finite", call->scale->as.real);
 }
 
-static bool sums_fit(const dp_tensor *sums, int64_t tokens)
+static bool sums_fit(const dp_tensor *sums, int64_t tokens, const dp_value *bound)
 {
-    for (int64_t i = 1; i < sums->shape[0]; i++)
-        if (dp_get_int(sums, i) < dp_get_int(sums, i - 1) || dp_get_int(sums, i) > tokens)
+    const int64_t longest = bound->kind == DP_VALUE_NONE ? tokens : bound->as.integer;
+    for (int64_t i = 1; i < sums->shape[0]; i++) {
+        const int64_t length = dp_get_int(sums, i) - dp_get_int(sums, i - 1);
+        if (length < 0 || length > longest || dp_get_int(sums, i) > tokens)
             return false;
+    }
     return dp_get_int(sums, 0) == 0;
 }
 
 bool dp_attention_lengths_fit(const dp_attention *call)
 {
-    return !call->cu_seqlens_q || (sums_fit(call->cu_seqlens_q, call->q->shape[0]) &&
-                                   sums_fit(call->cu_seqlens_k, call->k->shape[0]));
+    return !call->cu_seqlens_q ||
+           (sums_fit(call->cu_seqlens_q, call->q->shape[0], call->max_seqlen_q) &&
+            sums_fit(call->cu_seqlens_k, call->k->shape[0], call->max_seqlen_k));
 }
 
 static int64_t sequences_of(const dp_attention *call)

@@ -79,6 +79,18 @@
         CASE("no_tokens",                                                                          \
              PACKED(0, 0, 2, 1, 8,                                                                 \
                     8) "cu_seqlens_q=i32[2]:values(0,0) cu_seqlens_k=i32[2]:values(0,0)"),         \
+        CASE("bounded",                                                                            \
+             PACKED(20, 30, 2, 1, 8,                                                               \
+                    8) "cu_seqlens_q=i32[3]:values(0,3,7) "                                        \
+                       "cu_seqlens_k=i32[3]:values(0,5,8) max_seqlen_q=4 max_seqlen_k=5"),         \
+        CASE("too_many_queries",                                                                   \
+             PACKED(7, 8, 2, 1, 8,                                                                 \
+                    8) "cu_seqlens_q=i32[3]:values(0,3,7) "                                        \
+                       "cu_seqlens_k=i32[3]:values(0,5,8) max_seqlen_q=3 @fault(length)"),         \
+        CASE("too_many_keys",                                                                      \
+             PACKED(7, 8, 2, 1, 8,                                                                 \
+                    8) "cu_seqlens_q=i32[3]:values(0,3,7) "                                        \
+                       "cu_seqlens_k=i32[3]:values(0,5,8) max_seqlen_k=4 @fault(length)"),         \
         CASE("sums_past_q",                                                                        \
              PACKED(3, 4, 2, 1, 8, 8) "cu_seqlens_q=i32[2]:values(0,4) "                           \
                                       "cu_seqlens_k=i32[2]:values(0,4) @fault(length)"),           \
@@ -95,6 +107,8 @@
              PACKED(3, 4, 2, 1, 8, 8) "cu_seqlens_q=i32[2]:values(1,3) "                           \
                                       "cu_seqlens_k=i32[2]:values(0,4) @fault(length)")
 
-#define BENCHMARK_SUMS "cu_seqlens_q=i32[9]:ramp(0,{2048}) cu_seqlens_k=i32[9]:ramp(0,{2048}) "
+#define BENCHMARK_SUMS                                                                             \
+    "cu_seqlens_q=i32[9]:ramp(0,{2048}) cu_seqlens_k=i32[9]:ramp(0,{2048}) "                       \
+    "max_seqlen_q={2048} max_seqlen_k={2048} "
 
 #endif

@@ -7,7 +7,7 @@
 enum { GRAIN = 256 * 1024 }; /* in multiplications */
 
 /* Where each operator has its arguments: q, k and v are neighbours, as are the two running sums,
- * causal and scale, out and lse, and the three gradients. 0 is none but for q. */
+ * causal, scale and the two bounds, out and lse, and the three gradients. 0 is none but for q. */
 typedef struct {
     uint32_t q, mask, sums, causal, out, dq;
 } places;
@@ -104,14 +104,22 @@ cpu_head cpu_head_at(const cpu_attention *of, int64_t sequence, int64_t head)
     return packed;
 }
 
-/* Whether the lengths are in order. */
-static bool measure(cpu_attention *of)
+static bool exceeds(int64_t length, const dp_value *bound)
+{
+    return bound->kind != DP_VALUE_NONE && length > bound->as.integer;
+}
+
+/* Whether the lengths are in order. Only the packed form has `bounds`. */
+static bool measure(cpu_attention *of, const dp_value *bounds)
 {
     double pairs = 0;
     for (int64_t sequence = 0; sequence < of->sequences; sequence++) {
         const cpu_head head = cpu_head_at(of, sequence, 0);
         if (head.queries < 0 || head.keys < 0 ||
             (sequence == 0 && (head.first_query != 0 || head.first_key != 0)))
+            return false;
+        if (bounds && sequence < of->sequences - 2 &&
+            (exceeds(head.queries, &bounds[0]) || exceeds(head.keys, &bounds[1])))
             return false;
         of->most_keys = cpu_max(of->most_keys, head.keys);
         pairs += (double)(head.queries * of->group + 8) * (double)(head.keys + 8);
@@ -137,7 +145,7 @@ bool cpu_read_attention(const dp_call *call, cpu_attention *out_attention)
     if (of.q.dtype == DP_BF16)
         of.multiply_pairs =
             device->multiply_tiles ? device->multiply_tiles : device->multiply_pairs;
-    const bool fits = measure(&of);
+    const bool fits = measure(&of, at.sums ? scale + 1 : NULL);
     if (!fits)
         dp_call_fault(call, DP_FAULT_LENGTH);
     *out_attention = of;

@@ -39,7 +39,14 @@ const char *gpu_accepts_attention(const dp_call *call)
     return NULL;
 }
 
-/* q, k and v are neighbours among the arguments, as are causal and scale, and out and lse. */
+static int32_t bound_of(const dp_value *bound, int32_t tokens)
+{
+    return bound->kind != DP_VALUE_NONE && bound->as.integer < tokens ? (int32_t)bound->as.integer
+                                                                      : tokens;
+}
+
+/* q, k and v are neighbours among the arguments, as are out and lse, and causal, scale and the
+ * packed forms' two bounds. */
 static attention read_attention(const gpu_plan *plan, uint32_t q, uint32_t query_sums,
                                 uint32_t causal, uint32_t out)
 {
@@ -65,6 +72,10 @@ static attention read_attention(const gpu_plan *plan, uint32_t q, uint32_t query
                                                      ? 1 / sqrt(fmax((double)queries[3], 1))
                                                      : scale->as.real)};
     of.sizes.by_group = gpu_divider_of(of.sizes.group);
+    if (query_sums) {
+        of.sizes.most_queries = bound_of(scale + 1, of.sizes.queries);
+        of.sizes.most_keys = bound_of(scale + 2, of.sizes.keys);
+    }
     return of;
 }
 
@@ -160,35 +171,39 @@ static dp_status plan_delta(gpu_plan *plan, attention *of)
     return gpu_end_teams(plan, "attention_bwd/sum_products", of->out.view.dtype, 0, 2);
 }
 
-/* The sweep for dq, or by key for dk and dv, which are the arguments from `first` on. */
-static dp_status plan_gradients(gpu_plan *plan, const attention *of, int by_key, uint32_t first)
+/* dk and dv are the arguments from `first` on. */
+static dp_status plan_gradients(gpu_plan *plan, const attention *of, const gpu_heads *dq_sums,
+                                uint32_t first)
 {
-    const int64_t columns =
-        by_key && of->sizes.width > of->sizes.depth ? of->sizes.width : of->sizes.depth;
-    const sweep_grid grid = cut_sweep(plan, of, by_key, SWEEP_OWN, columns);
+    const int64_t columns = of->sizes.width > of->sizes.depth ? of->sizes.width : of->sizes.depth;
+    const sweep_grid grid = cut_sweep(plan, of, 1, SWEEP_OWN, columns);
     gpu_sweep_args *args = begin_sweep(plan, of, &grid);
     gpu_heads results[2], parts[2];
-    for (int i = 0; i <= by_key; i++) {
-        results[i] = gpu_heads_of(plan, first + (uint32_t)i);
+    gpu_bind_heads(plan, &args->dq, dq_sums);
+    for (uint32_t i = 0; i < 2; i++) {
+        results[i] = gpu_heads_of(plan, first + i);
         parts[i] = gpu_place_result(plan, &results[i], grid.splits);
         gpu_bind_heads(plan, &args->results[i], &parts[i]);
     }
-    dp_status status =
-        end_sweep(plan, args, by_key ? "attention_bwd/sweep_keys" : "attention_bwd/sweep_queries");
-    for (int i = 0; i <= by_key && status == DP_OK; i++)
+    dp_status status = end_sweep(plan, args, "attention_bwd/sweep_keys");
+    for (uint32_t i = 0; i < 2 && status == DP_OK; i++)
         status = gpu_join_result(plan, &results[i], &parts[i], &none, &none);
     return status;
 }
 
 static dp_status plan_backward(gpu_plan *plan, attention *of, uint32_t dout, uint32_t dq)
 {
+    const gpu_heads result = gpu_heads_of(plan, dq);
+    gpu_heads sums;
     of->dout = gpu_heads_of(plan, dout);
     dp_status status = plan_delta(plan, of);
     if (status == DP_OK)
         status = pad_inputs(plan, of);
     if (status == DP_OK)
-        status = plan_gradients(plan, of, 0, dq);
-    return status == DP_OK ? plan_gradients(plan, of, 1, dq + 1) : status;
+        status = gpu_start_sums(plan, &result, &sums);
+    if (status == DP_OK)
+        status = plan_gradients(plan, of, &sums, dq + 1);
+    return status == DP_OK ? gpu_join_result(plan, &result, &sums, &none, &none) : status;
 }
 
 dp_status gpu_plan_attention(gpu_plan *plan)

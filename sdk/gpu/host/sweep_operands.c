@@ -88,6 +88,18 @@ gpu_heads gpu_place_result(gpu_plan *plan, const gpu_heads *result, int64_t spli
     return gpu_reserve_heads(plan, result, splits, gpu_padded_columns(result));
 }
 
+dp_status gpu_start_sums(gpu_plan *plan, const gpu_heads *result, gpu_heads *out_sums)
+{
+    *out_sums = *result;
+    if (dp_tensor_count(&result->view) == 0)
+        return DP_OK;
+    if (result->view.dtype != DP_F32 || !is_made_of_packs(result))
+        *out_sums = gpu_reserve_heads(plan, result, 1, gpu_padded_columns(result));
+    gpu_sweep_pad_args *args = GPU_BEGIN(plan, sweep_pad, &out_sums->view, 3);
+    gpu_bind_heads(plan, &args->out, out_sums);
+    return end_elements(plan, "attention/pad_rows");
+}
+
 dp_status gpu_join_result(gpu_plan *plan, const gpu_heads *result, const gpu_heads *parts,
                           const gpu_heads *statistics, const gpu_heads *lse)
 {

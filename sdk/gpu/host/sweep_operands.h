@@ -32,6 +32,9 @@ dp_status gpu_pad_heads(gpu_plan *plan, gpu_heads *input);
 /* Where a sweep is to put `result`: there, or in parts that are yet to be joined. */
 gpu_heads gpu_place_result(gpu_plan *plan, const gpu_heads *result, int64_t splits);
 
+/* Plans zeros in f32 that a sweep is to add `result` to: there, or in a part yet to be joined. */
+dp_status gpu_start_sums(gpu_plan *plan, const gpu_heads *result, gpu_heads *out_sums);
+
 /* Does nothing if `parts` is the result itself. `statistics` and `lse` may be none. */
 dp_status gpu_join_result(gpu_plan *plan, const gpu_heads *result, const gpu_heads *parts,
                           const gpu_heads *statistics, const gpu_heads *lse);

@@ -44,6 +44,9 @@ GPU_FUNCTION token_span span_of(const gpu_sweep_args *args, int of_keys, int32_t
         span.first = sum_at(args, of_keys, sequence);
         const int starts_well = sequence > 0 ? span.first >= 0 : span.first == 0;
         span.count = starts_well && span.first <= end && end <= tokens ? end - span.first : -1;
+        if (sequence < args->sequences &&
+            span.count > (of_keys ? args->most_keys : args->most_queries))
+            span.count = -1;
     }
     return span;
 }

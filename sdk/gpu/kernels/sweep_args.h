@@ -18,18 +18,20 @@
 typedef struct gpu_sweep_args {
     gpu_space space;
     gpu_operand q, k, v, mask, dout, lse, delta;
-    /* out, or dq, or dk and dv. If one is yet to be joined, each split has `batches` batches of f32
+    /* out, or dk and dv. If one is yet to be joined, each split has `batches` batches of f32
      * to itself, and leaves its greatest logit and total weight in `statistics`, and no lse. */
     gpu_operand results[2], statistics;
+    gpu_operand dq;                 /* f32, which starts as 0 and which all blocks add to */
     gpu_table query_sums, key_sums; /* of the packed forms */
     gpu_divider by_group;
     int64_t places;  /* tiles of all sequences, for one head; packed, some are empty */
     int32_t batches; /* 1 if packed */
     int32_t sequences;
-    int32_t queries, keys; /* tokens in a batch */
-    int32_t heads, group;  /* Hkv and Hq/Hkv */
-    int32_t depth, width;  /* D and Dv, rounded up to packs */
-    int32_t chunks;        /* of SWEEP_COLUMNS */
+    int32_t queries, keys;           /* tokens in a batch */
+    int32_t most_queries, most_keys; /* of a packed sequence */
+    int32_t heads, group;            /* Hkv and Hq/Hkv */
+    int32_t depth, width;            /* D and Dv, rounded up to packs */
+    int32_t chunks;                  /* of SWEEP_COLUMNS */
     int32_t splits;
     int32_t causal;
     float scale;

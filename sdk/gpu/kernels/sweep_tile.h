@@ -216,41 +216,66 @@ GPU_FUNCTION void put_weights(const sweeper *self, GPU_SHARED float *buffer, swe
         put_four(target + i, values + i);
 }
 
-GPU_FUNCTION slice_part fetch_met(const sweeper *self, const gpu_operand *met, int32_t columns,
-                                  int slice, int column, int gap)
+/* Where lines are the summed axis, SWEEP_SIDE threads move the block's columns of each. */
+GPU_FUNCTION int run_column(int form)
 {
-    const sweep *at = &self->at;
-    const int32_t line = at->met + slice * SLICE + gpu_thread() / SWEEP_SIDE;
-    return fetch_part(self->form, line_at(self->args, at, met, !self->by_key, line),
-                      at->column + column, gap,
-                      slice < self->met && line < at->met_end ? columns : 0);
+    return gpu_thread() % SWEEP_SIDE * width_of(form);
+}
+
+GPU_FUNCTION int run_gap(int form)
+{
+    return form == GPU_F32 ? SWEEP_COLUMNS / 2 : 4;
+}
+
+GPU_FUNCTION slice_part fetch_runs(const sweeper *self, const gpu_operand *operand, int of_keys,
+                                   int32_t line, int32_t columns)
+{
+    return fetch_part(self->form, line_at(self->args, &self->at, operand, of_keys, line),
+                      self->at.column + run_column(self->form), run_gap(self->form), columns);
+}
+
+GPU_FUNCTION void put_runs(int form, GPU_SHARED float *buffer, slice_part part)
+{
+    GPU_SHARED float *target = buffer + gpu_thread() / SWEEP_SIDE * RIGHT_PITCH + run_column(form);
+    float values[PART];
+    unpack_part(form, part, values);
+    put_four(target, values);
+    put_four(target + run_gap(form), values + 4);
+}
+
+GPU_FUNCTION void multiply_runs(const sweeper *self, GPU_SHARED const float *buffer,
+                                int32_t columns, sweep_tile sums)
+{
+    if (columns - self->at.column > SWEEP_COLUMNS / 2)
+        multiply_slice(self, buffer, 8, sums);
+    else
+        multiply_slice(self, buffer, 4, sums);
+}
+
+GPU_FUNCTION slice_part fetch_met(const sweeper *self, const gpu_operand *met, int32_t columns,
+                                  int slice)
+{
+    const int32_t line = self->at.met + slice * SLICE + gpu_thread() / SWEEP_SIDE;
+    return fetch_runs(self, met, !self->by_key, line,
+                      slice < self->met && line < self->at.met_end ? columns : 0);
 }
 
 /* Adds the tile's lines of `met`, times `weights`, to the block's columns of a result. */
 GPU_FUNCTION void add_weighted(sweeper *self, sweep_tile weights, const gpu_operand *met,
                                int32_t columns, sweep_tile sums)
 {
-    const int column = gpu_thread() % SWEEP_SIDE * width_of(self->form);
-    const int gap = self->form == GPU_F32 ? SWEEP_COLUMNS / 2 : 4;
-    const int32_t left = columns - self->at.column;
-    const int32_t lines =
-        left > 0 ? least(SWEEP_SIDE * self->met, self->at.met_end - self->at.met) : 0;
-    slice_part part = fetch_met(self, met, columns, 0, column, gap);
+    const int32_t lines = columns > self->at.column
+                              ? least(SWEEP_SIDE * self->met, self->at.met_end - self->at.met)
+                              : 0;
+    slice_part part = fetch_met(self, met, columns, 0);
     GPU_NO_UNROLL
     for (int slice = 0; slice * SLICE < lines; slice++) {
         GPU_SHARED float *buffer = next_buffer(self);
-        GPU_SHARED float *target = buffer + gpu_thread() / SWEEP_SIDE * RIGHT_PITCH + column;
-        float values[PART];
-        unpack_part(self->form, part, values);
-        put_four(target, values);
-        put_four(target + gap, values + 4);
+        put_runs(self->form, buffer, part);
         put_weights(self, buffer, weights, slice);
-        part = fetch_met(self, met, columns, slice + 1, column, gap);
+        part = fetch_met(self, met, columns, slice + 1);
         gpu_barrier();
-        if (left > SWEEP_COLUMNS / 2)
-            multiply_slice(self, buffer, 8, sums);
-        else
-            multiply_slice(self, buffer, 4, sums);
+        multiply_runs(self, buffer, columns, sums);
     }
 }
 

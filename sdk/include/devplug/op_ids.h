@@ -502,7 +502,7 @@ enum {
     DP_ATTENTION_BWD_ARG_COUNT = 12
 };
 
-/* attention_varlen(q, k, v, cu_seqlens_q, cu_seqlens_k; causal=false, scale?) -> out, lse? */
+/* attention_varlen(q, k, v, cu_seqlens_q, cu_seqlens_k; causal=false, scale?, max_seqlen_q?, max_seqlen_k?) -> out, lse? */
 #define DP_ATTENTION_VARLEN_NAME "attention_varlen"
 enum {
     DP_ATTENTION_VARLEN_Q = 0,
@@ -512,12 +512,14 @@ enum {
     DP_ATTENTION_VARLEN_CU_SEQLENS_K = 4,
     DP_ATTENTION_VARLEN_CAUSAL = 5,
     DP_ATTENTION_VARLEN_SCALE = 6,
-    DP_ATTENTION_VARLEN_OUT = 7,
-    DP_ATTENTION_VARLEN_LSE = 8,
-    DP_ATTENTION_VARLEN_ARG_COUNT = 9
+    DP_ATTENTION_VARLEN_MAX_SEQLEN_Q = 7,
+    DP_ATTENTION_VARLEN_MAX_SEQLEN_K = 8,
+    DP_ATTENTION_VARLEN_OUT = 9,
+    DP_ATTENTION_VARLEN_LSE = 10,
+    DP_ATTENTION_VARLEN_ARG_COUNT = 11
 };
 
-/* attention_varlen_bwd(dout, q, k, v, out, lse, cu_seqlens_q, cu_seqlens_k; causal=false, scale?) -> dq, dk, dv */
+/* attention_varlen_bwd(dout, q, k, v, out, lse, cu_seqlens_q, cu_seqlens_k; causal=false, scale?, max_seqlen_q?, max_seqlen_k?) -> dq, dk, dv */
 #define DP_ATTENTION_VARLEN_BWD_NAME "attention_varlen_bwd"
 enum {
     DP_ATTENTION_VARLEN_BWD_DOUT = 0,
@@ -530,10 +532,12 @@ enum {
     DP_ATTENTION_VARLEN_BWD_CU_SEQLENS_K = 7,
     DP_ATTENTION_VARLEN_BWD_CAUSAL = 8,
     DP_ATTENTION_VARLEN_BWD_SCALE = 9,
-    DP_ATTENTION_VARLEN_BWD_DQ = 10,
-    DP_ATTENTION_VARLEN_BWD_DK = 11,
-    DP_ATTENTION_VARLEN_BWD_DV = 12,
-    DP_ATTENTION_VARLEN_BWD_ARG_COUNT = 13
+    DP_ATTENTION_VARLEN_BWD_MAX_SEQLEN_Q = 10,
+    DP_ATTENTION_VARLEN_BWD_MAX_SEQLEN_K = 11,
+    DP_ATTENTION_VARLEN_BWD_DQ = 12,
+    DP_ATTENTION_VARLEN_BWD_DK = 13,
+    DP_ATTENTION_VARLEN_BWD_DV = 14,
+    DP_ATTENTION_VARLEN_BWD_ARG_COUNT = 15
 };
 
 /* sum(x; axes?, keepdims=false) -> out */

@@ -921,10 +921,12 @@ static inline dp_status dp_op_attention_bwd(
     return dp_op_attention_bwd_with(stream, dout, q, k, v, out, lse, dq, dk, dv, NULL);
 }
 
-/* attention_varlen(q, k, v, cu_seqlens_q, cu_seqlens_k; causal=false, scale?) -> out, lse? */
+/* attention_varlen(q, k, v, cu_seqlens_q, cu_seqlens_k; causal=false, scale?, max_seqlen_q?, max_seqlen_k?) -> out, lse? */
 typedef struct dp_attention_varlen_options {
     int causal;
     dp_value scale; /* dp_float(...) */
+    dp_value max_seqlen_q; /* dp_int(...) */
+    dp_value max_seqlen_k; /* dp_int(...) */
     const dp_tensor *lse;
 } dp_attention_varlen_options;
 
@@ -946,10 +948,12 @@ static inline dp_status dp_op_attention_varlen_with(
         dp_tensor_value(cu_seqlens_k),
         options ? dp_bool(options->causal) : dp_none(),
         options ? options->scale : dp_none(),
+        options ? options->max_seqlen_q : dp_none(),
+        options ? options->max_seqlen_k : dp_none(),
         dp_tensor_value(out),
         options ? dp_tensor_value(options->lse) : dp_none(),
     };
-    return dp_op_call(stream, DP_OP_ATTENTION_VARLEN, args, 9);
+    return dp_op_call(stream, DP_OP_ATTENTION_VARLEN, args, 11);
 }
 
 static inline dp_status dp_op_attention_varlen(
@@ -964,10 +968,12 @@ static inline dp_status dp_op_attention_varlen(
     return dp_op_attention_varlen_with(stream, q, k, v, cu_seqlens_q, cu_seqlens_k, out, NULL);
 }
 
-/* attention_varlen_bwd(dout, q, k, v, out, lse, cu_seqlens_q, cu_seqlens_k; causal=false, scale?) -> dq, dk, dv */
+/* attention_varlen_bwd(dout, q, k, v, out, lse, cu_seqlens_q, cu_seqlens_k; causal=false, scale?, max_seqlen_q?, max_seqlen_k?) -> dq, dk, dv */
 typedef struct dp_attention_varlen_bwd_options {
     int causal;
     dp_value scale; /* dp_float(...) */
+    dp_value max_seqlen_q; /* dp_int(...) */
+    dp_value max_seqlen_k; /* dp_int(...) */
 } dp_attention_varlen_bwd_options;
 
 static inline dp_status dp_op_attention_varlen_bwd_with(
@@ -996,11 +1002,13 @@ static inline dp_status dp_op_attention_varlen_bwd_with(
         dp_tensor_value(cu_seqlens_k),
         options ? dp_bool(options->causal) : dp_none(),
         options ? options->scale : dp_none(),
+        options ? options->max_seqlen_q : dp_none(),
+        options ? options->max_seqlen_k : dp_none(),
         dp_tensor_value(dq),
         dp_tensor_value(dk),
         dp_tensor_value(dv),
     };
-    return dp_op_call(stream, DP_OP_ATTENTION_VARLEN_BWD, args, 13);
+    return dp_op_call(stream, DP_OP_ATTENTION_VARLEN_BWD, args, 15);
 }
 
 static inline dp_status dp_op_attention_varlen_bwd(

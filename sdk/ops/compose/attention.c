@@ -70,13 +70,22 @@ static dp_value without_padding(dp_composer *steps, dp_value owned, dp_value row
     return dp_given(owned) ? DO(WHERE, owned, rows, dp_int(0)) : rows;
 }
 
-/* cu_seqlens_q and cu_seqlens_k are the arguments from `first` on. */
-static void limit_packed(dp_composer *steps, problem *of, uint32_t first, dp_value causal)
+static void check_bound(dp_composer *steps, dp_value lengths, dp_value bound)
 {
+    if (dp_given(bound))
+        dp_compose_fault_if(steps, DO(LESS, bound, lengths));
+}
+
+/* The arguments from `first` on are the two running sums, causal, scale and the two bounds. */
+static void limit_packed(dp_composer *steps, problem *of, uint32_t first)
+{
+    const dp_value causal = steps->call->args[first + 2];
     const dp_value key_starts = dp_compose_as(steps, steps->call->args[first + 1], DP_I64);
     const dp_packing rows = dp_compose_packing(
         steps, dp_compose_as(steps, steps->call->args[first], DP_I64), of->queries);
     const dp_packing keys = dp_compose_packing(steps, key_starts, of->keys);
+    check_bound(steps, rows.lengths, steps->call->args[first + 4]);
+    check_bound(steps, keys.lengths, steps->call->args[first + 5]);
     const dp_value key_counts = keys.lengths;
     const dp_value begins = DO(INDEX_SELECT, key_starts, rows.owners);
     dp_value counts = rows.owners;
@@ -231,7 +240,7 @@ dp_status dp_compose_attention_varlen(const dp_call *call)
     dp_composer *steps = COMPOSER(call);
     const dp_value *args = call->args;
     problem of = describe(steps, DP_ATTENTION_VARLEN_Q, args[DP_ATTENTION_VARLEN_SCALE]);
-    limit_packed(steps, &of, DP_ATTENTION_VARLEN_CU_SEQLENS_Q, args[DP_ATTENTION_VARLEN_CAUSAL]);
+    limit_packed(steps, &of, DP_ATTENTION_VARLEN_CU_SEQLENS_Q);
     return forward(steps, &of, args[DP_ATTENTION_VARLEN_OUT], args[DP_ATTENTION_VARLEN_LSE]);
 }
 
@@ -240,7 +249,6 @@ dp_status dp_compose_attention_varlen_bwd(const dp_call *call)
     dp_composer *steps = COMPOSER(call);
     const dp_value *args = call->args;
     problem of = describe(steps, DP_ATTENTION_VARLEN_BWD_Q, args[DP_ATTENTION_VARLEN_BWD_SCALE]);
-    limit_packed(steps, &of, DP_ATTENTION_VARLEN_BWD_CU_SEQLENS_Q,
-                 args[DP_ATTENTION_VARLEN_BWD_CAUSAL]);
+    limit_packed(steps, &of, DP_ATTENTION_VARLEN_BWD_CU_SEQLENS_Q);
     return backward(steps, &of, &args[DP_ATTENTION_VARLEN_BWD_DQ]);
 }

@@ -54,6 +54,10 @@ GPU_FUNCTION void gpu_write(uint64_t address, gpu_words words)
 #define gpu_atomic_add32(address, term) atomicAdd(CUDA_AT(uint32_t, address), term)
 #define gpu_atomic_add64(address, term) atomicAdd(CUDA_AT(unsigned long long, address), term)
 #define gpu_atomic_add_f32(address, term) atomicAdd(CUDA_AT(float, address), term)
+#if __CUDA_ARCH__ >= 900
+#define gpu_atomic_add_f32x4(address, terms)                                                       \
+    atomicAdd(CUDA_AT(float4, address), make_float4((terms)[0], (terms)[1], (terms)[2], (terms)[3]))
+#endif
 #define gpu_atomic_cas32(address, old, next) atomicCAS(CUDA_AT(uint32_t, address), old, next)
 #define gpu_atomic_cas64(address, old, next)                                                       \
     atomicCAS(CUDA_AT(unsigned long long, address), old, next)
