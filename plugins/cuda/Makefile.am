@@ -13,7 +13,9 @@ if CUDNN
 libdevplug_cuda_la_SOURCES += dnn/attention.c dnn/attention.h dnn/build.c dnn/build.h dnn/graph.c \
     dnn/graph.h dnn/kernels.c dnn/library.c dnn/library.h dnn/plan.c dnn/plan.h
 libdevplug_cuda_la_SOURCES += dnn/attention_graph.c dnn/packing.c dnn/packing_args.h
-GPU_OWN_MODULES = dnn_packing
+libdevplug_cuda_la_SOURCES += dnn/attention_plan.c dnn/attention_plan.h dnn/masking.c \
+    dnn/masking_args.h
+GPU_OWN_MODULES = dnn_masking dnn_packing
 else
 libdevplug_cuda_la_SOURCES += dnn/absent.c
 endif
@@ -30,10 +32,10 @@ dialect = $(gpudir)/dialects/cuda
 	$(AM_V_GEN)$(NVCC) -x cu -fatbin -Xfatbin -compress-all -I$(dialect) $(CUDA_GENCODE) \
 	    $(DP_NVCCFLAGS) $(NVCCFLAGS) -o $@ $<
 
-EXTRA_DIST = dnn/packing.cu
-dnn_packing.image: $(srcdir)/dnn/packing.cu $(srcdir)/dnn/packing_args.h nvcc-flags
+EXTRA_DIST = dnn/masking.cu dnn/packing.cu
+dnn_%.image: $(srcdir)/dnn/%.cu $(srcdir)/dnn/%_args.h nvcc-flags
 	$(AM_V_GEN)$(NVCC) -fatbin -Xfatbin -compress-all $(CUDA_GENCODE) $(DP_NVCCFLAGS) \
-	    $(NVCCFLAGS) -o $@ $(srcdir)/dnn/packing.cu
+	    $(NVCCFLAGS) -o $@ $<
 
 # Images are slow to build, so configure touches this file only when their flags change.
 DISTCLEANFILES = nvcc-flags

@@ -42,6 +42,7 @@
     X(cuMemcpyDtoHAsync)                                                                           \
     X(cuMemcpyHtoDAsync)                                                                           \
     X(cuMemcpyPeerAsync)                                                                           \
+    X(cuMemsetD8Async)                                                                             \
     X(cuModuleGetFunction)                                                                         \
     X(cuModuleLoadData)                                                                            \
     X(cuModuleLoadDataEx)                                                                          \

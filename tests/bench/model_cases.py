@@ -103,6 +103,7 @@ def attending(make: Maker) -> Iterator[Row]:
 
     starts = torch.arange(batch + 1, dtype=torch.int32, device=make.device) * length
     rows = packed(dense) | {"cu_seqlens_q": starts, "cu_seqlens_k": starts}
+    rows |= {"max_seqlen_q": length, "max_seqlen_k": length}
     yield Row("attention_varlen", label, rows, forward)
     yield Row(
         "attention_varlen_bwd",
@@ -110,6 +111,26 @@ def attending(make: Maker) -> Iterator[Row]:
         rows | packed(saved) | {"lse": lse.transpose(0, 1).flatten(1)},
         backward,
     )
+    yield from attending_in_inference(make, q, k, v)
+
+
+def attending_in_inference(make: Maker, q: Tensor, k: Tensor, v: Tensor) -> Iterator[Row]:
+    """PyTorch chooses its own kernels for these."""
+
+    def row(label: str, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None) -> Row:
+        tensors = [tensor.transpose(1, 2) for tensor in (q, k, v)]
+        grouped = q.shape[2] != k.shape[2]
+
+        def peer() -> Tensor:
+            a, b, c = tensors
+            return F.scaled_dot_product_attention(a, b, c, mask, enable_gqa=grouped).transpose(1, 2)
+
+        return Row("attention", label, {"q": q, "k": k, "v": v, "mask": mask}, peer)
+
+    yield row("bool mask", q, k, v, make.values(len(q), 1, q.shape[1], q.shape[1]) < 2)
+    batch, keys = (32, 4096) if make.device == "cuda" else (4, 1024)
+    k, v = (make.values(batch, keys, 8, 128, low=-1, high=1) for _ in range(2))
+    yield row("decode", make.values(batch, 1, 32, 128, low=-1, high=1), k, v)
 
 
 def multiplying(make: Maker) -> Iterator[Row]:

@@ -40,10 +40,20 @@ def call_both(stream, args, op="attention"):
     stream.call(f"{op}_bwd", **args)
 
 
+def soil_pool(stream):
+    """Leaves NaN where the stream's scratch memory will be."""
+    dirt = torch.full((1 << 20,), -1, device="cuda", dtype=torch.int32)
+    for size in (dirt.nbytes >> shift for shift in range(5)):
+        address = stream.alloc(size)
+        stream.copy_on_device(address, dirt.data_ptr(), size)
+        stream.free(address)
+
+
 def run_on_cudnn(device, args, op="attention"):
     for name, arguments in ((op, forward_of(args)), (f"{op}_bwd", args)):
         assert device.route(name, **arguments)[1] == "kernel cudnn takes it"
     with device.wrap(0) as stream:
+        soil_pool(stream)
         call_both(stream, args, op)
         stream.synchronize()
 
@@ -55,7 +65,11 @@ def expected(args):
     if args.get("causal"):
         visible = torch.ones(logits.shape[2:], dtype=torch.bool, device=q.device)
         logits = logits.masked_fill(~visible.tril(k.shape[1] - q.shape[1]), -math.inf)
-    out = torch.einsum("bhst,bthd->bshd", logits.softmax(-1), values)
+    if (mask := args.get("mask")) is not None:
+        logits = logits.masked_fill(~mask, -math.inf) if mask.dtype == torch.bool else logits + mask
+    blind = logits.isneginf().all(-1, keepdim=True)
+    weights = logits.masked_fill(blind, 0).softmax(-1).masked_fill(blind, 0)
+    out = torch.einsum("bhst,bthd->bshd", weights, values)
     dq, dk, dv = torch.autograd.grad(out, (q, k, v), args["dout"].float())
     return {"out": out.detach(), "lse": logits.detach().logsumexp(-1), "dq": dq, "dk": dk, "dv": dv}
 
@@ -133,6 +147,49 @@ def test_rows_whose_logits_are_very_negative(cuda_device):
     assert args["lse"][:, :, -1].isneginf().all()
 
 
+@pytest.mark.parametrize(
+    ("shape", "kind", "dtype", "causal"),
+    [
+        ((2, 4, 203, 203), torch.bool, BF16, False),
+        ((2, 1, 1, 203), torch.bool, F16, True),
+        ((203, 203), F16, F16, False),
+        ((4, 203, 203), torch.float32, BF16, True),
+    ],
+    ids=["bool", "padding", "additive", "f32"],
+)
+def test_masks(cuda_device, shape, kind, dtype, causal):
+    """Whole tiles of keys are hidden, and in each case some queries see nothing."""
+    mask = torch.randn(shape, device="cuda")
+    mask[..., :130] = mask[..., 150:160, :] = -math.inf
+    mask = mask > -1 if kind == torch.bool else mask.to(kind)
+    args = problem(2, 203, 203, 4, 2, 64, 64, dtype, mask=mask, causal=causal)
+    run_on_cudnn(cuda_device, args)
+    assert_right(args)
+
+
+@pytest.mark.parametrize("kind", [BF16, torch.float32], ids=str)
+def test_mask_of_the_lowest_number(cuda_device, kind):
+    """It swallows the logits, so rows of nothing else are uniform. As padding they have no dout."""
+    mask = torch.zeros(256, 256, device="cuda", dtype=kind)
+    mask[:, :130] = mask[:7] = torch.finfo(kind).min
+    args = problem(2, 256, 256, 4, 4, 64, 64, mask=mask)
+    args["dout"][:, :7] = 0
+    run_on_cudnn(cuda_device, args)
+    assert_right(args)
+
+
+@pytest.mark.parametrize(("queries", "masked"), [(1, False), (1, True), (5, False)], ids=str)
+def test_decoding(cuda_device, queries, masked):
+    args = problem(16, queries, 1024, 8, 2, 128, 128, causal=True)
+    if masked:
+        args["mask"] = torch.rand(16, 8, 1, 1024, device="cuda") < 0.5
+        args["mask"][3] = False
+    assert cuda_device.route("attention", **forward_of(args))[1] == "kernel cudnn takes it"
+    with cuda_device.wrap(0) as stream:
+        call_both(stream, args)
+    assert_right(args)
+
+
 def test_says_why_it_declines(cuda_device):
     usual = (2, 200, 200, 4, 4, 64, 64)
     shifted = problem(2, 200, 200, 4, 4, 72, 64)["q"][..., 1:65]
@@ -142,7 +199,7 @@ def test_says_why_it_declines(cuda_device):
         (problem(2, 200, 200, 4, 4, 60, 64), "a head's size is no positive multiple of 8"),
         (problem(*usual, q=shifted), "a head is not dense, or not aligned"),
         (problem(*usual, scale=-1.0), "the scale is not positive"),
-        (problem(*usual, mask=torch.zeros(200, 200, device="cuda")), "it takes no mask"),
+        (problem(*usual, mask=torch.zeros(200, 1, device="cuda")), "the mask is the same for all"),
     ]:
         for op, arguments in (("attention", forward_of(args)), ("attention_bwd", args)):
             assert f"kernel cudnn declines: {words}" in cuda_device.route(op, **arguments)[1]
@@ -199,6 +256,22 @@ def test_packed(cuda_device, queries, keys, heads, spare, causal):
     args = packed_problem(queries, keys, *heads, spare=spare, causal=causal)
     run_on_cudnn(cuda_device, args, "attention_varlen")
     assert_packed_right(args)
+
+
+@pytest.mark.parametrize("causal", [False, True], ids=["full", "causal"])
+def test_packed_with_bounds(cuda_device, causal):
+    lengths = [100, 128, 3, 90, 127, 60, 128]
+    args = packed_problem(lengths, [2 * n for n in lengths], 4, 2, 64, 64, causal=causal)
+    run_on_cudnn(cuda_device, args | {"max_seqlen_q": 128, "max_seqlen_k": 256}, "attention_varlen")
+    assert_packed_right(args)
+
+
+@pytest.mark.parametrize("bound", ["max_seqlen_q", "max_seqlen_k"])
+def test_packed_past_a_bound(cuda_device, bound):
+    args = packed_problem([100, 170], [100, 170], 4, 4, 64, 64, causal=True)
+    with pytest.raises(Error) as raised:
+        run_on_cudnn(cuda_device, args | {bound: 169}, "attention_varlen")
+    assert raised.value.status == Status.BAD_DATA
 
 
 def test_packed_from_one_projection(cuda_device):

@@ -60,14 +60,16 @@ static void store(const pattern *self, dnn_id result, dnn_role role)
 }
 
 /* Puts a result in scratch memory: as it is, or packed with a token's heads together. */
-static dnn_id spill(const pattern *self, dnn_id result, dnn_id offsets)
+static dnn_id spill(const pattern *self, dnn_id result, int side, dnn_id offsets)
 {
     dnn_tensor *tensor = &self->graph->tensors[result];
+    int64_t count = tensor->shape[BATCH] * tensor->strides[BATCH];
     if (offsets) {
         tensor->strides[HEADS] = tensor->shape[COLUMNS];
         tensor->strides[ROWS] = tensor->shape[HEADS] * tensor->shape[COLUMNS];
+        count = self->of->rows[side] * tensor->strides[ROWS];
     }
-    return dnn_ragged(self->graph, dnn_spill(self->graph, result), offsets);
+    return dnn_ragged(self->graph, dnn_spill(self->graph, result, count), offsets);
 }
 
 static dp_tensor lse_view(const pattern *self)
@@ -79,11 +81,11 @@ static dp_tensor lse_view(const pattern *self)
                        .strides = {shape[HEADS] * shape[ROWS], shape[ROWS], 1, 1}};
 }
 
-/* A packed call's lse is copied through scratch memory. */
+/* A packed or masked call's lse is copied through scratch memory. */
 static dnn_id place_lse(pattern *self, dnn_id lse)
 {
-    if (self->tables.lse_offsets)
-        self->tables.lse = spill(self, lse, self->tables.lse_offsets);
+    if (self->tables.lse_offsets || self->of->mask.rank)
+        self->tables.lse = spill(self, lse, DNN_QUERIES, self->tables.lse_offsets);
     return lse;
 }
 
@@ -149,7 +151,10 @@ static dnn_id hide_later_keys(const pattern *self, dnn_id logits)
 
 static dnn_id logits_of(const pattern *self, dnn_id q, dnn_id k, dnn_id scale)
 {
-    return hide_padding(self, apply(self, CUDNN_POINTWISE_MUL, pair_products(self, q, k), scale));
+    dnn_id logits = apply(self, CUDNN_POINTWISE_MUL, pair_products(self, q, k), scale);
+    if (self->tables.bias)
+        logits = apply(self, CUDNN_POINTWISE_ADD, logits, self->tables.bias);
+    return hide_padding(self, logits);
 }
 
 /* The pattern has lse even if the call has not. */
@@ -181,7 +186,7 @@ static dnn_id weighted_gradient(const pattern *self, dnn_id dout)
     const dnn_id terms = apply(self, CUDNN_POINTWISE_MUL, dout, load(self, OUT));
     const dnn_id sums = dnn_reduce(self->graph, CUDNN_REDUCE_TENSOR_ADD, terms, COLUMNS, 1);
     return spill(self, apply(self, CUDNN_POINTWISE_MUL, sums, dnn_real(self->graph, 1)),
-                 self->tables.lse_offsets);
+                 DNN_QUERIES, self->tables.lse_offsets);
 }
 
 static dnn_id probabilities(pattern *self, dnn_id logits)
@@ -201,7 +206,7 @@ static void store_by_key(const pattern *self, dnn_id factors, dnn_id rows, dnn_r
                                (dnn_limits){.m = self->keys, .k = self->queries});
     if (groups != self->of->views[Q].shape[HEADS]) {
         if (self->keys)
-            spill(self, result, self->tables.offsets[role]);
+            spill(self, result, DNN_KEYS, self->tables.offsets[role]);
         result =
             dnn_reduce(self->graph, CUDNN_REDUCE_TENSOR_ADD, narrow(self, result), HEADS, groups);
     }
@@ -224,7 +229,7 @@ static void backward(pattern *self, dnn_id q, dnn_id k, dnn_id scale)
     store_by_key(self, ds, q, DK);
 
     const dnn_id dq = sum_over_keys(self, ds, dnn_transpose(self->graph, k));
-    spill(self, dq, self->tables.offsets[DQ]);
+    spill(self, dq, DNN_QUERIES, self->tables.offsets[DQ]);
     store(self, apply(self, CUDNN_POINTWISE_IDENTITY, dq, 0), DQ);
 }
 
@@ -233,6 +238,8 @@ dnn_attention_tables dnn_attention_graph(const dnn_attention *of, dnn_graph *gra
     pattern self = {.graph = graph, .of = of};
     if (of->schema->is_packed)
         add_tables(&self);
+    if (of->mask.rank)
+        self.tables.bias = dnn_buffer(graph, &of->bias);
     const dnn_id q = load(&self, Q);
     const dnn_id k = load_transposed(&self, K);
     (of->schema->is_backward ? backward : forward)(&self, q, k, dnn_real(graph, of->scale));

@@ -77,6 +77,15 @@ dnn_id dnn_table(dnn_graph *graph, dp_dtype dtype, int32_t rank, int64_t count)
     for (int32_t i = 0; i < rank; i++)
         tensor.shape[i] = tensor.strides[i] = 1;
     tensor.shape[0] = count;
+    tensor.scratch_bytes = count * dp_dtype_bytes(dtype);
+    return add_tensor(graph, tensor);
+}
+
+dnn_id dnn_buffer(dnn_graph *graph, const dp_tensor *view)
+{
+    dnn_tensor tensor = argument(0, view);
+    tensor.place = DNN_SCRATCH;
+    tensor.scratch_bytes = view->shape[0] * view->strides[0] * dp_dtype_bytes(view->dtype);
     return add_tensor(graph, tensor);
 }
 
@@ -169,8 +178,10 @@ void dnn_store(dnn_graph *graph, dnn_id result, uint32_t index, const dp_tensor 
     graph->tensors[result] = argument(index, view);
 }
 
-dnn_id dnn_spill(dnn_graph *graph, dnn_id result)
+/* cuDNN expects the room of f32 even for partial results that are declared in 16 bits. */
+dnn_id dnn_spill(dnn_graph *graph, dnn_id result, int64_t count)
 {
+    graph->tensors[result].scratch_bytes = count * (int64_t)sizeof(float);
     graph->tensors[result].place = DNN_SCRATCH;
     return result;
 }

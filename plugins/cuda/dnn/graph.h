@@ -24,6 +24,7 @@ typedef struct dnn_tensor {
     int64_t shape[DNN_MAX_RANK];
     int64_t strides[DNN_MAX_RANK];
     int64_t offsets; /* the dnn_id of its table, if it is ragged */
+    int64_t scratch_bytes;
     int32_t rank;
     cudnnDataType_t type;
     dnn_place place;
@@ -64,6 +65,8 @@ typedef struct dnn_graph {
 dnn_id dnn_argument(dnn_graph *graph, uint32_t index, const dp_tensor *view);
 /* `count` integers along the first axis, which the caller writes to scratch memory. */
 dnn_id dnn_table(dnn_graph *graph, dp_dtype dtype, int32_t rank, int64_t count);
+/* The same for the elements of `view`, whose first stride spans all later axes. */
+dnn_id dnn_buffer(dnn_graph *graph, const dp_tensor *view);
 /* Numbers, with the rank of the graph's first tensor. */
 dnn_id dnn_real(dnn_graph *graph, float value);
 dnn_id dnn_integer(dnn_graph *graph, int32_t value);
@@ -85,10 +88,10 @@ dnn_id dnn_transpose(dnn_graph *graph, dnn_id x);
 dnn_id dnn_round(dnn_graph *graph, dnn_id result, dp_dtype dtype);
 /* It is written to the call's argument `index`, as `view` says. */
 void dnn_store(dnn_graph *graph, dnn_id result, uint32_t index, const dp_tensor *view);
-/* It is written to the call's scratch memory. */
-dnn_id dnn_spill(dnn_graph *graph, dnn_id result);
+/* It is written to the call's scratch memory, where it has room for `count` elements. */
+dnn_id dnn_spill(dnn_graph *graph, dnn_id result, int64_t count);
 /* Each entry of the first axis starts at the element that an earlier table names, unless that is
- * 0. In scratch memory, all entries together have the room of one. */
+ * 0. */
 dnn_id dnn_ragged(dnn_graph *graph, dnn_id tensor, dnn_id offsets);
 
 #endif

@@ -1,7 +1,6 @@
 #include "kernels.h"
 
-#include "attention.h"
-#include "plan.h"
+#include "attention_plan.h"
 
 static const dp_dtype halves[] = {DP_F16, DP_BF16, 0};
 
@@ -11,7 +10,9 @@ static const dp_dtype halves[] = {DP_F16, DP_BF16, 0};
     SHARED(OP), .is_backward = 1,                                                                  \
                 .tensors = {DP_##OP##_Q,    DP_##OP##_K,  DP_##OP##_V,  DP_##OP##_OUT,             \
                             DP_##OP##_DOUT, DP_##OP##_DQ, DP_##OP##_DK, DP_##OP##_DV}
-#define SUMS(OP) .is_packed = 1, .sums = {DP_##OP##_CU_SEQLENS_Q, DP_##OP##_CU_SEQLENS_K}
+#define SUMS(OP)                                                                                   \
+    .is_packed = 1, .sums = {DP_##OP##_CU_SEQLENS_Q, DP_##OP##_CU_SEQLENS_K},                      \
+    .bounds = {DP_##OP##_MAX_SEQLEN_Q, DP_##OP##_MAX_SEQLEN_K}
 
 static const dnn_attention_schema dense = {FORWARD(ATTENTION), .mask = DP_ATTENTION_MASK};
 static const dnn_attention_schema dense_bwd = {BACKWARD(ATTENTION_BWD),
@@ -21,15 +22,14 @@ static const dnn_attention_schema packed_bwd = {BACKWARD(ATTENTION_VARLEN_BWD),
                                                 SUMS(ATTENTION_VARLEN_BWD)};
 
 #define ON_CUDNN(schema)                                                                           \
-    .name = "cudnn", .dtypes = halves, .data = &(schema), .accepts = dnn_attention_accepts
-#define DENSE .prepare = dnn_attention_prepare, .run = dnn_run
-#define PACKED .prepare = dnn_packed_prepare, .run = dnn_packed_run, .release = dnn_packed_release
+    .name = "cudnn", .dtypes = halves, .data = &(schema), .accepts = dnn_attention_accepts,        \
+    .prepare = dnn_attention_prepare, .run = dnn_attention_run, .release = dnn_attention_release
 
 static const dp_kernel kernels[] = {
-    DP_KERNEL(ATTENTION, ON_CUDNN(dense), DENSE),
-    DP_KERNEL(ATTENTION_BWD, ON_CUDNN(dense_bwd), DENSE),
-    DP_KERNEL(ATTENTION_VARLEN, ON_CUDNN(packed), PACKED),
-    DP_KERNEL(ATTENTION_VARLEN_BWD, ON_CUDNN(packed_bwd), PACKED),
+    DP_KERNEL(ATTENTION, ON_CUDNN(dense)),
+    DP_KERNEL(ATTENTION_BWD, ON_CUDNN(dense_bwd)),
+    DP_KERNEL(ATTENTION_VARLEN, ON_CUDNN(packed)),
+    DP_KERNEL(ATTENTION_VARLEN_BWD, ON_CUDNN(packed_bwd)),
 };
 
 void dnn_kernels(const dp_kernel **out_kernels, uint32_t *out_count)

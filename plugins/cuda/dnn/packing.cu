@@ -23,8 +23,11 @@ static __device__ bool sums_are_bad(const dnn_packing_args &args)
     for (int side = DNN_QUERIES; side <= DNN_KEYS; side++) {
         bad |= start_of(args, side, 0) != 0 ||
                start_of(args, side, args.sequences) > args.sides[side].rows;
-        for (int32_t slot = threadIdx.x; slot < args.sequences; slot += blockDim.x)
-            bad |= start_of(args, side, slot + 1) < start_of(args, side, slot);
+        for (int32_t slot = threadIdx.x; slot < args.sequences; slot += blockDim.x) {
+            const int64_t length =
+                (int64_t)start_of(args, side, slot + 1) - start_of(args, side, slot);
+            bad |= length < 0 || length > args.sides[side].longest;
+        }
     }
     return __syncthreads_or(bad);
 }

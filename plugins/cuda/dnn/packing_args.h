@@ -11,6 +11,7 @@ typedef struct dnn_side {
     const int32_t *sums; /* the caller's, unchecked */
     int64_t sum_stride;
     int64_t rows;
+    int64_t longest;  /* that a sequence may be */
     int32_t *lengths; /* one for each slot */
 } dnn_side;
 

@@ -64,13 +64,6 @@ static void need_handle(dnn_outcome *outcome, cudnnHandle_t *handle)
         *handle = created;
 }
 
-/* cuDNN expects the room of f32 even for partial results that are declared in 16 bits. */
-static int64_t scratch_bytes_of(const dnn_tensor *tensor)
-{
-    const int64_t count = (tensor->offsets ? 1 : tensor->shape[0]) * tensor->strides[0];
-    return count * (tensor->type == CUDNN_DATA_INT64 ? 8 : 4);
-}
-
 static void lay_out_scratch(dnn_plan *plan)
 {
     int64_t end = 0;
@@ -82,7 +75,7 @@ static void lay_out_scratch(dnn_plan *plan)
             continue;
         end = (end + SCRATCH_ALIGNMENT - 1) / SCRATCH_ALIGNMENT * SCRATCH_ALIGNMENT;
         plan->offsets[id] = (uint64_t)end;
-        end += scratch_bytes_of(tensor);
+        end += tensor->scratch_bytes;
     }
     plan->scratch_bytes = (uint64_t)end;
 }
@@ -211,11 +204,6 @@ dp_status dnn_run_plan(const dp_call *call, const dnn_plan *plan)
     if (entered != CUDA_SUCCESS)
         return cuda_check(entered, "queueing work on cuDNN");
     return dnn_is_well(&outcome) ? DP_OK : fail(&outcome, DP_ERROR_DEVICE);
-}
-
-dp_status dnn_run(const dp_call *call)
-{
-    return dnn_run_plan(call, call->plan);
 }
 
 static void destroy_handle(cudnnHandle_t handle)

@@ -11,10 +11,6 @@ typedef struct dnn_plan dnn_plan;
 dp_status dnn_prepare(const dp_call *call, const dnn_graph *graph, void **out_plan,
                       uint64_t *out_scratch_bytes);
 
-/* A kernel's `run`. */
-dp_status dnn_run(const dp_call *call);
-
-/* For a kernel whose own plan holds more than what dnn_prepare gave. */
 dp_status dnn_run_plan(const dp_call *call, const dnn_plan *plan);
 void *dnn_scratch_address(const dp_call *call, const dnn_plan *plan, dnn_id id);
 

@@ -1,0 +1,63 @@
+#include "attention_plan.h"
+
+#include <stdlib.h>
+
+#include "plan.h"
+
+static dp_status find_functions(const dp_call *call, dnn_attention_plan *plan)
+{
+    const dnn_frame *frame = plan->frame;
+    dp_status status = DP_OK;
+    for (int i = 0; i < DNN_MAX_FUNCTIONS && frame->names[i] && status == DP_OK; i++) {
+        status =
+            cuda_find_kernel(call->context, frame->module, frame->names[i], &plan->functions[i]);
+        /* They do not wait for earlier work by themselves, so they must not start early. */
+        plan->functions[i].flags = 0;
+    }
+    return status;
+}
+
+dp_status dnn_attention_prepare(const dp_call *call, void **out_plan, uint64_t *out_scratch_bytes)
+{
+    const dnn_attention of = dnn_attention_read(call);
+    dnn_graph graph = {0};
+    dnn_attention_plan plan = {.tables = dnn_attention_graph(&of, &graph)};
+    if (of.schema->is_packed || of.mask.rank)
+        plan.frame = of.schema->is_packed ? &dnn_packing : &dnn_masking;
+    dp_status status = plan.frame ? find_functions(call, &plan) : DP_OK;
+    if (status == DP_OK)
+        status = dnn_prepare(call, &graph, &plan.shared, &plan.scratch_bytes);
+    if (status != DP_OK)
+        return status;
+    *out_plan = malloc(sizeof plan);
+    if (!*out_plan)
+        return dp_fail(DP_ERROR_OUT_OF_MEMORY, "no host memory for a plan");
+    memcpy(*out_plan, &plan, sizeof plan);
+    *out_scratch_bytes = plan.scratch_bytes;
+    return DP_OK;
+}
+
+dp_status dnn_attention_run(const dp_call *call)
+{
+    const dnn_attention_plan *plan = call->plan;
+    return plan->frame ? plan->frame->run(call) : dnn_run_plan(call, plan->shared);
+}
+
+void dnn_attention_release(void *context, void *plan)
+{
+    (void)context;
+    free(plan);
+}
+
+void *dnn_attention_scratch(const dp_call *call, dnn_id id)
+{
+    return dnn_scratch_address(call, ((const dnn_attention_plan *)call->plan)->shared, id);
+}
+
+dp_status dnn_attention_launch(const dp_call *call, int function, int64_t threads, void *args,
+                               uint32_t args_bytes)
+{
+    const dnn_attention_plan *plan = call->plan;
+    return cuda_launch_kernel(call->context, call->stream, &plan->functions[function],
+                              (uint32_t)((threads + GPU_BLOCK - 1) / GPU_BLOCK), args, args_bytes);
+}
