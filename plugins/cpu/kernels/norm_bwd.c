@@ -9,14 +9,15 @@
 #include <math.h>
 
 enum { DOUT, X, DX, MEAN, VARIANCE, WEIGHT, DWEIGHT, DBIAS, OPERANDS };
-enum { ABSENT = DP_MAX_ARGS, GRAIN = 16384, TASKS_PER_THREAD = 2, SUMMED_AT_ONCE = 1024 };
+enum { ABSENT = DP_MAX_ARGS };
+enum { GRAIN = 16384, RUN_ROWS = 128, TASKS_PER_THREAD = 2, SUMMED_AT_ONCE = 1024 };
 
 typedef struct {
     dp_tensor views[OPERANDS]; /* with the normalised axes joined; dtype 0 if left out */
     double eps;
     int64_t rows, length, tasks;
     int64_t pitch;  /* the length in whole vectors */
-    float *weights; /* [pitch], then each task's [2, pitch] */
+    float *weights; /* [pitch], then for each task [2, pitch] of sums and as much for a run */
 } gradient_job;
 
 /* What a task gives with each row. */
@@ -28,7 +29,7 @@ typedef struct {
 
 static float *sums_of(const gradient_job *job, int64_t task)
 {
-    return job->weights + (1 + 2 * task) * job->pitch;
+    return job->weights + (1 + 4 * task) * job->pitch;
 }
 
 INLINE void add_to(float *sums, vfloat terms)
@@ -80,17 +81,14 @@ static bool wants_sums(const gradient_job *job)
     return job->views[DWEIGHT].dtype || job->views[DBIAS].dtype;
 }
 
-static void rows_task(const void *data, int64_t task, int thread)
+static void do_rows(const gradient_job *job, int64_t begin, int64_t end, float *sums)
 {
-    (void)thread;
-    const gradient_job *job = data;
     const bool streams = dp_tensor_bytes(&job->views[DX]) >= CPU_STREAMING_BYTES;
-    row_state state = {.job = job, .sums = wants_sums(job) ? sums_of(job, task) : NULL};
+    row_state state = {.job = job, .sums = sums};
     cpu_rows rows = {.user = &state, .length = job->length};
     if (state.sums)
         memset(state.sums, 0, 2 * (size_t)job->pitch * sizeof(float));
-    const int64_t end = cpu_share(job->rows, job->tasks, task + 1);
-    for (int64_t row = cpu_share(job->rows, job->tasks, task); row < end; row++) {
+    for (int64_t row = begin; row < end; row++) {
         rows.dense = job->views[X].dtype;
         for (int operand = DOUT; operand <= DX; operand++) {
             rows.row[operand] = run_at(&job->views[operand], row * job->length);
@@ -102,6 +100,24 @@ static void rows_task(const void *data, int64_t task, int thread)
             state.variance = *(const float *)run_at(&job->views[VARIANCE], row).data;
         }
         specialize(differentiate, &rows);
+    }
+}
+
+/* Rows are summed in runs, which keeps the chains of additions short. */
+static void rows_task(const void *data, int64_t task, int thread)
+{
+    (void)thread;
+    const gradient_job *job = data;
+    const int64_t begin = cpu_share(job->rows, job->tasks, task);
+    const int64_t end = cpu_share(job->rows, job->tasks, task + 1);
+    float *sums = wants_sums(job) ? sums_of(job, task) : NULL;
+    const int64_t run = sums ? RUN_ROWS : job->rows;
+    do_rows(job, begin, cpu_min(begin + run, end), sums);
+    for (int64_t row = begin + run; sums && row < end; row += run) {
+        float *later = sums + 2 * job->pitch;
+        do_rows(job, row, cpu_min(row + run, end), later);
+        for (int64_t i = 0; i < 2 * job->pitch; i += LANES)
+            add_to(sums + i, vload(later + i));
     }
     cpu_finish_streaming();
 }
@@ -130,7 +146,7 @@ static dp_status compute(const dp_call *call, gradient_job *job)
     job->pitch = cpu_round_up(job->length, CPU_CACHE_LINE / sizeof(float));
     job->tasks = cpu_min(cpu_min(job->rows, (int64_t)TASKS_PER_THREAD * cpu_pool_threads()),
                          cpu_pool_split(dp_tensor_count(x), GRAIN));
-    const int64_t floats = (1 + (wants_sums(job) ? 2 * job->tasks : 0)) * job->pitch;
+    const int64_t floats = (1 + (wants_sums(job) ? 4 * job->tasks : 0)) * job->pitch;
     void *scratch;
     const dp_status status = dp_call_scratch(call, (uint64_t)floats * sizeof(float), &scratch);
     if (status != DP_OK)

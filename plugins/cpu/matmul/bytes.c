@@ -4,6 +4,8 @@
 #include "matmul/bytes.h"
 #include "vector/access.h"
 
+#include <devplug/numeric.h>
+
 enum {
     TILE_ROWS = LANES == 16 ? 6 : 3,
     TILE_VECTORS = LANES == 16 ? 4 : 2,
@@ -255,11 +257,7 @@ static vuint load_bias(cpu_row bias, int64_t column, int64_t count)
         return (vuint)load(0, (cpu_row){bias.data, bias.stride, DP_F32, false}, column, count);
     vint values = {0};
     for (int64_t lane = 0; lane < cpu_min(count - column, LANES); lane++)
-        values[lane] =
-            ((const int8_t *)
-                 bias.data)[(column + lane) *
-                            bias.stride]; // NOLINT(bugprone-signed-char-misuse,cert-str34-c):
-                                          // a number
+        values[lane] = (int32_t)dp_load_int(DP_I8, bias.data, (column + lane) * bias.stride);
     return (vuint)values;
 }
 
