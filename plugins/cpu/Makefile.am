@@ -16,6 +16,7 @@ libdevplug_cpu_la_SOURCES += chunks.c chunks.h tiles.c
 libdevplug_cpu_la_LIBADD += -lm
 libdevplug_cpu_la_SOURCES += lookup.c lookup.h lookup_copy.c lookup_walk.c
 libdevplug_cpu_la_SOURCES += kernels/compact.c kernels/gather.c
+libdevplug_cpu_la_SOURCES += reduce/lines.c reduce/lines.h
 
 if HAVE_FFI
 libdevplug_cpu_la_CPPFLAGS = $(AM_CPPFLAGS) $(FFI_CFLAGS) -DCPU_MODULES
@@ -41,6 +42,8 @@ libdevplug_cpu_la_SOURCES += attention/heads.c attention/heads.h
 vector_sources += kernels/scatter.c kernels/sums.c kernels/sums.h kernels/sums_grouped.c
 vector_sources += kernels/adamw.c kernels/cross_entropy.c kernels/norm_bwd.c kernels/softmax.c
 vector_sources += matmul/bytes.c matmul/bytes.h vector/weights.h
+vector_sources += kernels/cumsum.c kernels/reduction.c kernels/sort.c
+vector_sources += reduce/floats.c reduce/fold.h reduce/widen.c reduce/words.c
 
 noinst_LTLIBRARIES = libgeneric.la
 libgeneric_la_SOURCES = $(vector_sources)

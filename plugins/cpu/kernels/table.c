@@ -9,6 +9,9 @@ extern const dp_kernel PER_ISA(cpu_multinomial_kernels)[];
 extern const dp_kernel PER_ISA(cpu_norm_kernels)[];
 extern const dp_kernel PER_ISA(cpu_random_kernels)[];
 extern const dp_kernel PER_ISA(cpu_reduce_kernels)[];
+extern const dp_kernel PER_ISA(cpu_reduction_kernels)[];
+extern const dp_kernel PER_ISA(cpu_cumsum_kernels)[];
+extern const dp_kernel PER_ISA(cpu_sort_kernels)[];
 extern const dp_kernel PER_ISA(cpu_rope_kernels)[];
 extern const dp_kernel PER_ISA(cpu_adamw_kernels)[];
 extern const dp_kernel PER_ISA(cpu_cross_entropy_kernels)[];
@@ -31,6 +34,9 @@ const dp_kernel *const PER_ISA(cpu_families)[] = {
     PER_ISA(cpu_norm_kernels),
     PER_ISA(cpu_random_kernels),
     PER_ISA(cpu_reduce_kernels),
+    PER_ISA(cpu_reduction_kernels),
+    PER_ISA(cpu_cumsum_kernels),
+    PER_ISA(cpu_sort_kernels),
     PER_ISA(cpu_rope_kernels),
     PER_ISA(cpu_adamw_kernels),
     PER_ISA(cpu_cross_entropy_kernels),
