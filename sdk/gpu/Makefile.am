@@ -70,3 +70,7 @@ nobase_dist_gpu_DATA += kernels/index.cl kernels/index_args.h kernels/index_sums
 nobase_dist_gpu_DATA += host/adamw.c host/cross_entropy.c host/norm_bwd.c host/pieces.c host/pieces.h host/softmax.c
 nobase_dist_gpu_DATA += kernels/adamw.cl kernels/column.h kernels/cross_entropy.cl kernels/norm_bwd.cl kernels/piece.h
 nobase_dist_gpu_DATA += kernels/softmax_columns.cl kernels/softmax_rows.cl kernels/train_args.h kernels/weights.h
+nobase_dist_gpu_DATA += host/lines.c host/lines.h host/reduce.c host/scan.c host/sort.c
+nobase_dist_gpu_DATA += kernels/chain.h kernels/keys.h kernels/partial.h kernels/radix.h
+nobase_dist_gpu_DATA += kernels/reduce.cl kernels/reduce_any.cl kernels/reduce_args.h
+nobase_dist_gpu_DATA += kernels/scan.cl kernels/sort.cl

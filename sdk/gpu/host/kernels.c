@@ -2,6 +2,9 @@
 
 static const dp_dtype floats[] = {DP_F32, DP_F16, DP_BF16, 0};
 static const dp_dtype token_ids[] = {DP_I64, 0};
+static const dp_dtype ordered[] = {DP_F32, DP_F16, DP_BF16, DP_F64,  DP_U8, DP_I8,
+                                   DP_I16, DP_I32, DP_I64,  DP_BOOL, 0};
+static const dp_dtype ordered_reals[] = {DP_F32, DP_F16, DP_BF16, DP_F64, 0};
 static const dp_dtype all[] = {DP_BOOL, DP_U8,  DP_I8,  DP_I16,    DP_I32,    DP_I64, DP_F16,
                                DP_BF16, DP_F32, DP_F64, DP_F8E4M3, DP_F8E5M2, 0};
 
@@ -59,6 +62,20 @@ static const dp_kernel kernels[] = {
               .scalar_args = 1 << DP_PUT_ALONG_AXIS_VALUES),
     DP_KERNEL(EMBEDDING_BWD, .dtypes = floats, LAUNCHED(gpu_plan_embedding_bwd)),
     DP_KERNEL(ARGMAX, .dtypes = floats, LAUNCHED(gpu_plan_argmax)),
+    DP_KERNEL(EMBEDDING, .dtypes = floats, LAUNCHED(gpu_plan_embedding)),
+    DP_KERNEL(SUM, .dtypes = ordered, LAUNCHED(gpu_plan_reduction)),
+    DP_KERNEL(MEAN, .dtypes = ordered_reals, LAUNCHED(gpu_plan_reduction)),
+    DP_KERNEL(PROD, .dtypes = ordered, LAUNCHED(gpu_plan_reduction)),
+    DP_KERNEL(MAX, .dtypes = ordered, LAUNCHED(gpu_plan_reduction)),
+    DP_KERNEL(MIN, .dtypes = ordered, LAUNCHED(gpu_plan_reduction)),
+    DP_KERNEL(ANY, .dtypes = ordered, LAUNCHED(gpu_plan_reduction)),
+    DP_KERNEL(ALL, .dtypes = ordered, LAUNCHED(gpu_plan_reduction)),
+    DP_KERNEL(LOGSUMEXP, .dtypes = ordered_reals, LAUNCHED(gpu_plan_reduction)),
+    DP_KERNEL(ARGMAX, .dtypes = ordered, LAUNCHED(gpu_plan_reduction)),
+    DP_KERNEL(ARGMIN, .dtypes = ordered, LAUNCHED(gpu_plan_reduction)),
+    DP_KERNEL(CUMSUM, .dtypes = ordered, LAUNCHED(gpu_plan_cumsum)),
+    DP_KERNEL(SORT, .dtypes = ordered, LAUNCHED(gpu_plan_sort), .accepts = gpu_accepts_sort),
+    DP_KERNEL(TOPK, .dtypes = ordered, LAUNCHED(gpu_plan_sort), .accepts = gpu_accepts_sort),
     DP_KERNEL(KV_CACHE_WRITE, .dtypes = floats, LAUNCHED(gpu_plan_kv_cache_write)),
     DP_KERNEL(PAGED_ATTENTION, .dtypes = floats, LAUNCHED(gpu_plan_paged_attention),
               .accepts = gpu_accepts_paged_attention),

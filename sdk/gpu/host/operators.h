@@ -19,6 +19,13 @@ dp_status gpu_plan_layer_norm(gpu_plan *plan);
 dp_status gpu_plan_rms_norm(gpu_plan *plan);
 dp_status gpu_plan_add_rms_norm(gpu_plan *plan);
 dp_status gpu_plan_argmax(gpu_plan *plan);
+dp_status gpu_plan_softmax(gpu_plan *plan);
+
+/* reduce.c, scan.c and sort.c */
+dp_status gpu_plan_reduction(gpu_plan *plan);
+dp_status gpu_plan_cumsum(gpu_plan *plan);
+dp_status gpu_plan_sort(gpu_plan *plan);
+const char *gpu_accepts_sort(const dp_call *call);
 
 /* copy.c */
 dp_status gpu_plan_copy(gpu_plan *plan);

@@ -48,6 +48,7 @@ struct simt_block {
     int is_poisoned;
     /* A lane may offer its next value before another has read its last. */
     uint32_t offered[2][SIMT_THREADS];
+    uint64_t votes[2];
     char *mapping, *slots;
     char complaint[512];
     simt_context host;
@@ -191,6 +192,18 @@ static uint32_t shuffle(const char *place, uint32_t value, uint32_t lane)
     return offered[(thread & ~(lanes - 1)) + lane];
 }
 
+static uint64_t ballot(const char *place, int truth)
+{
+    simt_block *block = simt_self()->owner;
+    const uint32_t lanes = block->launch->lanes;
+    uint64_t *votes = &block->votes[block->shuffles % 2];
+    if ((block->turn & (lanes - 1)) == 0)
+        *votes = 0;
+    *votes |= (uint64_t)(truth != 0) << (simt_self()->thread & (lanes - 1));
+    wait_at(block, AT_SHUFFLE, place);
+    return *votes;
+}
+
 static float *shared(uint32_t words)
 {
     simt_block *block = simt_self()->owner;
@@ -212,7 +225,7 @@ static void misaligned(const char *place, uint64_t address)
 /* The stacks end at different places of a page, or they would all share a few sets of the cache. */
 static void start_fibre(simt_block *block)
 {
-    static const simt_services services = {barrier, shuffle, shared, misaligned};
+    static const simt_services services = {barrier, shuffle, ballot, shared, misaligned};
     char *stack = slot_of(block, 1 + block->turn);
     ASAN_UNPOISON_MEMORY_REGION(stack, SIMT_STACK_BYTES);
     *simt_thread_at((uintptr_t)stack) =

@@ -30,6 +30,7 @@ typedef struct __attribute__((aligned(16))) gpu_words {
 #define gpu_fence() __atomic_thread_fence(__ATOMIC_SEQ_CST)
 #define gpu_shuffle(value, lane) simt_self()->services->shuffle(SIMT_PLACE, value, lane)
 #define gpu_shuffle_xor(value, mask) gpu_shuffle(value, gpu_thread() % GPU_LANES ^ (mask))
+#define gpu_ballot(truth) simt_self()->services->ballot(SIMT_PLACE, truth)
 #define gpu_wait_for_earlier_work() ((void)0)
 
 GPU_FUNCTION void *simt_aligned(const char *place, uint64_t address, uint64_t bytes)

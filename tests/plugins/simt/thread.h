@@ -11,6 +11,7 @@ enum { SIMT_STACK_BYTES = 1 << 17 };
 typedef struct simt_services {
     void (*barrier)(const char *place);
     uint32_t (*shuffle)(const char *place, uint32_t value, uint32_t lane);
+    uint64_t (*ballot)(const char *place, int truth);
     float *(*shared)(uint32_t words);
     /* Ends the launch, and does not return. */
     void (*misaligned)(const char *place, uint64_t address);

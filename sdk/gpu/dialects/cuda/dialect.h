@@ -21,6 +21,7 @@ typedef uint4 gpu_words;
 #define gpu_block() blockIdx.x
 #define gpu_barrier __syncthreads
 #define gpu_fence __threadfence
+#define gpu_ballot(truth) ((uint64_t)__ballot_sync(0xffffffff, truth))
 #define gpu_shuffle(value, lane) __shfl_sync(0xffffffff, (uint32_t)(value), lane)
 #define gpu_shuffle_xor(value, mask) __shfl_xor_sync(0xffffffff, (uint32_t)(value), mask)
 

@@ -1,0 +1,152 @@
+/* sort and topk. kernels/sort.cl describes the steps. */
+#include "lines.h"
+#include "operators.h"
+#include "view.h"
+
+/* Below this length, sorting a row costs no more than sifting a tile for it. */
+enum { SHORTEST_SIFTED = 1024, ABSENT = -1 };
+
+/* Each operator has its axis, its direction and its two outputs in this order. */
+enum { AXIS, DESCENDING, OUT, INDICES };
+
+typedef struct sorting {
+    gpu_plan *plan;
+    uint32_t first; /* the argument that is the axis */
+    int64_t rows, kept;
+    int64_t length; /* the candidates that are left in a row */
+    int64_t places; /* their offset in scratch memory, or ABSENT */
+} sorting;
+
+static uint32_t axis_argument(const dp_call *call)
+{
+    return call->op == DP_OP_SORT ? DP_SORT_AXIS : DP_TOPK_AXIS;
+}
+
+static dp_tensor view_of(const dp_call *call, uint32_t index)
+{
+    const dp_tensor *tensor = dp_call_tensor(call, index);
+    const int64_t axis = call->args[axis_argument(call)].as.integer;
+    return gpu_view_axis_last(tensor, (int32_t)(axis + tensor->rank) % tensor->rank);
+}
+
+static void bind_scratch(gpu_plan *plan, uint64_t *address, int64_t offset)
+{
+    if (offset != ABSENT)
+        gpu_bind_address(plan, address, GPU_SCRATCH)->offset = offset;
+}
+
+static int64_t reserve_words(const sorting *job, int64_t length)
+{
+    return (int64_t)gpu_reserve(job->plan, (uint64_t)(job->rows * length) * sizeof(uint32_t));
+}
+
+static gpu_sort_args *begin(const sorting *job)
+{
+    gpu_plan *plan = job->plan;
+    const dp_tensor x = view_of(plan->call, 0), out = view_of(plan->call, job->first + OUT);
+    gpu_sort_args *args = GPU_BEGIN(plan, sort, &x, x.rank - 1);
+    gpu_bind_view(plan, &args->x, 0, &x);
+    gpu_bind_view(plan, &args->out, job->first + OUT, &out);
+    if (gpu_tensor(plan, job->first + INDICES)) {
+        const dp_tensor indices = view_of(plan->call, job->first + INDICES);
+        gpu_bind_view(plan, &args->indices, job->first + INDICES, &indices);
+    }
+    gpu_merge_axes(plan);
+    bind_scratch(plan, &args->places, job->places);
+    args->length = job->length;
+    args->by_length = gpu_divider_of(args->length);
+    args->tiles = gpu_divide_up(args->length, GPU_SORT_TILE);
+    args->by_tiles = gpu_divider_of(args->tiles);
+    args->kept = job->kept;
+    args->descending = (uint32_t)plan->call->args[job->first + DESCENDING].as.integer;
+    return args;
+}
+
+static int is_worth_sifting(const sorting *job)
+{
+    if (job->length > GPU_SORT_TILE)
+        return 2 * job->kept <= GPU_SORT_TILE;
+    return job->length >= SHORTEST_SIFTED && 4 * job->kept <= job->length;
+}
+
+static dp_status plan_sifting(sorting *job)
+{
+    gpu_sort_args *args = begin(job);
+    const int64_t rest = job->length % GPU_SORT_TILE;
+    job->length = job->length / GPU_SORT_TILE * job->kept + (rest < job->kept ? rest : job->kept);
+    job->places = reserve_words(job, job->length);
+    args->next_length = job->length;
+    bind_scratch(job->plan, &args->next_places, job->places);
+    return gpu_end(job->plan, "sort/sift", GPU_ANY, job->rows * args->tiles);
+}
+
+static gpu_sort_args *begin_byte(const sorting *job, uint32_t byte, int64_t keys,
+                                 const dp_tensor *counts)
+{
+    gpu_sort_args *args = begin(job);
+    args->byte = byte;
+    bind_scratch(job->plan, &args->keys, byte % 4 ? keys : ABSENT);
+    bind_scratch(job->plan, &args->counts, (int64_t)(uintptr_t)counts->data);
+    return args;
+}
+
+/* Keys and places go back and forth between two buffers each. */
+static dp_status plan_long_rows(sorting *job)
+{
+    gpu_plan *plan = job->plan;
+    const uint32_t bytes = (uint32_t)dp_dtype_bytes(gpu_tensor(plan, 0)->dtype);
+    const int64_t shape[] = {job->rows, gpu_divide_up(job->length, GPU_SORT_TILE), GPU_DIGITS};
+    const dp_tensor counts = gpu_reserve_tensor(plan, DP_I32, DP_COUNT_OF(shape), shape);
+    const gpu_lines lines = {counts, counts, GPU_SCRATCH, GPU_SCRATCH, 0};
+    int64_t keys[2] = {ABSENT, ABSENT}, places[2] = {ABSENT, ABSENT};
+    for (uint32_t i = 0; i < 2 && i + 1 < bytes; i++) {
+        keys[i] = reserve_words(job, job->length);
+        places[i] = reserve_words(job, job->length);
+    }
+    dp_status status = DP_OK;
+    for (uint32_t byte = 0; byte < bytes && status == DP_OK; byte++) {
+        begin_byte(job, byte, keys[1 - byte % 2], &counts);
+        status = gpu_end(plan, "sort/count", GPU_ANY, shape[0] * shape[1]);
+        if (status == DP_OK)
+            status = gpu_plan_running_sums(plan, lines, 1);
+        if (status != DP_OK)
+            break;
+        gpu_sort_args *args = begin_byte(job, byte, keys[1 - byte % 2], &counts);
+        job->places = byte + 1 < bytes ? places[byte % 2] : ABSENT;
+        bind_scratch(plan, &args->next_keys, keys[byte % 2]);
+        bind_scratch(plan, &args->next_places, job->places);
+        status = gpu_end(plan, "sort/scatter", GPU_ANY, shape[0] * shape[1]);
+    }
+    return status;
+}
+
+dp_status gpu_plan_sort(gpu_plan *plan)
+{
+    sorting job = {.plan = plan, .first = axis_argument(plan->call), .places = ABSENT};
+    const dp_tensor x = view_of(plan->call, 0), out = view_of(plan->call, job.first + OUT);
+    if (dp_tensor_count(&out) == 0)
+        return DP_OK;
+    job.length = x.shape[x.rank - 1];
+    job.kept = out.shape[x.rank - 1];
+    job.rows = dp_tensor_count(&x) / job.length;
+    while (is_worth_sifting(&job)) {
+        const dp_status status = plan_sifting(&job);
+        if (status != DP_OK)
+            return status;
+    }
+    if (job.length > GPU_SORT_TILE)
+        return plan_long_rows(&job);
+    const int is_short = job.length <= GPU_SORT_SHORT;
+    gpu_sort_args *args = begin(&job);
+    args->tile_rows = (is_short ? GPU_BLOCK : GPU_SORT_TILE) / job.length;
+    return gpu_end(plan, is_short ? "sort/short_rows" : "sort/whole_rows", GPU_ANY,
+                   gpu_divide_up(job.rows, args->tile_rows));
+}
+
+const char *gpu_accepts_sort(const dp_call *call)
+{
+    const dp_tensor x = view_of(call, 0);
+    return x.shape[x.rank - 1] <= UINT32_MAX - GPU_SORT_TILE
+               ? NULL
+               : "places along the axis do not fit 32 bits";
+}
