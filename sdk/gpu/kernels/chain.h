@@ -71,15 +71,17 @@ typedef struct gpu_link {
 GPU_FUNCTION gpu_link take_link(const gpu_scan_args *args, GPU_SHARED float *shared)
 {
     GPU_SHARED uint32_t *ticket = (GPU_SHARED uint32_t *)shared;
-    gpu_link link = {block_index(&args->space), 0, args->tiles};
-    if (!args->board)
-        return link;
-    if (gpu_thread() == 0)
-        *ticket = gpu_atomic_add32(args->board, 1u);
-    gpu_barrier();
-    link.tile = narrow_quotient(*ticket, &args->by_chains);
-    link.chain = *ticket - link.tile * args->chains;
-    link.end = link.tile + 1;
+    int64_t number = block_index(&args->space);
+    gpu_link link;
+    if (args->board) {
+        if (gpu_thread() == 0)
+            *ticket = gpu_atomic_add32(args->board, 1u);
+        gpu_barrier();
+        number = *ticket;
+    }
+    link.tile = wide_quotient(number, &args->by_chains);
+    link.chain = number - link.tile * args->chains;
+    link.end = args->board ? link.tile + 1 : args->tiles;
     return link;
 }
 
