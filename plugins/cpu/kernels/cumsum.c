@@ -33,15 +33,22 @@ INLINE vfloat scan_lanes(vfloat sums)
 }
 
 /* The carry is a double, so that the error does not grow with the length. */
-INLINE double scan_floats(dp_dtype dense, cpu_row x, cpu_row out, int64_t length, double carry)
+INLINE void scan_floats(dp_dtype dense, const cpu_strip *strip, cpu_row x, cpu_row out,
+                        cpu_word *carries)
 {
-    for (int64_t i = 0; i < length; i += LANES) {
-        const vfloat sums = scan_lanes(load(dense, x, i, length));
-        if (out.data)
-            store(dense, out, i, length, sums + (float)carry);
-        carry += sums[LANES - 1];
+    const int64_t length = strip->end - strip->begin, bytes = dp_dtype_bytes(x.dtype);
+    for (int64_t line = 0; line < strip->count; line++) {
+        double carry = carries[line].real;
+        for (int64_t i = 0; i < length; i += LANES) {
+            const vfloat sums = scan_lanes(load(dense, x, i, length));
+            if (out.data)
+                store(dense, out, i, length, sums + (float)carry);
+            carry += sums[LANES - 1];
+        }
+        carries[line].real = carry;
+        x.data += strip->x.stride * bytes;
+        out.data = out.data ? out.data + strip->out.stride * bytes : NULL;
     }
-    return carry;
 }
 
 /* With `spacing` 0, all elements go to one sum, and with 1 each to its own. */
@@ -82,25 +89,35 @@ static void find_rows(const scanner *job, const cpu_strip *strip, int64_t place,
     out->data = job->writes ? out->data + place * job->out_step * dp_dtype_bytes(out->dtype) : NULL;
 }
 
-static void scan_along(const scanner *job, const cpu_strip *strip, cpu_word *sum)
+static void scan_words(const scanner *job, const cpu_strip *strip, cpu_row x, cpu_row out,
+                       cpu_word *sums)
 {
-    const int64_t length = strip->end - strip->begin;
+    for (int64_t line = 0; line < strip->count; line++) {
+        if (job->is_real)
+            add_words(true, 0, x, out, strip->end - strip->begin, sums + line);
+        else
+            add_words(false, 0, x, out, strip->end - strip->begin, sums + line);
+        x.data += strip->x.stride * dp_dtype_bytes(x.dtype);
+        out.data = out.data ? out.data + strip->out.stride * dp_dtype_bytes(out.dtype) : NULL;
+    }
+}
+
+static void scan_along(const scanner *job, const cpu_strip *strip, cpu_word *sums)
+{
     cpu_row x, out;
     find_rows(job, strip, strip->begin, &x, &out);
     x.stride = job->x_step;
     out.stride = job->out_step;
-    if (!job->is_real)
-        add_words(false, 0, x, out, length, sum);
-    else if (x.dtype == DP_F64)
-        add_words(true, 0, x, out, length, sum);
+    if (cpu_is_wide(x.dtype))
+        scan_words(job, strip, x, out, sums);
     else if (x.stride != 1 || out.stride != 1)
-        sum->real = scan_floats(0, x, out, length, sum->real);
+        scan_floats(0, strip, x, out, sums);
     else if (x.dtype == DP_F32)
-        sum->real = scan_floats(DP_F32, x, out, length, sum->real);
+        scan_floats(DP_F32, strip, x, out, sums);
     else if (x.dtype == DP_F16)
-        sum->real = scan_floats(DP_F16, x, out, length, sum->real);
+        scan_floats(DP_F16, strip, x, out, sums);
     else
-        sum->real = scan_floats(DP_BF16, x, out, length, sum->real);
+        scan_floats(DP_BF16, strip, x, out, sums);
 }
 
 static void scan_across(const scanner *job, const cpu_strip *strip, cpu_word *sums)
@@ -114,6 +131,8 @@ static void scan_across(const scanner *job, const cpu_strip *strip, cpu_word *su
         find_rows(job, strip, place, &x, &out);
         if (is_wide)
             add_words(job->is_real, 1, x, out, strip->count, sums);
+        else if (x.dtype == DP_F32 && x.stride == 1 && out.stride == 1)
+            add_floats(DP_F32, x, out, strip->count, floats);
         else
             add_floats(0, x, out, strip->count, floats);
     }

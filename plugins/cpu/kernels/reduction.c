@@ -10,6 +10,7 @@
 
 /* All have their arguments in these places, with `axis` for `axes` in argmax and argmin. */
 enum { X = DP_SUM_X, AXES = DP_SUM_AXES, KEEPDIMS = DP_SUM_KEEPDIMS, OUT = DP_SUM_OUT };
+enum { GATHERED = 32 };
 
 static void write_extreme(const cpu_reducer *job, cpu_row out, int64_t key)
 {
@@ -52,14 +53,13 @@ static void hand_in(const cpu_reducer *job, const cpu_strip *strip, int64_t line
         write_result(job, cpu_row_from(strip->out, line), all);
 }
 
-static void reduce_along(const void *data, const cpu_strip *strip)
+static void reduce_line(const cpu_reducer *job, const cpu_strip *strip, int64_t line)
 {
-    const cpu_reducer *job = data;
     const dp_tensor *terms = &job->lines.terms;
     const int64_t run = terms->shape[terms->rank - 1];
     cpu_partial all = job->start;
     for (int64_t place = strip->begin, end; place < strip->end; place = end) {
-        cpu_row row = cpu_strip_terms(&job->lines, strip->x, place);
+        cpu_row row = cpu_strip_terms(&job->lines, cpu_row_from(strip->x, line), place);
         row.stride = terms->strides[terms->rank - 1];
         end = terms->rank > 1 ? cpu_min(strip->end, (place / run + 1) * run) : strip->end;
         if (cpu_is_wide(row.dtype))
@@ -67,7 +67,17 @@ static void reduce_along(const void *data, const cpu_strip *strip)
         else
             PER_ISA(cpu_fold_floats)(job, row, end - place, place, &all);
     }
-    hand_in(job, strip, 0, all);
+    hand_in(job, strip, line, all);
+}
+
+static void reduce_along(const void *data, const cpu_strip *strip)
+{
+    const cpu_reducer *job = data;
+    if (job->lines.is_short && !cpu_is_wide(strip->x.dtype) &&
+        PER_ISA(cpu_reduce_float_strip)(job, strip))
+        return;
+    for (int64_t line = 0; line < strip->count; line++)
+        reduce_line(job, strip, line);
 }
 
 static void reduce_across(const void *data, const cpu_strip *strip)
@@ -139,6 +149,9 @@ static dp_status run_reduction(const dp_call *call)
             return status;
         job.partials = memory;
     }
+    /* A line of words costs more to start than a few of its terms do to gather. */
+    job.lines.across |=
+        job.lines.is_short && cpu_is_wide(job.lines.x.dtype) && job.lines.length <= GATHERED;
     cpu_walk_strips(&job.lines, job.lines.parts, job.lines.across ? reduce_across : reduce_along,
                     &job);
     if (job.partials)

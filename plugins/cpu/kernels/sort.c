@@ -7,7 +7,10 @@
 
 #include <devplug/numeric.h>
 
-enum { DIGITS = 256, LONGEST_INSERTED = 32, HEAP_SHARE = 24, SCREENED = 16 };
+enum { DIGITS = 256, LONGEST_INSERTED = 32, SCREENED = 16 };
+
+/* A heap is used for the best of at least this many times as many. */
+enum { HEAP_SHARE = 24, SMALL_HEAP = 16, SMALL_HEAP_SHARE = 4 };
 
 /* Each operator has its axis, its direction and its two outputs in this order. */
 enum { AXIS, DESCENDING, OUT, INDICES };
@@ -287,7 +290,8 @@ static dp_status run_sort(const dp_call *call)
     job.length = job.x.shape[job.x.rank - 1];
     job.kept = job.out.shape[job.x.rank - 1];
     job.rows = dp_tensor_count(&job.x) / job.length;
-    job.uses_heap = job.kept * HEAP_SHARE <= job.length;
+    job.uses_heap =
+        job.kept * (job.kept <= SMALL_HEAP ? SMALL_HEAP_SHARE : HEAP_SHARE) <= job.length;
     job.parts = job.rows < threads ? cpu_max(1, cpu_min(threads, job.length / CPU_LINE_GRAIN)) : 1;
     job.parts = job.parts > job.rows ? job.parts : 1;
     job.tasks = job.parts > 1 ? 1

@@ -6,7 +6,7 @@
 
 #include <float.h>
 
-enum { WAYS = 4, ROW_BLOCK = 128 * LANES, STRIP_BLOCK = 1024 };
+enum { WAYS = 4, ROW_BLOCK = 128 * LANES, STRIP_BLOCK = 1024, DEPTH = 8 };
 
 INLINE float neutral(fold how)
 {
@@ -73,7 +73,8 @@ INLINE float fold_block(fold how, dp_dtype dense, cpu_row row, int64_t i, int64_
         UNROLLED
         for (int64_t way = 0; way < WAYS; way++) {
             const int64_t at = i + way * LANES;
-            prefetch(dense, row, at + ROW_BLOCK);
+            if (how == FOLD_LOGSUMEXP)
+                prefetch(dense, row, at + ROW_BLOCK);
             ways[way] = combine(how, ways[way], load_terms(how, dense, row, at, at + LANES, flip));
         }
     }
@@ -83,17 +84,24 @@ INLINE float fold_block(fold how, dp_dtype dense, cpu_row row, int64_t i, int64_
         how, combine(how, combine(how, ways[0], ways[1]), combine(how, ways[2], ways[3])));
 }
 
-/* Where from `i` on a row first has the extreme, which it must have within a block. */
-INLINE int64_t find_place(dp_dtype dense, cpu_row row, int64_t i, int64_t end, int32_t flip,
-                          float extreme)
+/* The weights of a row's terms from `i` on, given their extreme; or for a place, minus the distance
+ * at which each lane first has that extreme. */
+INLINE vfloat revisit(fold how, dp_dtype dense, cpu_row row, int64_t i, int64_t end, int32_t flip,
+                      float extreme)
 {
-    vfloat first = vsplat(-ROW_BLOCK), places = -__builtin_convertvector(vlanes(), vfloat);
-    for (int64_t at = i; at < end; at += LANES) {
-        const vfloat terms = load_terms(FOLD_PLACE, dense, row, at, end, flip);
-        first = vmax(first, vunless_nan(terms, vselect(terms == extreme, places, first), places));
+    vfloat found = vsplat(how == FOLD_PLACE ? -ROW_BLOCK : 0);
+    vfloat places = -__builtin_convertvector(vlanes(), vfloat);
+    for (; i < end; i += LANES) {
+        const vfloat terms = load_terms(how, dense, row, i, end, flip);
+        if (how == FOLD_PLACE)
+            found = vmax(
+                found,
+                vunless_nan(terms, vselect(terms == extreme, places, vsplat(-ROW_BLOCK)), places));
+        else
+            found += vexp(terms - extreme);
         places -= (float)LANES;
     }
-    return i - (int64_t)combine_lanes(FOLD_LOGSUMEXP, first);
+    return found;
 }
 
 INLINE void fold_row(fold how, dp_dtype dense, int32_t flip, cpu_row row, int64_t length,
@@ -107,8 +115,7 @@ INLINE void fold_row(fold how, dp_dtype dense, int32_t flip, cpu_row row, int64_
         vfloat weights = vsplat(0);
         if (how == FOLD_LOGSUMEXP) {
             value = make_finite(vsplat(value))[0];
-            for (int64_t i = begin; i < end; i += LANES)
-                weights += vexp(load_terms(how, dense, row, i, end, flip) - value);
+            weights = revisit(how, dense, row, begin, end, flip, value);
         }
         if (how != FOLD_PLACE) {
             cpu_join(how, true, all, partial_of(how, value, vsum(weights), 0));
@@ -119,8 +126,9 @@ INLINE void fold_row(fold how, dp_dtype dense, int32_t flip, cpu_row row, int64_
     }
     if (how != FOLD_PLACE)
         return;
-    place +=
-        find_place(dense, row, best_block, cpu_min(best_block + ROW_BLOCK, length), flip, best);
+    const int64_t end = cpu_min(best_block + ROW_BLOCK, length);
+    const vfloat found = revisit(how, dense, row, best_block, end, flip, best);
+    place += best_block - (int64_t)combine_lanes(FOLD_LOGSUMEXP, found);
     cpu_join(how, true, all, partial_of(how, best, 0, place));
 }
 
@@ -129,39 +137,89 @@ typedef struct {
     vfloat values[CPU_STRIP / LANES], extras[CPU_STRIP / LANES];
 } strip_block;
 
-INLINE void fold_across(fold how, dp_dtype dense, int32_t flip, cpu_row row, int64_t count,
-                        int64_t place, strip_block *block)
-{
-    for (int64_t i = 0; i < count; i += LANES) {
-        const vfloat terms = load_terms(how, dense, row, i, count, flip);
-        const vfloat earlier = block->values[i / LANES];
-        vfloat value = combine(how, earlier, terms), *extra = &block->extras[i / LANES];
-        if (how == FOLD_LOGSUMEXP) {
-            value = make_finite(value);
-            *extra = *extra * vexp(earlier - value) + vexp(terms - value);
-        } else if (how == FOLD_PLACE) {
-            *extra = vunless_nan(earlier, vselect(terms <= earlier, *extra, vsplat((float)place)),
-                                 *extra);
-        }
-        block->values[i / LANES] = value;
-    }
-}
-
-/* One call of fold_row, or with a block, of fold_across. */
+/* Some work for a function of one kind and dtype. With a block, it takes `count` lines; there,
+ * `bytes` is the distance from term to term if they lie across, and else from line to line. */
 typedef struct {
     cpu_row row;
-    int64_t length, place;
+    int64_t length, place, count, bytes;
     int32_t flip;
+    bool across;
     cpu_partial *all;
     strip_block *block;
 } step;
 
+/* A vector of results stays in registers for DEPTH terms. */
+INLINE void fold_across(fold how, dp_dtype dense, step next)
+{
+    for (int64_t first = 0; first < next.length; first += DEPTH) {
+        const int64_t end = cpu_min(first + DEPTH, next.length);
+        for (int64_t i = 0; i < next.count; i += LANES) {
+            vfloat value = next.block->values[i / LANES], *extra = &next.block->extras[i / LANES];
+            cpu_row row = next.row;
+            for (int64_t term = first; term < end; term++) {
+                row.data = next.row.data + term * next.bytes;
+                const vfloat terms = load_terms(how, dense, row, i, next.count, next.flip);
+                const vfloat earlier = value, place = vsplat((float)(next.place + term));
+                value = combine(how, earlier, terms);
+                if (how == FOLD_LOGSUMEXP) {
+                    value = make_finite(value);
+                    *extra = *extra * vexp(earlier - value) + vexp(terms - value);
+                } else if (how == FOLD_PLACE) {
+                    *extra = vunless_nan(earlier, vselect(terms <= earlier, *extra, place), *extra);
+                }
+            }
+            next.block->values[i / LANES] = value;
+        }
+    }
+}
+
+/* Lane i of the result combines the lanes of rows[i]. */
+INLINE vfloat combine_rows(fold how, vfloat rows[LANES])
+{
+    for (int count = LANES / 2; count > 0; count /= 2) {
+        for (int i = 0; i < count; i++) {
+            vfloat halves[2];
+            vinterleave(rows[i], rows[i + count], halves);
+            rows[i] = combine(how, halves[0], halves[1]);
+        }
+    }
+    return rows[0];
+}
+
+/* LANES lines are reduced to a vector each, and those to one. The last line fills up the last. */
+INLINE void fold_short(fold how, dp_dtype dense, step next)
+{
+    for (int64_t first = 0; first < next.count; first += LANES) {
+        vfloat rows[LANES], *value = &next.block->values[first / LANES];
+        cpu_row row = next.row;
+        for (int64_t line = 0; line < LANES; line++) {
+            vfloat own = vsplat(neutral(how));
+            row.data = next.row.data + cpu_min(first + line, next.count - 1) * next.bytes;
+            for (int64_t i = 0; i < next.length; i += LANES)
+                own = combine(how, own, load_terms(how, dense, row, i, next.length, next.flip));
+            rows[line] = own;
+        }
+        *value = combine_rows(how, rows);
+        if (how != FOLD_LOGSUMEXP && how != FOLD_PLACE)
+            continue;
+        *value = how == FOLD_PLACE ? *value : make_finite(*value);
+        for (int64_t line = 0; line < LANES; line++) {
+            row.data = next.row.data + cpu_min(first + line, next.count - 1) * next.bytes;
+            rows[line] = revisit(how, dense, row, 0, next.length, next.flip, (*value)[line]);
+        }
+        next.block->extras[first / LANES] =
+            how == FOLD_PLACE ? -combine_rows(FOLD_LOGSUMEXP, rows) : combine_rows(FOLD_ADD, rows);
+    }
+}
+
 INLINE void take_step_as(fold how, dp_dtype dense, const step *next)
 {
-    if (next->block)
-        fold_across(how, dense, next->flip, next->row, next->length, next->place, next->block);
-    else
+    if (!next->block)
         fold_row(how, dense, next->flip, next->row, next->length, next->place, next->all);
+    else if (next->across)
+        fold_across(how, dense, *next);
+    else if (dense)
+        fold_short(how, dense, *next);
 }
 
 INLINE void take_step_of(fold how, const step *next)
@@ -200,7 +258,9 @@ static int32_t flip_of(const cpu_reducer *job)
 void PER_ISA(cpu_fold_floats)(const cpu_reducer *job, cpu_row row, int64_t length, int64_t place,
                               cpu_partial *all)
 {
-    take_step(job->kind.how, &(step){row, length, place, flip_of(job), all, NULL});
+    take_step(
+        job->kind.how,
+        &(step){.row = row, .length = length, .place = place, .flip = flip_of(job), .all = all});
 }
 
 static void fill_block(const cpu_reducer *job, const cpu_strip *strip, int64_t begin,
@@ -210,9 +270,19 @@ static void fill_block(const cpu_reducer *job, const cpu_strip *strip, int64_t b
         block->values[i] = vsplat(neutral(job->kind.how));
         block->extras[i] = vsplat(0);
     }
-    for (int64_t i = 0; i < cpu_min(STRIP_BLOCK, strip->end - begin); i++)
-        take_step(job->kind.how, &(step){cpu_strip_terms(&job->lines, strip->x, begin + i),
-                                         strip->count, i, flip_of(job), NULL, block});
+    const dp_tensor *terms = &job->lines.terms;
+    const int64_t end = cpu_min(begin + STRIP_BLOCK, strip->end), last = terms->rank - 1;
+    step next = {
+        .count = strip->count, .flip = flip_of(job), .across = job->lines.across, .block = block};
+    next.bytes =
+        (next.across ? terms->strides[last] : strip->x.stride) * dp_dtype_bytes(terms->dtype);
+    for (int64_t place = begin; place < end; place += next.length) {
+        next.row = cpu_strip_terms(&job->lines, strip->x, place);
+        next.row.stride = next.across ? next.row.stride : 1;
+        next.length = cpu_min(end - place, terms->shape[last] - place % terms->shape[last]);
+        next.place = place - begin;
+        take_step(job->kind.how, &next);
+    }
 }
 
 void PER_ISA(cpu_fold_float_strip)(const cpu_reducer *job, const cpu_strip *strip, cpu_partial *all)
@@ -233,13 +303,22 @@ void PER_ISA(cpu_fold_float_strip)(const cpu_reducer *job, const cpu_strip *stri
 bool PER_ISA(cpu_reduce_float_strip)(const cpu_reducer *job, const cpu_strip *strip)
 {
     const fold how = job->kind.how;
+    const cpu_row out = strip->out;
     strip_block block;
-    if (job->lines.length > STRIP_BLOCK || how == FOLD_LOGSUMEXP || how > FOLD_EXTREME)
+    if (job->lines.length > STRIP_BLOCK)
         return false;
     fill_block(job, strip, 0, &block);
-    for (int64_t i = 0; i < strip->count; i += LANES) {
-        const vfloat value = (vfloat)((vint)block.values[i / LANES] ^ flip_of(job));
-        store(0, strip->out, i, strip->count,
+    float *values = (float *)block.values;
+    const float *extras = (const float *)block.extras;
+    for (int64_t i = 0; how == FOLD_TRUTH && i < strip->count; i++)
+        out.data[i * out.stride] = (char)((values[i] != 0) != job->kind.flips);
+    for (int64_t i = 0; how == FOLD_PLACE && i < strip->count; i++)
+        ((int64_t *)out.data)[i * out.stride] = (int64_t)extras[i];
+    for (int64_t i = 0; how == FOLD_LOGSUMEXP && i < strip->count; i++)
+        values[i] += logf(extras[i]);
+    for (int64_t i = 0; how <= FOLD_EXTREME && i < strip->count; i += LANES) {
+        const vfloat value = (vfloat)((vint)vload(values + i) ^ flip_of(job));
+        store(0, out, i, strip->count,
               job->kind.is_mean ? value / (float)job->lines.length : value);
     }
     return true;

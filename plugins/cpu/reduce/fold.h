@@ -67,8 +67,7 @@ void PER_ISA(cpu_fold_float_strip)(const cpu_reducer *job, const cpu_strip *stri
                                    cpu_partial *all);
 void PER_ISA(cpu_fold_word_strip)(const cpu_reducer *job, const cpu_strip *strip, cpu_partial *all);
 
-/* Writes a strip's results without partials, and is true, if its lines are short enough and the
- * results are floats. */
+/* Writes a strip's results without partials, and is true, if its lines are short enough. */
 bool PER_ISA(cpu_reduce_float_strip)(const cpu_reducer *job, const cpu_strip *strip);
 
 /* Term `index` of each line of a strip. */

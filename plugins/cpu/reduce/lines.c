@@ -5,6 +5,7 @@
 
 /* What starting a strip costs, in elements. */
 enum { STRIP_COST = 64 };
+enum { SHORT_LINE = 512, SHORT_LINES = 128 };
 
 const dp_dtype cpu_ordered_dtypes[] = {DP_F32, DP_F16, DP_BF16, DP_F64,  DP_U8, DP_I8,
                                        DP_I16, DP_I32, DP_I64,  DP_BOOL, 0};
@@ -53,9 +54,12 @@ cpu_lines cpu_lines_of(const dp_tensor *x, const dp_tensor *out, uint32_t along,
     const int64_t count = dp_tensor_count(&lines.x), row = lines.x.shape[last];
     lines.length = dp_tensor_count(&lines.terms);
     lines.across = distance(&lines.x, last) < distance(&lines.terms, lines.terms.rank - 1);
-    lines.strips_per_row = lines.across ? cpu_divide_up(row, CPU_STRIP) : row;
+    lines.is_short = !lines.across && lines.length <= SHORT_LINE && lines.terms.rank == 1 &&
+                     lines.terms.strides[0] == 1 && row > 1;
+    lines.width = lines.across ? CPU_STRIP : lines.is_short ? SHORT_LINES : 1;
+    lines.strips_per_row = cpu_divide_up(row, lines.width);
     lines.strips = count ? count / row * lines.strips_per_row : 0;
-    if (lines.strips > 0 && lines.strips < cpu_pool_threads()) {
+    if (!lines.is_short && lines.strips > 0 && lines.strips < cpu_pool_threads()) {
         const int64_t tasks = cpu_pool_split(count * lines.length, CPU_LINE_GRAIN);
         lines.parts = cpu_max(1, cpu_min(tasks / lines.strips, lines.length / STRIP_COST));
     }
@@ -88,10 +92,10 @@ static void walk_strips(const void *data, int64_t task, int thread)
     strip.end = cpu_share(lines->length, walk->parts, strip.part + 1);
     for (int64_t index = cpu_share(lines->strips, tasks, task % tasks); index < end; index++) {
         strip.first = index;
-        if (lines->across) {
-            const int64_t column = index % lines->strips_per_row * CPU_STRIP;
+        if (lines->width > 1) {
+            const int64_t column = index % lines->strips_per_row * lines->width;
             strip.first = index / lines->strips_per_row * row + column;
-            strip.count = cpu_min(CPU_STRIP, row - column);
+            strip.count = cpu_min(lines->width, row - column);
         }
         strip.x = row_from(&lines->x, strip.first);
         strip.out = row_from(&lines->out, strip.first);

@@ -12,13 +12,14 @@ enum {
 };
 
 /* A line is all the elements that one result, or one running sum, comes from. Each view has rank 1
- * or more. Lines are taken in strips, which are single lines unless `across`. */
+ * or more. Lines are taken in strips, of `width` at most. */
 typedef struct {
     dp_tensor x, out; /* the first element of each line */
     dp_tensor terms;  /* the first line of x */
     int64_t length;
-    bool across; /* neighbouring lines lie nearer to each other than a line's elements */
-    int64_t strips, strips_per_row;
+    bool across;   /* neighbouring lines lie nearer to each other than a line's elements */
+    bool is_short; /* or else lines have no gaps, and are too short to be taken one by one */
+    int64_t width, strips, strips_per_row;
     int64_t parts; /* into which a line is cut, so that all threads have work */
 } cpu_lines;
 

@@ -4,15 +4,20 @@
 
 #include <devplug/numeric.h>
 
-enum { GROUP = 64 };
+enum { GROUP = 64, AHEAD = 4096 /* bytes */ };
 
 /* The bits of a float are read as the integer of its width. */
 INLINE void widen_as(dp_dtype integer, const void *restrict source, int64_t groups,
                      int64_t *restrict words)
 {
-    for (int64_t first = 0; first < groups * GROUP; first += GROUP)
+    const int64_t bytes = dp_dtype_bytes(integer);
+    for (int64_t first = 0; first < groups * GROUP; first += GROUP) {
+        for (int64_t line = 0; line < bytes; line++)
+            __builtin_prefetch((const char *)source + (first + line * GROUP / bytes) * bytes +
+                               AHEAD);
         for (int i = 0; i < GROUP; i++)
             words[first + i] = dp_load_int(integer, source, first + i);
+    }
 }
 
 static void widen_groups(dp_dtype dtype, const void *source, int64_t groups, int64_t *words)
