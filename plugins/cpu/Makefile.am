@@ -42,7 +42,7 @@ libdevplug_cpu_la_SOURCES += attention/heads.c attention/heads.h
 vector_sources += kernels/scatter.c kernels/sums.c kernels/sums.h kernels/sums_grouped.c
 vector_sources += kernels/adamw.c kernels/cross_entropy.c kernels/norm_bwd.c kernels/softmax.c
 vector_sources += matmul/bytes.c matmul/bytes.h vector/weights.h
-vector_sources += kernels/cumsum.c kernels/reduction.c kernels/sort.c
+vector_sources += kernels/cumsum.c kernels/sort.c
 vector_sources += reduce/floats.c reduce/fold.h reduce/widen.c reduce/words.c
 
 noinst_LTLIBRARIES = libgeneric.la

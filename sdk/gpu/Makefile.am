@@ -56,7 +56,6 @@ nobase_dist_gpu_DATA = \
     kernels/philox.h \
     kernels/random.cl \
     kernels/rope.cl \
-    kernels/softmax.cl \
     kernels/speculate.cl \
     kernels/sweep.h \
     kernels/sweep_args.h \

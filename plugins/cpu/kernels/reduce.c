@@ -1,72 +1,178 @@
-/* Operators that begin by finding a row's largest element: softmax and argmax. */
+/* sum, mean, prod, logsumexp, max, min, argmax, argmin, any and all. */
 #include "kernels/kernels.h"
+#include "reduce/fold.h"
 #include "vector/access.h"
-#include "vector/functions.h"
 #include "views.h"
 
-#include <math.h>
+#include <devplug/numeric.h>
 
-enum { X, OUT };
+#include <float.h>
 
-/* Of the elements from `begin` to `end`. NaN if one of them is. */
-INLINE float largest_of(dp_dtype dense, cpu_row x, int64_t begin, int64_t end)
+/* All have their arguments in these places, with `axis` for `axes` in argmax and argmin. */
+enum { X = DP_SUM_X, AXES = DP_SUM_AXES, KEEPDIMS = DP_SUM_KEEPDIMS, OUT = DP_SUM_OUT };
+enum { GATHERED = 32 };
+
+static void write_extreme(const cpu_reducer *job, cpu_row out, int64_t key)
 {
-    vfloat largest = vsplat(-INFINITY), nans = vsplat(0);
-    for (int64_t i = begin; i < end; i += LANES) {
-        const vfloat value = vfirst(load(dense, x, i, end), end - i, -INFINITY);
-        largest = vmax(value, largest);
-        nans = vunless_nan(value, nans, value);
-    }
-    return vlargest(largest) + vsum(nans);
+    const bool is_wide = cpu_is_wide(out.dtype);
+    if (job->kind.flips && (!job->is_real || key != (is_wide ? INT64_MAX : INT32_MAX)))
+        key = is_wide ? ~key : -key;
+    const uint64_t bits = cpu_bits_of_key(job->is_real, is_wide ? INT64_MAX : INT32_MAX, key);
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    if (is_wide)
+        cpu_put_bits(out.data, dp_dtype_bytes(out.dtype), bits);
+    else
+        store_scalar(out, value);
 }
 
-/* Finds the first block that holds the answer, and then searches that block alone. */
-INLINE void argmax(dp_dtype dense, const cpu_rows *rows)
+static void write_result(const cpu_reducer *job, cpu_row out, cpu_partial all)
 {
-    enum { BLOCK = 32 * LANES };
-    const cpu_row x = rows->row[X];
-    const int64_t length = rows->length;
-    float best = -INFINITY;
-    int64_t place = 0;
-    for (int64_t begin = 0; begin < length && !isnan(best); begin += BLOCK) {
-        const float largest = largest_of(dense, x, begin, cpu_min(begin + BLOCK, length));
-        if (largest > best || isnan(largest)) {
-            best = largest;
-            place = begin;
-        }
-    }
-    for (; place < length - 1; place++) {
-        const float value = load(dense, x, place, place + 1)[0];
-        if (value == best || isnan(value))
-            break;
-    }
-    *(int64_t *)rows->row[OUT].data = place;
+    const fold how = job->kind.how;
+    if (how == FOLD_LOGSUMEXP)
+        all.value.real += log(all.extra.real);
+    else if (job->kind.is_mean)
+        all.value.real /= (double)job->lines.length;
+    if (how == FOLD_EXTREME)
+        write_extreme(job, out, all.value.integer);
+    else if (how == FOLD_TRUTH)
+        *out.data = (char)((all.value.integer > 0) != job->kind.flips);
+    else if (cpu_is_wide(out.dtype))
+        memcpy(out.data, how == FOLD_PLACE ? &all.extra : &all.value, sizeof all.value);
+    else if (out.dtype == DP_F32)
+        *(float *)out.data = (float)all.value.real;
+    else
+        store_scalar(out, (float)all.value.real);
 }
 
-static void argmax_rows(const cpu_rows *rows)
+static void hand_in(const cpu_reducer *job, const cpu_strip *strip, int64_t line, cpu_partial all)
 {
-    specialize(argmax, rows);
+    if (job->partials)
+        job->partials[(strip->first + line) * job->lines.parts + strip->part] = all;
+    else
+        write_result(job, cpu_row_from(strip->out, line), all);
 }
 
-static dp_status run_argmax(const dp_call *call)
+static void reduce_line(const cpu_reducer *job, const cpu_strip *strip, int64_t line)
 {
-    const dp_tensor *given = dp_call_tensor(call, DP_ARGMAX_X);
-    dp_tensor x, out = *dp_call_tensor(call, DP_ARGMAX_OUT);
-    if (call->args[DP_ARGMAX_AXIS].kind == DP_VALUE_NONE) {
-        const dp_status status = cpu_flatten(call, given, 0, true, &x);
+    const dp_tensor *terms = &job->lines.terms;
+    const int64_t run = terms->shape[terms->rank - 1];
+    cpu_partial all = job->start;
+    for (int64_t place = strip->begin, end; place < strip->end; place = end) {
+        cpu_row row = cpu_strip_terms(&job->lines, cpu_row_from(strip->x, line), place);
+        row.stride = terms->strides[terms->rank - 1];
+        end = terms->rank > 1 ? cpu_min(strip->end, (place / run + 1) * run) : strip->end;
+        if (cpu_is_wide(row.dtype))
+            PER_ISA(cpu_fold_words)(job, row, end - place, place, &all);
+        else
+            PER_ISA(cpu_fold_floats)(job, row, end - place, place, &all);
+    }
+    hand_in(job, strip, line, all);
+}
+
+static void reduce_along(const void *data, const cpu_strip *strip)
+{
+    const cpu_reducer *job = data;
+    if (job->lines.is_short && !cpu_is_wide(strip->x.dtype) &&
+        PER_ISA(cpu_reduce_float_strip)(job, strip))
+        return;
+    for (int64_t line = 0; line < strip->count; line++)
+        reduce_line(job, strip, line);
+}
+
+static void reduce_across(const void *data, const cpu_strip *strip)
+{
+    const cpu_reducer *job = data;
+    const bool is_wide = cpu_is_wide(strip->x.dtype);
+    cpu_partial all[CPU_STRIP];
+    if (!is_wide && !job->partials && PER_ISA(cpu_reduce_float_strip)(job, strip))
+        return;
+    for (int64_t line = 0; line < strip->count; line++)
+        all[line] = job->start;
+    (is_wide ? PER_ISA(cpu_fold_word_strip) : PER_ISA(cpu_fold_float_strip))(job, strip, all);
+    for (int64_t line = 0; line < strip->count; line++)
+        hand_in(job, strip, line, all[line]);
+}
+
+static void join_parts(const void *data, const cpu_strip *strip)
+{
+    const cpu_reducer *job = data;
+    for (int64_t line = 0; line < strip->count; line++) {
+        const cpu_partial *parts = job->partials + (strip->first + line) * job->lines.parts;
+        cpu_partial all = parts[0];
+        for (int64_t part = 1; part < job->lines.parts; part++)
+            cpu_join(job->kind.how, job->is_real, &all, parts[part]);
+        write_result(job, cpu_row_from(strip->out, line), all);
+    }
+}
+
+static cpu_lines lines_of(const dp_call *call, bool in_order)
+{
+    const dp_tensor *x = dp_call_tensor(call, X), *given = dp_call_tensor(call, OUT);
+    const dp_value *axes = &call->args[AXES];
+    uint32_t reduced = axes->kind == DP_VALUE_NONE ? UINT32_MAX : 0;
+    if (axes->kind == DP_VALUE_INT)
+        reduced = 1U << cpu_axis(call, AXES, x);
+    for (uint32_t i = 0; axes->kind == DP_VALUE_INTS && i < axes->count; i++)
+        reduced |= 1U << (axes->as.integers[i] + x->rank) % x->rank;
+    dp_tensor out = *given;
+    const int64_t *stride = given->strides;
+    for (int32_t axis = 0; axis < x->rank; axis++) {
+        const bool is_kept = !(reduced >> axis & 1);
+        out.strides[axis] = is_kept ? *stride : 0;
+        stride += is_kept || call->args[KEEPDIMS].as.integer;
+    }
+    return cpu_lines_of(x, &out, reduced, in_order);
+}
+
+static cpu_partial start_of(fold how, bool is_real)
+{
+    if (how >= FOLD_EXTREME)
+        return (cpu_partial){{.integer = INT64_MIN}, {.integer = INT64_MAX}};
+    if (how == FOLD_LOGSUMEXP)
+        return (cpu_partial){.value.real = -DBL_MAX};
+    return is_real ? (cpu_partial){.value.real = how == FOLD_MULTIPLY}
+                   : (cpu_partial){.value.integer = how == FOLD_MULTIPLY};
+}
+
+static dp_status run_reduction(const dp_call *call)
+{
+    cpu_reducer job = {.kind = *(const cpu_reduction *)call->kernel_data};
+    job.lines = lines_of(call, job.kind.how == FOLD_PLACE);
+    job.is_real = dp_dtype_is_float(job.lines.x.dtype);
+    job.start = start_of(job.kind.how, job.is_real);
+    if (job.lines.parts > 1) {
+        const int64_t count = dp_tensor_count(&job.lines.x) * job.lines.parts;
+        void *memory;
+        const dp_status status = dp_call_scratch(call, (uint64_t)count * sizeof job.start, &memory);
         if (status != DP_OK)
             return status;
-    } else {
-        const int32_t axis = cpu_axis(call, DP_ARGMAX_AXIS, given);
-        x = cpu_view_axis_last(given, axis);
-        out = out.rank == x.rank ? cpu_view_axis_last(&out, axis) : cpu_view_padded(&out, x.rank);
+        job.partials = memory;
     }
-    cpu_walk_rows(
-        &(cpu_walk){.function = argmax_rows, .operands = {&x, &out}, .scalars = 1 << OUT});
+    /* A line of words costs more to start than a few of its terms do to gather. */
+    job.lines.across |=
+        job.lines.is_short && cpu_is_wide(job.lines.x.dtype) && job.lines.length <= GATHERED;
+    cpu_walk_strips(&job.lines, job.lines.parts, job.lines.across ? reduce_across : reduce_along,
+                    &job);
+    if (job.partials)
+        cpu_walk_strips(&job.lines, 1, join_parts, &job);
     return DP_OK;
 }
 
+#define REDUCTION(OP, list, ...)                                                                   \
+    DP_KERNEL(OP, .dtypes = (list), .data = &(const cpu_reduction){__VA_ARGS__},                   \
+              .run = run_reduction)
+
 const dp_kernel PER_ISA(cpu_reduce_kernels)[] = {
-    DP_KERNEL(ARGMAX, .dtypes = cpu_float_dtypes, .run = run_argmax),
+    REDUCTION(SUM, cpu_ordered_dtypes, .how = FOLD_ADD),
+    REDUCTION(MEAN, cpu_averaged_dtypes, .how = FOLD_ADD, .is_mean = true),
+    REDUCTION(PROD, cpu_ordered_dtypes, .how = FOLD_MULTIPLY),
+    REDUCTION(LOGSUMEXP, cpu_averaged_dtypes, .how = FOLD_LOGSUMEXP),
+    REDUCTION(MAX, cpu_ordered_dtypes, .how = FOLD_EXTREME),
+    REDUCTION(MIN, cpu_ordered_dtypes, .how = FOLD_EXTREME, .flips = true),
+    REDUCTION(ARGMAX, cpu_ordered_dtypes, .how = FOLD_PLACE),
+    REDUCTION(ARGMIN, cpu_ordered_dtypes, .how = FOLD_PLACE, .flips = true),
+    REDUCTION(ANY, cpu_ordered_dtypes, .how = FOLD_TRUTH),
+    REDUCTION(ALL, cpu_ordered_dtypes, .how = FOLD_TRUTH, .flips = true),
     {0},
 };

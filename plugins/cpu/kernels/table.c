@@ -9,7 +9,6 @@ extern const dp_kernel PER_ISA(cpu_multinomial_kernels)[];
 extern const dp_kernel PER_ISA(cpu_norm_kernels)[];
 extern const dp_kernel PER_ISA(cpu_random_kernels)[];
 extern const dp_kernel PER_ISA(cpu_reduce_kernels)[];
-extern const dp_kernel PER_ISA(cpu_reduction_kernels)[];
 extern const dp_kernel PER_ISA(cpu_cumsum_kernels)[];
 extern const dp_kernel PER_ISA(cpu_sort_kernels)[];
 extern const dp_kernel PER_ISA(cpu_rope_kernels)[];
@@ -34,7 +33,6 @@ const dp_kernel *const PER_ISA(cpu_families)[] = {
     PER_ISA(cpu_norm_kernels),
     PER_ISA(cpu_random_kernels),
     PER_ISA(cpu_reduce_kernels),
-    PER_ISA(cpu_reduction_kernels),
     PER_ISA(cpu_cumsum_kernels),
     PER_ISA(cpu_sort_kernels),
     PER_ISA(cpu_rope_kernels),

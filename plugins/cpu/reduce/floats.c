@@ -73,8 +73,7 @@ INLINE float fold_block(fold how, dp_dtype dense, cpu_row row, int64_t i, int64_
         UNROLLED
         for (int64_t way = 0; way < WAYS; way++) {
             const int64_t at = i + way * LANES;
-            if (how == FOLD_LOGSUMEXP)
-                prefetch(dense, row, at + ROW_BLOCK);
+            prefetch(dense, row, at + ROW_BLOCK);
             ways[way] = combine(how, ways[way], load_terms(how, dense, row, at, at + LANES, flip));
         }
     }

@@ -15,8 +15,16 @@ INLINE void widen_as(dp_dtype integer, const void *restrict source, int64_t grou
         for (int64_t line = 0; line < bytes; line++)
             __builtin_prefetch((const char *)source + (first + line * GROUP / bytes) * bytes +
                                AHEAD);
+        /* Bytes go by way of a copy, which cannot be `words`. */
+        uint8_t own[GROUP];
+        if (bytes == 1)
+            memcpy(own, (const char *)source + first, GROUP);
+        for (int i = 0; integer == DP_BOOL && i < GROUP; i++)
+            own[i] = own[i] != 0;
         for (int i = 0; i < GROUP; i++)
-            words[first + i] = dp_load_int(integer, source, first + i);
+            words[first + i] = bytes > 1          ? dp_load_int(integer, source, first + i)
+                               : integer == DP_I8 ? (int8_t)own[i]
+                                                  : own[i];
     }
 }
 

@@ -77,13 +77,39 @@ INLINE void fold_chunk(fold how, bool is_real, const chunk *terms, int64_t count
     cpu_join(how, is_real, all, own);
 }
 
+INLINE void combine_chunk_as(fold how, bool is_real, vlong *all, const chunk *terms, int64_t count)
+{
+    for (int64_t i = 0; i * WORDS < count; i++)
+        all[i] = combine(how, is_real, all[i], terms->vectors[i]);
+}
+
+static void combine_chunk(const cpu_reducer *job, vlong *all, const chunk *terms, int64_t count)
+{
+    if (job->kind.how > FOLD_MULTIPLY)
+        combine_chunk_as(FOLD_EXTREME, false, all, terms, count);
+    else if (job->is_real)
+        combine_chunk_as(job->kind.how, true, all, terms, count);
+    else
+        combine_chunk_as(job->kind.how, false, all, terms, count);
+}
+
+static bool goes_one_by_one(fold how)
+{
+    return how == FOLD_LOGSUMEXP || how == FOLD_PLACE;
+}
+
 void PER_ISA(cpu_fold_words)(const cpu_reducer *job, cpu_row row, int64_t length, int64_t place,
                              cpu_partial *all)
 {
-    chunk terms;
+    chunk terms, more;
     for (int64_t i = 0; i < length; i += CPU_CHUNK) {
         const int64_t count = cpu_min(CPU_CHUNK, length - i);
         load_chunk(job, cpu_row_from(row, i), count, &terms);
+        for (; !goes_one_by_one(job->kind.how) && length - i >= 2 * (int64_t)CPU_CHUNK;
+             i += CPU_CHUNK) {
+            load_chunk(job, cpu_row_from(row, i + CPU_CHUNK), CPU_CHUNK, &more);
+            combine_chunk(job, terms.vectors, &more, CPU_CHUNK);
+        }
         if (job->kind.how == FOLD_ADD)
             fold_chunk(FOLD_ADD, job->is_real, &terms, count, place + i, all);
         else if (job->kind.how == FOLD_EXTREME || job->kind.how == FOLD_TRUTH)
@@ -96,7 +122,7 @@ void PER_ISA(cpu_fold_words)(const cpu_reducer *job, cpu_row row, int64_t length
 void PER_ISA(cpu_fold_word_strip)(const cpu_reducer *job, const cpu_strip *strip, cpu_partial *all)
 {
     const fold how = job->kind.how;
-    const bool one_by_one = how == FOLD_LOGSUMEXP || how == FOLD_PLACE;
+    const bool one_by_one = goes_one_by_one(how);
     vlong values[CPU_STRIP / WORDS];
     chunk terms;
     for (int64_t i = 0; i * WORDS < strip->count; i++)
@@ -105,12 +131,11 @@ void PER_ISA(cpu_fold_word_strip)(const cpu_reducer *job, const cpu_strip *strip
         const cpu_row row = cpu_strip_terms(&job->lines, strip->x, place);
         for (int64_t first = 0; first < strip->count; first += CPU_CHUNK) {
             const int64_t count = cpu_min(CPU_CHUNK, strip->count - first);
-            vlong *own = values + first / WORDS;
             load_chunk(job, cpu_row_from(row, first), count, &terms);
             for (int64_t i = 0; one_by_one && i < count; i++)
                 cpu_join(how, true, &all[first + i], partial_of(how, terms.words[i], place));
-            for (int64_t i = 0; !one_by_one && i * WORDS < count; i++)
-                own[i] = combine(how, job->is_real, own[i], terms.vectors[i]);
+            if (!one_by_one)
+                combine_chunk(job, values + first / WORDS, &terms, count);
         }
     }
     for (int64_t i = 0; !one_by_one && i < strip->count; i++)

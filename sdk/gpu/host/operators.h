@@ -18,8 +18,6 @@ dp_status gpu_plan_swiglu_scale_bwd(gpu_plan *plan);
 dp_status gpu_plan_layer_norm(gpu_plan *plan);
 dp_status gpu_plan_rms_norm(gpu_plan *plan);
 dp_status gpu_plan_add_rms_norm(gpu_plan *plan);
-dp_status gpu_plan_argmax(gpu_plan *plan);
-dp_status gpu_plan_softmax(gpu_plan *plan);
 
 /* reduce.c, scan.c and sort.c */
 dp_status gpu_plan_reduction(gpu_plan *plan);

@@ -1,6 +1,5 @@
-/* Operators that reduce along a row: the norms, softmax and argmax. */
+/* The norms. */
 #include "operators.h"
-#include "view.h"
 
 static int32_t axis_of(const gpu_plan *plan, uint32_t attribute, const dp_tensor *tensor)
 {
@@ -54,23 +53,4 @@ dp_status gpu_plan_add_rms_norm(gpu_plan *plan)
     gpu_bind(plan, &args->sum, DP_ADD_RMS_NORM_SUM);
     gpu_bind(plan, &args->weight, DP_ADD_RMS_NORM_WEIGHT);
     return gpu_end_teams(plan, "norm/add_rms_norm", x->dtype, 0, GPU_GROUP);
-}
-
-dp_status gpu_plan_argmax(gpu_plan *plan)
-{
-    const dp_value *values = plan->call->args;
-    dp_tensor x = *gpu_tensor(plan, DP_ARGMAX_X);
-    dp_tensor out = *gpu_tensor(plan, DP_ARGMAX_OUT);
-    int32_t row_rank = 0;
-    if (values[DP_ARGMAX_AXIS].kind != DP_VALUE_NONE) {
-        const int32_t axis = axis_of(plan, DP_ARGMAX_AXIS, &x);
-        x = gpu_view_axis_last(&x, axis);
-        row_rank = x.rank - 1;
-        if (values[DP_ARGMAX_KEEPDIMS].as.integer)
-            out = gpu_view_without(&out, axis);
-    }
-    gpu_map_args *args = GPU_BEGIN(plan, map, &x, row_rank);
-    gpu_bind_view(plan, &args->x, DP_ARGMAX_X, &x);
-    gpu_bind_rows_view(plan, &args->out, DP_ARGMAX_OUT, &out);
-    return gpu_end_teams(plan, "softmax/argmax", x.dtype, 0, GPU_GROUP);
 }

@@ -84,7 +84,7 @@ typedef struct gpu_table {
     int64_t strides[2]; /* in bytes */
 } gpu_table;
 
-/* add, activate, cast, convert, copy and softmax. */
+/* add, activate, cast, convert and copy. */
 typedef struct gpu_map_args {
     gpu_space space;
     gpu_operand x, y, out;
