@@ -136,6 +136,7 @@ def sound_call(op):
         ("attention_varlen", {"cu_seqlens_k": sums(5)}, "cu_seqlens_k has shape [2]"),
         ("attention_varlen", {"cu_seqlens_q": sums()[:0]}, "cu_seqlens_q is empty"),
         ("attention_varlen_bwd", {"cu_seqlens_q": sums(1, 2).long()}, "has dtype i64"),
+        ("attention_varlen", {"max_seqlen_k": -1}, "max_seqlen_k is -1, but must not be negative"),
     ],
 )
 def test_bad_calls_are_refused(library, op, change, message):
