@@ -3,7 +3,7 @@
 # and Jansson. A plugin exports one symbol, and links neither libdevplug nor a vendor's library.
 set -eu
 library=${top_builddir:?}/sdk/.libs/libdevplug.so.1
-runtime='^lib(c|m|dl|pthread|rt|asan|ubsan|tsan)\.so|^ld-linux'
+runtime='^lib(c|m|mvec|dl|pthread|rt|asan|ubsan|tsan)\.so|^ld-linux'
 
 exports() {
     nm -D --defined-only "$1" | awk '$2 != "A" && $3 !~ /^__/ { print $3 }' | sort

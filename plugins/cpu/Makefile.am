@@ -1,6 +1,7 @@
 ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -I$(srcdir) $(DEVPLUG_CFLAGS)
-AM_CFLAGS = $(DP_CFLAGS)
+AM_CPPFLAGS += -I$(gpudir)
+AM_CFLAGS = $(DP_CFLAGS) -fopenmp-simd
 
 plugin_DATA = cpu.json
 plugin_LTLIBRARIES = libdevplug-cpu.la
@@ -33,7 +34,7 @@ vector_sources = \
 	matmul/block.c matmul/block.h matmul/panels.c matmul/panels.h \
 	matmul/product.c matmul/product.h matmul/thin.c matmul/thin.h \
 	vector/access.c vector/access.h vector/avx2.h vector/avx512.h vector/emulated.h \
-	vector/functions.h vector/generic.h vector/map.h vector/vector.h
+	vector/functions.h vector/generic.h vector/vector.h
 vector_sources += kernels/make.c kernels/multinomial.c kernels/random.c
 vector_sources += vector/convert.c vector/convert.h vector/philox.h vector/rounding.h
 
@@ -44,6 +45,10 @@ vector_sources += kernels/adamw.c kernels/cross_entropy.c kernels/norm_bwd.c ker
 vector_sources += matmul/bytes.c matmul/bytes.h vector/weights.h
 vector_sources += kernels/cumsum.c kernels/sort.c
 vector_sources += reduce/floats.c reduce/fold.h reduce/widen.c reduce/words.c
+
+vector_sources += map/bool.c map/f32.c map/f64.c map/i16.c map/i32.c map/i64.c map/i8.c map/u8.c
+vector_sources += map/integer_loops.h map/real_loops.h map/words.h
+libdevplug_cpu_la_SOURCES += map/map.h map/run.c
 
 noinst_LTLIBRARIES = libgeneric.la
 libgeneric_la_SOURCES = $(vector_sources)

@@ -19,9 +19,14 @@ AC_SUBST([DP_CFLAGS])
 
 AM_CONDITIONAL([X86_64], [test "x$host_cpu" = xx86_64])
 AC_SEARCH_LIBS([sqrt], [m])
+dnl glibc has had all the vector functions that map/words.h names since 2.35.
+AS_IF([test "x$host_cpu" = xx86_64], [AC_CHECK_LIB([mvec], [_ZGVbN4v_erff], [],
+    [AC_MSG_WARN([without glibc 2.35's libmvec, sin, log and their like are not vectorised])])])
 AC_SEARCH_LIBS([dlopen], [dl])
 
 PKG_CHECK_MODULES([DEVPLUG], [devplug >= 1.0])
+PKG_CHECK_VAR([gpudir], [devplug], [gpudir])
+AS_IF([test ! -f "$gpudir/formulas/list.h"], [AC_MSG_ERROR([devplug's formulas are not in $gpudir])])
 AC_SUBST([plugindir], ['${libdir}/devplug'])
 
 AC_ARG_ENABLE([ffi],

@@ -182,14 +182,3 @@ void cpu_walk_elements(const cpu_walk *walk)
     }
     run_job(&job, cpu_divide_up(job.inner.length, PIECE));
 }
-
-dp_status cpu_run_elementwise(const dp_call *call)
-{
-    const cpu_elementwise *kernel = call->kernel_data;
-    cpu_walk walk = {.call = call, .function = kernel->function, .outputs = 1};
-    walk.operands[0] = dp_call_tensor(call, kernel->out);
-    for (uint32_t index = 0; index < kernel->inputs; index++)
-        walk.operands[1 + index] = dp_call_tensor(call, index);
-    cpu_walk_elements(&walk);
-    return DP_OK;
-}

@@ -44,15 +44,6 @@ void cpu_walk_rows(const cpu_walk *walk);
 /* For kernels that treat elements one by one: rows are whichever runs are quickest. */
 void cpu_walk_elements(const cpu_walk *walk);
 
-typedef struct {
-    cpu_row_function *function;
-    uint32_t inputs; /* the call's first arguments, which become rows 1, 2 and so on */
-    uint32_t out;    /* the argument that becomes row 0 */
-} cpu_elementwise;
-
-/* The `run` of a kernel whose `data` is a cpu_elementwise. */
-dp_status cpu_run_elementwise(const dp_call *call);
-
 /* The row from element `index` on. */
 static inline cpu_row cpu_row_from(cpu_row row, int64_t index)
 {

@@ -14,7 +14,7 @@ endif
 
 $(GPU_PLUGIN): $(GPU_OBJECTS)
 
-$(GPU_IMAGES): $(wildcard $(gpudir)/kernels/*.h)
+$(GPU_IMAGES): $(wildcard $(gpudir)/kernels/*.h $(gpudir)/formulas/*.h)
 
 gpu-%.lo: $(gpudir)/host/%.c
 	$(AM_V_CC)$(LTCOMPILE) -MD -MP -MT $@ -MF $(@:.lo=.d) -c -o $@ $<

@@ -1,32 +1,42 @@
 /* Operators that compute each element from the same element of their inputs. */
 #include "kernels/kernels.h"
-#include "vector/functions.h"
-#include "vector/map.h"
+#include "map/map.h"
+#include "vector/vector.h"
 
-INLINE vfloat add(vfloat x, vfloat y)
+#include <formulas/table.h>
+
+extern map_loop *const PER_ISA(cpu_truth_loops)[], *const PER_ISA(cpu_u8_loops)[];
+extern map_loop *const PER_ISA(cpu_i8_loops)[], *const PER_ISA(cpu_i16_loops)[];
+extern map_loop *const PER_ISA(cpu_i32_loops)[], *const PER_ISA(cpu_i64_loops)[];
+extern map_loop *const PER_ISA(cpu_f32_loops)[], *const PER_ISA(cpu_f64_loops)[];
+
+static map_loop *const *loops_of(dp_dtype dtype)
 {
-    return x + y;
+    switch (dtype) {
+    case DP_BOOL:
+        return PER_ISA(cpu_truth_loops);
+    case DP_U8:
+        return PER_ISA(cpu_u8_loops);
+    case DP_I8:
+        return PER_ISA(cpu_i8_loops);
+    case DP_I16:
+        return PER_ISA(cpu_i16_loops);
+    case DP_I32:
+        return PER_ISA(cpu_i32_loops);
+    case DP_I64:
+        return PER_ISA(cpu_i64_loops);
+    case DP_F64:
+        return PER_ISA(cpu_f64_loops);
+    default:
+        return PER_ISA(cpu_f32_loops);
+    }
 }
-
-static void add_rows(const cpu_rows *rows)
-{
-    map_binary(add, rows);
-}
-
-static void gelu_rows(const cpu_rows *rows)
-{
-    if (rows->call->args[DP_GELU_APPROXIMATE].as.integer == DP_GELU_TANH)
-        map_unary(vgelu_tanh, rows);
-    else
-        map_unary(vgelu, rows);
-}
-
-#define ELEMENTWISE(OP, inputs, function)                                                          \
-    DP_KERNEL(OP, .dtypes = cpu_float_dtypes, .run = cpu_run_elementwise,                          \
-              .data = &(const cpu_elementwise){function, inputs, DP_##OP##_OUT})
 
 const dp_kernel PER_ISA(cpu_elementwise_kernels)[] = {
-    ELEMENTWISE(ADD, 2, add_rows),
-    ELEMENTWISE(GELU, 1, gelu_rows),
+#define FORMULA(name, form, taken, ...)                                                            \
+    FORMULA_KERNEL(name, form, taken, .run = cpu_run_formula,                                      \
+                   .data = &(const map_kernel){ROW_##name, loops_of}),
+#define VARIANT(...)
+#include <formulas/list.h>
     {0},
 };

@@ -1,3 +1,4 @@
+#include "map.h"
 #include "operators.h"
 
 static const dp_dtype floats[] = {DP_F32, DP_F16, DP_BF16, 0};
@@ -25,8 +26,11 @@ static const dp_kernel kernels[] = {
     DP_KERNEL(DROPOUT, .dtypes = all, LAUNCHED(gpu_plan_dropout)),
     DP_KERNEL(MULTINOMIAL, .dtypes = all, LAUNCHED(gpu_plan_multinomial)),
     DP_KERNEL(CAST, .dtypes = all, LAUNCHED(gpu_plan_cast)),
-    DP_KERNEL(ADD, .dtypes = floats, LAUNCHED(gpu_plan_add)),
-    DP_KERNEL(GELU, .dtypes = floats, LAUNCHED(gpu_plan_gelu)),
+#define FORMULA(name, form, taken, ...)                                                            \
+    FORMULA_KERNEL(name, form, taken, .data = &(const gpu_formula){{gpu_plan_formula}, ROW_##name}, \
+                   .prepare = gpu_prepare, .release = gpu_release, .run = gpu_run_formula),
+#define VARIANT(...)
+#include "../formulas/list.h"
     DP_KERNEL(SWIGLU, .dtypes = floats, LAUNCHED(gpu_plan_swiglu)),
     DP_KERNEL(FUSED_SWIGLU_BWD, .dtypes = floats, LAUNCHED(gpu_plan_swiglu_bwd)),
     DP_KERNEL(FUSED_SWIGLU_SCALE, .dtypes = floats, LAUNCHED(gpu_plan_swiglu_scale)),

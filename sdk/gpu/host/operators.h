@@ -7,6 +7,8 @@
 /* elementwise.c */
 dp_status gpu_plan_add(gpu_plan *plan);
 dp_status gpu_plan_gelu(gpu_plan *plan);
+dp_status gpu_plan_cast(gpu_plan *plan);
+dp_status gpu_plan_copy(gpu_plan *plan);
 
 /* swiglu.c */
 dp_status gpu_plan_swiglu(gpu_plan *plan);

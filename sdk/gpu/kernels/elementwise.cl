@@ -1,24 +1,7 @@
 /* Operators of one or two floating-point tensors. A thread does one pack; memory bounds them. */
 #include "functions.h"
 
-GPU_FUNCTION void add(const gpu_map_args *args, GPU_SHARED float *shared, int form)
-{
-    const gpu_space *space = &args->space;
-    int64_t row, column;
-    float x[GPU_MAX_WIDTH], y[GPU_MAX_WIDTH];
-    if (!take_columns(space, width_of(form), &row, &column))
-        return;
-    const gpu_row y_row = row_of(space, &args->y, row);
-    load(form, row_of(space, &args->x, row), column, x);
-    load(form, y_row, column, y);
-    GPU_UNROLL
-    for (int i = 0; i < width_of(form); i++)
-        x[i] += y[i];
-    store(form, row_of(space, &args->out, row), column, x);
-}
-GPU_ENTRIES(add, gpu_map_args, 1, 40)
-
-/* gelu, and the end of a matmul: activation(x + y), where x may be f32 and y is an optional row. */
+/* The end of a matmul: activation(x + y), where x may be f32 and y is an optional row. */
 GPU_FUNCTION void activate(const gpu_map_args *args, GPU_SHARED float *shared, int form)
 {
     const gpu_space *space = &args->space;

@@ -11,6 +11,7 @@
 #define GPU_PARAMETER(type, name) const __grid_constant__ type name
 #define GPU_PARAMETER_ADDRESS(name) (&(name))
 #define GPU_FUNCTION static __device__ __forceinline__
+#define GPU_LONG_FUNCTION static __device__ __noinline__
 #define GPU_SHARED_ARRAY(name, words) __shared__ __align__(16) float name[words]
 #define GPU_SHARED
 #define GPU_GLOBAL

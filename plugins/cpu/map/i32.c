@@ -1,0 +1,9 @@
+/* The elementwise loops of i32. */
+#include <stdint.h>
+
+typedef int32_t element;
+typedef int32_t whole;
+typedef uint32_t natural;
+#define INTEGER_LOOPS PER_ISA(cpu_i32_loops)
+
+#include "map/integer_loops.h"

@@ -1,0 +1,69 @@
+/* The table INTEGER_LOOPS, for tensors of `element` that are computed as `whole`. The compiler
+ * vectorises each step. ELEMENT_VALUE gives an element's value, if that is not the element. */
+#ifndef CPU_MAP_INTEGER_LOOPS_H
+#define CPU_MAP_INTEGER_LOOPS_H
+
+#include "map/map.h"
+#include "vector/vector.h"
+
+#define FORMULA_FUNCTION INLINE
+#ifndef IF_TAKEN
+#define IF_TAKEN IF_INTEGER
+#define ELEMENT_VALUE(element) (element)
+#endif
+
+#include <formulas/integer.h>
+
+INLINE whole input_at(uint32_t form, uint32_t input, const char *step, int index)
+{
+    if (input >= (form & FORM_INPUTS))
+        return 0;
+    if (input == 0 && form & FORM_TAKES_BOOL)
+        return ((const uint8_t *)step)[index];
+    return ELEMENT_VALUE(((const element *)step)[index]);
+}
+
+INLINE const char *step_at(uint32_t form, const map_span *span, uint32_t input, int64_t start)
+{
+    return input < (form & FORM_INPUTS) ? span->in[input].data + start * span->in[input].bytes
+                                        : NULL;
+}
+
+INLINE bool loop(uint32_t form, whole (*formula)(whole, whole, whole),
+                 const map_span *given)
+{
+    const map_span span = *given;
+    int by_zero = 0;
+    for (int64_t start = 0; start < span.count; start += MAP_STEP) {
+        const char *x = step_at(form, &span, 0, start), *y = step_at(form, &span, 1, start),
+                   *z = step_at(form, &span, 2, start);
+        char *out = span.out.data + start * span.out.bytes;
+        for (int i = 0; form & FORM_DIVIDES && i < MAP_STEP; i++)
+            by_zero |= input_at(form, 1, y, i) == 0;
+#pragma omp simd
+        for (int i = 0; i < MAP_STEP; i++) {
+            const whole result =
+                formula(input_at(form, 0, x, i), input_at(form, 1, y, i), input_at(form, 2, z, i));
+            if (form & FORM_GIVES_BOOL)
+                ((uint8_t *)out)[i] = (uint8_t)result;
+            else
+                ((element *)out)[i] = (element)result;
+        }
+    }
+    return by_zero;
+}
+
+#define VARIANT(...)
+#define FORMULA(name, form, dtypes, ...)                                                           \
+    IF_TAKEN(dtypes, static bool loop_##name(const map_span *span) {                               \
+        return loop(FORM_##form, formula_##name, span);                                            \
+    })
+#include <formulas/list.h>
+
+map_loop *const INTEGER_LOOPS[ROW_COUNT] = {
+#define VARIANT(...)
+#define FORMULA(name, form, dtypes, ...) IF_TAKEN(dtypes, [ROW_##name] = loop_##name, )
+#include <formulas/list.h>
+};
+
+#endif

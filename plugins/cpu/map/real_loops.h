@@ -1,0 +1,66 @@
+/* The table REAL_LOOPS, for a `real` that has all its words, `load_real` and `store_real`. */
+#ifndef CPU_MAP_REAL_LOOPS_H
+#define CPU_MAP_REAL_LOOPS_H
+
+#include <formulas/real.h>
+
+typedef int8_t truths __attribute__((vector_size(REAL_LANES)));
+
+INLINE real load_truths(const char *source)
+{
+    truths bytes;
+    memcpy(&bytes, source, sizeof bytes);
+    return (real)__builtin_convertvector(bytes, mask);
+}
+
+INLINE void store_truths(char *target, real value)
+{
+#ifdef CPU_BUILD_AVX2
+    /* The product moves each of four bits into a byte of its own. */
+    const uint64_t bits = (uint64_t)INTRINSIC(movemask)(value);
+    const uint64_t bytes = ((bits & 15) | bits >> 4 << 32) * 0x204081 & 0x0101010101010101;
+#else
+    const truths bytes = __builtin_convertvector((mask)value, truths) & 1;
+#endif
+    memcpy(target, &bytes, REAL_LANES);
+}
+
+INLINE real input_at(uint32_t form, const map_span *span, uint32_t input, int64_t index)
+{
+    if (input >= (form & FORM_INPUTS))
+        return REAL(0);
+    const char *source = span->in[input].data + index * span->in[input].bytes;
+    return input == 0 && form & FORM_TAKES_BOOL ? load_truths(source)
+                                                : load_real(span->in[input].dtype, source);
+}
+
+/* One loop serves f32, f16 and bf16: the tests of dtypes always go the same way and cost little. */
+INLINE bool loop(uint32_t form, real (*formula)(real, real, real), const map_span *given)
+{
+    const map_span span = *given;
+    for (int64_t i = 0; i < span.count; i += REAL_LANES) {
+        const real result = formula(input_at(form, &span, 0, i), input_at(form, &span, 1, i),
+                                    input_at(form, &span, 2, i));
+        if (form & FORM_GIVES_BOOL)
+            store_truths(span.out.data + i, result);
+        else
+            store_real(span.out, i, span.streamed, result);
+    }
+    return false;
+}
+
+#define VARIANT(name, form, ...)                                                                   \
+    static bool loop_##name(const map_span *span)                                                  \
+    {                                                                                              \
+        return loop(FORM_##form, formula_##name, span);                                            \
+    }
+#define FORMULA(name, form, dtypes, ...) IF_REAL(dtypes, VARIANT(name, form, ))
+#include <formulas/list.h>
+
+map_loop *const REAL_LOOPS[ROW_COUNT] = {
+#define VARIANT(name, ...) [ROW_##name] = loop_##name,
+#define FORMULA(name, form, dtypes, ...) IF_REAL(dtypes, VARIANT(name, ))
+#include <formulas/list.h>
+};
+
+#endif

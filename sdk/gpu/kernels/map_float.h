@@ -1,0 +1,55 @@
+/* The elementwise kernels of f32, f16 or bf16, which is MAP_DTYPE. */
+#ifndef GPU_MAP_FLOAT_H
+#define GPU_MAP_FLOAT_H
+
+#include "kernel.h"
+
+typedef float real;
+typedef uint32_t map_bits;
+#define map_from_bits gpu_float_from_bits
+#define map_to_bits gpu_bits_from_float
+#define REAL(constant) (constant##f)
+#define REAL_EXACT_QUOTIENT 0x1p21f
+
+#include "map_words.h"
+#include "quick.h"
+
+#define real_normal quick_normal
+#define real_sigmoid(x) gpu_quick_divide(1.0f, 1.0f + real_exp(-(x)))
+
+#ifdef MAP_QUICK
+#define real_atan quick_atan
+#define real_cos(x) (real_abs(x) > QUICK_ANGLE ? long_cos(x) : quick_cos(x))
+#define real_erf quick_erf
+#define real_exp quick_exp
+#define real_expm1 quick_expm1
+#define real_log(x) quick_log((x), (x)-1.0f)
+#define real_log1p(x) quick_log((x) + 1.0f, (x))
+#define real_pow(x, y) signed_power(x, y, quick_power(real_abs(x), y))
+#define real_sin(x) (real_abs(x) > QUICK_ANGLE ? long_sin(x) : quick_sin(x))
+#define real_tan(x) (real_abs(x) > QUICK_ANGLE ? long_tan(x) : quick_tan(x))
+#define real_tanh quick_tanh
+#else
+MAP_LONG_BINARY(pow)
+#define real_atan gpu_atan
+#define real_cos long_cos
+#define real_erf gpu_erf
+#define real_exp gpu_exp
+#define real_expm1 gpu_expm1
+#define real_log gpu_log
+#define real_log1p gpu_log1p
+#define real_pow long_pow
+#define real_sin long_sin
+#define real_tan long_tan
+#define real_tanh gpu_tanh
+#endif
+
+#include "../formulas/real.h"
+
+#include "map.h"
+
+#define FORMULA(name, form, dtypes, ...) IF_REAL(dtypes, MAP_OWN_ENTRY(name, form))
+#define VARIANT(name, form, ...) MAP_OWN_ENTRY(name, form)
+#include "../formulas/list.h"
+
+#endif

@@ -1,0 +1,56 @@
+/* The words of formulas/real.h that are the same for every type `real` on a GPU. */
+#ifndef GPU_MAP_WORDS_H
+#define GPU_MAP_WORDS_H
+
+#include "kernel.h"
+
+#ifndef GPU_LONG_FUNCTION
+#define GPU_LONG_FUNCTION GPU_FUNCTION
+#endif
+
+/* long_NAME, which a kernel calls where a copy for each element would be too much code. */
+#define MAP_LONG_UNARY(name)                                                                       \
+    GPU_LONG_FUNCTION real long_##name(real x)                                                     \
+    {                                                                                              \
+        return gpu_##name(x);                                                                      \
+    }
+#define MAP_LONG_BINARY(name)                                                                      \
+    GPU_LONG_FUNCTION real long_##name(real x, real y)                                             \
+    {                                                                                              \
+        return gpu_##name(x, y);                                                                   \
+    }
+
+MAP_LONG_UNARY(sin)
+MAP_LONG_UNARY(cos)
+MAP_LONG_UNARY(tan)
+MAP_LONG_BINARY(fmod)
+
+typedef real map_value;
+
+#define FORMULA_FUNCTION GPU_FUNCTION
+#define IF_TAKEN IF_REAL
+#define REAL_INFINITY ((real)GPU_INFINITY)
+
+GPU_FUNCTION real pick(int condition, real yes, real no)
+{
+    return condition ? yes : no;
+}
+
+#define in_all_lanes(condition) (condition)
+#define answer(condition) map_from_bits(condition)
+#define holds(value) ((value) != 0)
+
+#define real_abs gpu_abs
+#define real_acos gpu_acos
+#define real_asin gpu_asin
+#define real_ceil gpu_ceil
+#define real_copysign gpu_copysign
+#define real_floor gpu_floor
+#define real_fma gpu_fma
+#define real_fmod long_fmod
+#define real_rint gpu_rint
+#define real_rsqrt gpu_rsqrt
+#define real_sqrt gpu_sqrt
+#define real_trunc gpu_trunc
+
+#endif
