@@ -55,6 +55,12 @@ static int64_t integer_floor_quotient(int64_t x, int64_t y)
     return x / y - (x % y != 0 && (x < 0) != (y < 0));
 }
 
+/* C's pow makes an exception of a signalling NaN here, and devices do not. */
+static double real_power(double x, double y)
+{
+    return x == 1 || y == 0 ? 1 : pow(x, y);
+}
+
 static int64_t integer_power(int64_t x, int64_t y)
 {
     if (y < 0)
@@ -200,7 +206,7 @@ DEFINITION(remainder, binary, number, flooring,
            .reference = remainder_checked, .flags = DP_OP_PRIMITIVE);
 
 /* A quick logarithm has an absolute error near 1 and a relative one elsewhere. */
-WITHIN(pow, binary, number, pow, pow(x, y), integer_power(x, y),
+WITHIN(pow, binary, number, pow, real_power(x, y), integer_power(x, y),
        dp_ulps(at, 16 + at.quick * (fabs(at.x) == 1 ? 0 : 2 * fabs(at.y)) +
                        at.quick * 4 * fabs(log(fabs(at.out)))),
        "x to the power y, with the special cases of C's `pow`. A negative power of an integer is "

@@ -2,7 +2,7 @@
 #include <stdint.h>
 
 typedef uint8_t element;
-typedef int32_t whole;
+typedef int32_t integral;
 typedef uint32_t natural;
 #define IF_TAKEN IF_BOOL
 #define ELEMENT_VALUE(element) ((element) != 0)

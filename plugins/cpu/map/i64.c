@@ -2,7 +2,7 @@
 #include <stdint.h>
 
 typedef int64_t element;
-typedef int64_t whole;
+typedef int64_t integral;
 typedef uint64_t natural;
 #define INTEGER_LOOPS PER_ISA(cpu_i64_loops)
 

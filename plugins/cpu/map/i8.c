@@ -2,7 +2,7 @@
 #include <stdint.h>
 
 typedef int8_t element;
-typedef int32_t whole;
+typedef int32_t integral;
 typedef uint32_t natural;
 #define INTEGER_LOOPS PER_ISA(cpu_i8_loops)
 

@@ -1,4 +1,4 @@
-/* The table INTEGER_LOOPS, for tensors of `element` that are computed as `whole`. The compiler
+/* The table INTEGER_LOOPS, for tensors of `element` that are computed as `integral`. The compiler
  * vectorises each step. ELEMENT_VALUE gives an element's value, if that is not the element. */
 #ifndef CPU_MAP_INTEGER_LOOPS_H
 #define CPU_MAP_INTEGER_LOOPS_H
@@ -14,7 +14,7 @@
 
 #include <formulas/integer.h>
 
-INLINE whole input_at(uint32_t form, uint32_t input, const char *step, int index)
+INLINE integral input_at(uint32_t form, uint32_t input, const char *step, int index)
 {
     if (input >= (form & FORM_INPUTS))
         return 0;
@@ -29,7 +29,7 @@ INLINE const char *step_at(uint32_t form, const map_span *span, uint32_t input, 
                                         : NULL;
 }
 
-INLINE bool loop(uint32_t form, whole (*formula)(whole, whole, whole),
+INLINE bool loop(uint32_t form, integral (*formula)(integral, integral, integral),
                  const map_span *given)
 {
     const map_span span = *given;
@@ -42,7 +42,7 @@ INLINE bool loop(uint32_t form, whole (*formula)(whole, whole, whole),
             by_zero |= input_at(form, 1, y, i) == 0;
 #pragma omp simd
         for (int i = 0; i < MAP_STEP; i++) {
-            const whole result =
+            const integral result =
                 formula(input_at(form, 0, x, i), input_at(form, 1, y, i), input_at(form, 2, z, i));
             if (form & FORM_GIVES_BOOL)
                 ((uint8_t *)out)[i] = (uint8_t)result;
@@ -55,9 +55,10 @@ INLINE bool loop(uint32_t form, whole (*formula)(whole, whole, whole),
 
 #define VARIANT(...)
 #define FORMULA(name, form, dtypes, ...)                                                           \
-    IF_TAKEN(dtypes, static bool loop_##name(const map_span *span) {                               \
-        return loop(FORM_##form, formula_##name, span);                                            \
-    })
+    IF_TAKEN(                                                                                      \
+        dtypes, static bool loop_##name(const map_span *span) {                                    \
+            return loop(FORM_##form, formula_##name, span);                                        \
+        })
 #include <formulas/list.h>
 
 map_loop *const INTEGER_LOOPS[ROW_COUNT] = {

@@ -10,7 +10,7 @@ INLINE real load_truths(const char *source)
 {
     truths bytes;
     memcpy(&bytes, source, sizeof bytes);
-    return (real)__builtin_convertvector(bytes, mask);
+    return (real) __builtin_convertvector(bytes, mask);
 }
 
 INLINE void store_truths(char *target, real value)

@@ -70,7 +70,8 @@ static void map_part(const cpu_rows *rows, int64_t start, int64_t count)
     const cpu_row out = rows->row[0];
     const bool whole = count % MAP_STEP == 0, direct = whole && out.stride == 1;
     chunk rooms[1 + MAX_INPUTS];
-    map_span span = {.out = in_place(out, start), .count = count, .streamed = direct && out.streamed};
+    map_span span = {
+        .out = in_place(out, start), .count = count, .streamed = direct && out.streamed};
     for (int i = 0; i < job->inputs; i++) {
         const cpu_row row = rows->row[1 + i];
         if (!row.data)

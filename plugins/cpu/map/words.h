@@ -96,7 +96,9 @@ INLINE real real_floor(real x)
 
 /* glibc's vector functions, which are good to four units in the last place. */
 #ifdef HAVE_LIBMVEC
-#define VECTOR_NAME(shape, name) VECTOR_ABI STRING(REAL_LANES) shape STRING(SUFFIXED(name))
+#define VECTOR_NAME(shape, name)                                                                   \
+    VECTOR_ABI STRING(REAL_LANES)                                                                  \
+    shape STRING(SUFFIXED(name))
 #define LIBRARY(name) real real_##name(real x) __asm__(VECTOR_NAME("v_", name));
 real library_pow(real x, real y) __asm__(VECTOR_NAME("vv_", pow));
 /* It takes a negative base lane by lane. */

@@ -1,44 +1,45 @@
 /* The formulas for integers and bool, as functions formula_NAME. The includer defines
- * FORMULA_FUNCTION, IF_TAKEN as IF_INTEGER or IF_BOOL, and the types `whole` and `natural`:
- * signed and unsigned, of 32 or 64 bits. Narrower results are cut down when they are stored, and a bool is 0 or 1. */
+ * FORMULA_FUNCTION, IF_TAKEN as IF_INTEGER or IF_BOOL, and the types `integral` and `natural`:
+ * signed and unsigned, of 32 or 64 bits. Narrower results are cut down when they are stored, and a
+ * bool is 0 or 1. */
 #ifndef FORMULAS_INTEGER_H
 #define FORMULAS_INTEGER_H
 
 #include "forms.h"
 
-#define WRAPPED(x, operation, y) ((whole)((natural)(x)operation(natural)(y)))
+#define WRAPPED(x, operation, y) ((integral)((natural)(x)operation(natural)(y)))
 
-FORMULA_FUNCTION whole larger_of(whole x, whole y)
+FORMULA_FUNCTION integral larger_of(integral x, integral y)
 {
     return x > y ? x : y;
 }
 
-FORMULA_FUNCTION whole smaller_of(whole x, whole y)
+FORMULA_FUNCTION integral smaller_of(integral x, integral y)
 {
     return x < y ? x : y;
 }
 
 /* C's quotient, without the divisors 0 and -1, which can trap. */
-FORMULA_FUNCTION whole truncated_quotient(whole x, whole y)
+FORMULA_FUNCTION integral truncated_quotient(integral x, integral y)
 {
     return y == 0 || y == -1 ? WRAPPED(0, -, x) : x / y;
 }
 
-FORMULA_FUNCTION whole floor_quotient(whole x, whole y)
+FORMULA_FUNCTION integral floor_quotient(integral x, integral y)
 {
-    const whole quotient = truncated_quotient(x, y);
-    const whole rest = WRAPPED(x, -, WRAPPED(quotient, *, y));
+    const integral quotient = truncated_quotient(x, y);
+    const integral rest = WRAPPED(x, -, WRAPPED(quotient, *, y));
     return WRAPPED(quotient, -, (rest != 0) & ((rest ^ y) < 0));
 }
 
-FORMULA_FUNCTION whole floor_remainder(whole x, whole y)
+FORMULA_FUNCTION integral floor_remainder(integral x, integral y)
 {
     return WRAPPED(x, -, WRAPPED(floor_quotient(x, y), *, y));
 }
 
-FORMULA_FUNCTION whole power(whole x, whole y)
+FORMULA_FUNCTION integral power(integral x, integral y)
 {
-    whole result = y >= 0 || x == 1 || x == -1;
+    integral result = y >= 0 || x == 1 || x == -1;
     for (natural left = (natural)(y < 0 ? y & 1 : y); left != 0; left >>= 1) {
         result = WRAPPED(result, *, left & 1 ? x : 1);
         x = WRAPPED(x, *, x);
@@ -47,10 +48,11 @@ FORMULA_FUNCTION whole power(whole x, whole y)
 }
 
 #define FORMULA(name, form, dtypes, unused, expression)                                            \
-    IF_TAKEN(dtypes, FORMULA_FUNCTION whole formula_##name(whole x, whole y, whole z) {    \
-        (void)x, (void)y, (void)z;                                                                 \
-        return expression;                                                                         \
-    })
+    IF_TAKEN(                                                                                      \
+        dtypes, FORMULA_FUNCTION integral formula_##name(integral x, integral y, integral z) {     \
+            (void)x, (void)y, (void)z;                                                             \
+            return expression;                                                                     \
+        })
 #define VARIANT(...)
 #include "list.h"
 

@@ -52,12 +52,13 @@ FORMULA_FUNCTION real floor_remainder(real x, real y)
     return real_copysign(pick(like_sign_of(rest, y) < 0, rest + y, rest), y);
 }
 
-/* For a `real_pow` that has only `size`, which is |x| to the power y. */
+/* For a `real_pow` that has only `size`, which is |x| to the power y unless that is 1 by rule. */
 FORMULA_FUNCTION real signed_power(real x, real y, real size)
 {
     const real rest = real_abs(real_fma(real_rint(y * REAL(0.5)), REAL(-2.0), y));
+    size = pick((y == 0) | (real_abs(x) == 1), REAL(1.0), size);
     const real result = pick(rest == 1, real_copysign(size, x), size);
-    return pick((x < 0) & (x > -REAL_INFINITY) & (rest > 0) & (rest < 1), REAL_NAN, result);
+    return pick((x < 0) & (x > -REAL_INFINITY) & (real_rint(y) != y), REAL_NAN, result);
 }
 
 /* Unlike sqrt, pow takes -0 and -infinity as positive. */

@@ -60,9 +60,9 @@ static inline dp_value formula_limit(dp_dtype dtype, uint32_t index)
 /* The element of a kernel table for a row. Every input that may be a number is taken as one. */
 #define FORMULA_KERNEL(name, form, taken, ...)                                                     \
     DP_KERNEL(name, .scalar_args = (1U << (FORM_##form & FORM_INPUTS)) - 1,                        \
-              .dtypes = (const dp_dtype[]){IF_REAL(taken, DP_F32, DP_F16, DP_BF16, DP_F64, )       \
-                                               IF_INTEGER(taken, DP_U8, DP_I8, DP_I16, DP_I32,     \
-                                                          DP_I64, ) IF_BOOL(taken, DP_BOOL, ) 0},  \
+              .dtypes =                                                                            \
+                  (const dp_dtype[]){IF_REAL(taken, DP_F32, DP_F16, DP_BF16, DP_F64, ) IF_INTEGER( \
+                      taken, DP_U8, DP_I8, DP_I16, DP_I32, DP_I64, ) IF_BOOL(taken, DP_BOOL, ) 0}, \
               __VA_ARGS__)
 
 #endif

@@ -27,7 +27,8 @@ static const dp_kernel kernels[] = {
     DP_KERNEL(MULTINOMIAL, .dtypes = all, LAUNCHED(gpu_plan_multinomial)),
     DP_KERNEL(CAST, .dtypes = all, LAUNCHED(gpu_plan_cast)),
 #define FORMULA(name, form, taken, ...)                                                            \
-    FORMULA_KERNEL(name, form, taken, .data = &(const gpu_formula){{gpu_plan_formula}, ROW_##name}, \
+    FORMULA_KERNEL(name, form, taken,                                                              \
+                   .data = &(const gpu_formula){{gpu_plan_formula}, ROW_##name},                   \
                    .prepare = gpu_prepare, .release = gpu_release, .run = gpu_run_formula),
 #define VARIANT(...)
 #include "../formulas/list.h"

@@ -27,7 +27,8 @@ static void sort_axes(gpu_formula_args *args)
 {
     const int64_t *strides = args->operands[0].strides;
     for (int32_t sorted = 1; sorted < args->space.rank; sorted++) {
-        for (int32_t at = sorted - 1; at >= 0 && llabs(strides[at]) < llabs(strides[at + 1]); at--) {
+        for (int32_t at = sorted - 1; at >= 0 && llabs(strides[at]) < llabs(strides[at + 1]);
+             at--) {
             swap(&args->space.shape[at]);
             for (size_t i = 0; i < DP_COUNT_OF(args->operands); i++)
                 swap(&args->operands[i].strides[at]);
@@ -149,7 +150,8 @@ dp_status gpu_plan_formula(gpu_plan *plan)
 
     const int64_t rest = args->space.columns % width;
     const int splits = args->space.rows == 1 && args->groups >= SPLIT_ELEMENTS;
-    if (dp_dtype_bytes(dtype) == 8 || (rest && !splits) || !can_pack(gpu_current(plan), args, width))
+    if (dp_dtype_bytes(dtype) == 8 || (rest && !splits) ||
+        !can_pack(gpu_current(plan), args, width))
         return end(plan, args);
     make_packed(args, width);
     const dp_status status = end(plan, args);

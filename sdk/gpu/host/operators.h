@@ -4,7 +4,6 @@
 
 #include "grid.h"
 
-/* elementwise.c */
 dp_status gpu_plan_add(gpu_plan *plan);
 dp_status gpu_plan_gelu(gpu_plan *plan);
 dp_status gpu_plan_cast(gpu_plan *plan);

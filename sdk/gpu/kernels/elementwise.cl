@@ -1,4 +1,4 @@
-/* Operators of one or two floating-point tensors. A thread does one pack; memory bounds them. */
+/* A thread does one pack; memory bounds it. */
 #include "functions.h"
 
 /* The end of a matmul: activation(x + y), where x may be f32 and y is an optional row. */

@@ -103,9 +103,12 @@ GPU_FUNCTION void fetch_input(const gpu_formula_args *args, map_shape shape, map
     GPU_UNROLL
     for (int group = 0; group < shape.groups; group++) {
         const uint64_t address = work->addresses[1 + input][group];
-        if (shape.width > 1)
-            work->packs[input][group] =
-                kind == MAP_PACK ? read_span(bytes * shape.width, address) : nothing;
+        /* Not one conditional expression, on which nvcc's optimiser never finishes. */
+        if (shape.width > 1) {
+            work->packs[input][group] = nothing;
+            if (kind == MAP_PACK)
+                work->packs[input][group] = read_span(bytes * shape.width, address);
+        }
         work->singles[input][group] = kind == MAP_SINGLE ? (map_bits)read_bits(bytes, address) : 0;
     }
 }
@@ -161,7 +164,8 @@ GPU_FUNCTION map_value input_at(const gpu_formula_args *args, map_shape shape, c
     const int group = index / shape.width, place = index % shape.width;
     const map_bits single = work->singles[input][group];
     if (is_condition(shape, input))
-        return (single | (shape.width > 1 ? element_of(work->packs[input][group], 1, place) : 0)) != 0;
+        return (single | (shape.width > 1 ? element_of(work->packs[input][group], 1, place) : 0)) !=
+               0;
     map_bits bits = shape.inputs > 1 ? (map_bits)args->numbers[input] : 0;
     bits |= widened(single);
     if (shape.width > 1)
@@ -281,7 +285,7 @@ GPU_FUNCTION void map_any_formula(const gpu_formula_args *args, int inputs, int 
         MAP_APPLY(name);                                                                           \
         finish(args, shape, &work, results);                                                       \
     }                                                                                              \
-    MAP_ENTRY(packed_##name, 32 + 8 * (FORM_##form & FORM_INPUTS),                                 \
+    MAP_ENTRY(packed_##name, (FORM_##form & FORM_INPUTS) == 1 ? 40 : 64,                           \
               map_##name(GPU_PARAMETER_ADDRESS(parameter)))
 
 MAP_SHARED_ENTRIES(strided, 0)

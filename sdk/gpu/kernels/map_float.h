@@ -25,7 +25,7 @@ typedef uint32_t map_bits;
 #define real_expm1 quick_expm1
 #define real_log(x) quick_log((x), (x)-1.0f)
 #define real_log1p(x) quick_log((x) + 1.0f, (x))
-#define real_pow(x, y) signed_power(x, y, quick_power(real_abs(x), y))
+#define real_pow(x, y) signed_power(x, y, quick_exp(gpu_quick_log(real_abs(x)) * (y)))
 #define real_sin(x) (real_abs(x) > QUICK_ANGLE ? long_sin(x) : quick_sin(x))
 #define real_tan(x) (real_abs(x) > QUICK_ANGLE ? long_tan(x) : quick_tan(x))
 #define real_tanh quick_tanh

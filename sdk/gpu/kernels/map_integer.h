@@ -5,16 +5,16 @@
 #include "kernel.h"
 
 #ifdef MAP_WIDE
-typedef int64_t whole;
+typedef int64_t integral;
 typedef uint64_t natural;
 #else
-typedef int32_t whole;
+typedef int32_t integral;
 typedef uint32_t natural;
 #endif
 
-typedef whole map_value;
+typedef integral map_value;
 typedef natural map_bits;
-#define map_from_bits(bits) ((whole)(bits))
+#define map_from_bits(bits) ((integral)(bits))
 #define map_to_bits(value) ((natural)(value))
 
 #define FORMULA_FUNCTION GPU_FUNCTION

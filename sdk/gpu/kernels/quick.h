@@ -7,7 +7,7 @@
 #include "kernel.h"
 
 #define QUICK_LOG2_E 1.44269504f
-#define QUICK_ANGLE 65536.0f /* the largest that quick_sin, quick_cos and quick_tan take */
+#define QUICK_ANGLE 65536.0f    /* the largest that quick_sin, quick_cos and quick_tan take */
 #define QUICK_ROUNDER 0x1.8p23f /* adding it leaves a whole number in the lowest bits */
 
 /* The highest power comes first. */
@@ -38,13 +38,6 @@ GPU_FUNCTION float quick_log(float x, float excess)
     const float series[] = {-1.0f / 6, 0.2f, -0.25f, 1.0f / 3, -0.5f, 1.0f};
     const float near = excess * polynomial(excess, series, 6), far = gpu_quick_log(x);
     return gpu_abs(excess) < 0.14f ? near : far;
-}
-
-/* For x that is not negative. */
-GPU_FUNCTION float quick_power(float x, float y)
-{
-    const float size = quick_exp(y * gpu_quick_log(x));
-    return (y == 0.0f) | (x == 1.0f) ? 1.0f : size;
 }
 
 GPU_FUNCTION float quick_tanh(float x)
