@@ -155,7 +155,10 @@ static void run_job(walk_job *job, int64_t pieces_per_row)
     describe_first_rows(job);
     job->pieces_per_row = pieces_per_row;
     job->pieces = rows * pieces_per_row;
-    job->tasks = cpu_min(job->pieces, cpu_pool_split(rows * (job->inner.length + ROW_COST), GRAIN));
+    job->tasks =
+        cpu_min(job->pieces,
+                cpu_pool_split(
+                    rows * (job->inner.length * cpu_max(job->walk->weight, 1) + ROW_COST), GRAIN));
     cpu_pool_run(walk_task, job, job->tasks);
 }
 

@@ -36,6 +36,8 @@ typedef struct {
     uint32_t outputs;
     /* Bit i: operand i has one element for each row, and does not count for `dense`. */
     uint32_t scalars;
+    /* How many elements' work the function does for each one, if more than 1. */
+    int64_t weight;
 } cpu_walk;
 
 /* Rows are whole runs of the last axis, empty ones too. */

@@ -96,6 +96,7 @@ static dp_status check_divisors(const dp_call *call)
         CASE("row", "x=[7,64]" fill " y=[64]" fill),                                               \
         CASE("column", "x=[7,1]" fill " y=[7,48]" fill),                                           \
         CASE("odd_column", "x=[7,29]" fill " y=[7,1]" fill),                                       \
+        CASE("short_rows", "x=[301,3]" fill " y=[3]" fill " @dtypes(f16,i64)"),                    \
         CASE("channel", "x=[2,3,5,16]" fill " y=[3,1,1]" fill),                                    \
         CASE("outer", "x=[3,1,5,1]" fill " y=[4,1,9]" fill),                                       \
         CASE("rank_8", "x=[2,1,2,3,1,2,2,3]" fill " y=[3,2,1,2,2,1,3] @dtypes(f32,i16)"),          \

@@ -26,18 +26,17 @@ LIBRARY(tanh)
 #define real_normal(x) (0.5 * real_erfc(-M_SQRT1_2 * (x)))
 #define real_sigmoid(x) (1 / (1 + real_exp(-(x))))
 
-INLINE real load_real(dp_dtype dtype, const char *source)
+INLINE void load_pair(dp_dtype dtype, const char *source, real pair[2])
 {
     (void)dtype;
-    return (real)vload(source);
+    pair[0] = (real)vload(source);
+    pair[1] = (real)vload(source + sizeof(real));
 }
 
-INLINE void store_real(map_operand out, int64_t index, bool streamed, real value)
+INLINE void store_pair(map_operand out, int64_t index, bool streamed, const real pair[2])
 {
-    if (streamed)
-        vstream((double *)out.data + index, (vfloat)value);
-    else
-        vstore((double *)out.data + index, (vfloat)value);
+    store_vector(out.data + 8 * index, streamed, pair[0]);
+    store_vector(out.data + 8 * (index + REAL_LANES), streamed, pair[1]);
 }
 
 #include "map/real_loops.h"

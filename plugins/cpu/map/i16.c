@@ -2,8 +2,8 @@
 #include <stdint.h>
 
 typedef int16_t element;
-typedef int32_t integral;
-typedef uint32_t natural;
+typedef int16_t integral;
+typedef uint16_t natural;
 #define INTEGER_LOOPS PER_ISA(cpu_i16_loops)
 
 #include "map/integer_loops.h"

@@ -1,4 +1,4 @@
-/* The table REAL_LOOPS, for a `real` that has all its words, `load_real` and `store_real`. */
+/* The table REAL_LOOPS, for a `real` that has all its words, `load_pair` and `store_pair`. */
 #ifndef CPU_MAP_REAL_LOOPS_H
 #define CPU_MAP_REAL_LOOPS_H
 
@@ -25,26 +25,38 @@ INLINE void store_truths(char *target, real value)
     memcpy(target, &bytes, REAL_LANES);
 }
 
-INLINE real input_at(uint32_t form, const map_span *span, uint32_t input, int64_t index)
+INLINE void load_input(uint32_t form, const map_span *span, uint32_t input, int64_t index,
+                       real pair[2])
 {
+    pair[0] = pair[1] = REAL(0);
     if (input >= (form & FORM_INPUTS))
-        return REAL(0);
+        return;
     const char *source = span->in[input].data + index * span->in[input].bytes;
-    return input == 0 && form & FORM_TAKES_BOOL ? load_truths(source)
-                                                : load_real(span->in[input].dtype, source);
+    if (input == 0 && form & FORM_TAKES_BOOL) {
+        pair[0] = load_truths(source);
+        pair[1] = load_truths(source + REAL_LANES);
+    } else {
+        load_pair(span->in[input].dtype, source, pair);
+    }
 }
 
-/* One loop serves f32, f16 and bf16: the tests of dtypes always go the same way and cost little. */
+/* One loop serves f32, f16 and bf16: the tests of dtypes always go the same way, and two vectors
+ * share each. */
 INLINE bool loop(uint32_t form, real (*formula)(real, real, real), const map_span *given)
 {
     const map_span span = *given;
-    for (int64_t i = 0; i < span.count; i += REAL_LANES) {
-        const real result = formula(input_at(form, &span, 0, i), input_at(form, &span, 1, i),
-                                    input_at(form, &span, 2, i));
-        if (form & FORM_GIVES_BOOL)
-            store_truths(span.out.data + i, result);
-        else
-            store_real(span.out, i, span.streamed, result);
+    for (int64_t i = 0; i < span.count; i += 2 * REAL_LANES) {
+        real x[2], y[2], z[2];
+        load_input(form, &span, 0, i, x);
+        load_input(form, &span, 1, i, y);
+        load_input(form, &span, 2, i, z);
+        const real results[2] = {formula(x[0], y[0], z[0]), formula(x[1], y[1], z[1])};
+        if (form & FORM_GIVES_BOOL) {
+            store_truths(span.out.data + i, results[0]);
+            store_truths(span.out.data + i + REAL_LANES, results[1]);
+        } else {
+            store_pair(span.out, i, span.streamed, results);
+        }
     }
     return false;
 }

@@ -35,6 +35,14 @@ INLINE real real_abs(real x)
     return (real)((mask)x & ~(mask)REAL(-0.0));
 }
 
+INLINE void store_vector(char *target, bool streamed, real value)
+{
+    if (streamed)
+        vstream(target, (vfloat)value);
+    else
+        vstore(target, (vfloat)value);
+}
+
 #define LANE_BY_LANE(name, parameters, ...)                                                        \
     INLINE real real_##name parameters                                                             \
     {                                                                                              \

@@ -51,21 +51,16 @@ INLINE vfloat vtanh(vfloat x)
     return (vfloat)((vint)vselect(size < 0.625F, near, far) | ((vint)x & INT32_MIN));
 }
 
-/* The normal distribution function. The tail beyond |x| is e^(-x²/2) t P(t) with
+/* x times the normal distribution function. The tail beyond |x| is e^(-x²/2) t P(t) with
  * t = 1 / (1 + |x| / 4), which keeps its precision where 1 + erf would cancel. */
-INLINE vfloat vnormal(vfloat x)
+INLINE vfloat vgelu(vfloat x)
 {
     static const float series[] = {0.0246493313F, -0.147538185F, 0.28511104F,
                                    -0.193024501F, 0.192809075F,  0.0368099473F,
                                    0.102731802F,  0.0986627862F, 0.0997886509F};
     const vfloat t = 1.0F / vfma(vabs(x), vsplat(0.25F), vsplat(1));
     const vfloat tail = vexp(x * x * -0.5F) * t * vpolynomial(t, series, DP_COUNT_OF(series));
-    return vselect(x < 0.0F, tail, 1.0F - tail);
-}
-
-INLINE vfloat vgelu(vfloat x)
-{
-    return x * vnormal(x);
+    return x * vselect(x < 0.0F, tail, 1.0F - tail);
 }
 
 /* (1 + tanh u) / 2 is the sigmoid of 2u. */

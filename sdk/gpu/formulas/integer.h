@@ -1,13 +1,13 @@
 /* The formulas for integers and bool, as functions formula_NAME. The includer defines
- * FORMULA_FUNCTION, IF_TAKEN as IF_INTEGER or IF_BOOL, and the types `integral` and `natural`:
- * signed and unsigned, of 32 or 64 bits. Narrower results are cut down when they are stored, and a
- * bool is 0 or 1. */
+ * FORMULA_FUNCTION, IF_TAKEN as IF_INTEGER or IF_BOOL, a signed type `integral` that holds every
+ * element, and an unsigned type `natural` at least as wide as one. Results are cut down when they
+ * are stored, and a bool is 0 or 1. */
 #ifndef FORMULAS_INTEGER_H
 #define FORMULAS_INTEGER_H
 
 #include "forms.h"
 
-#define WRAPPED(x, operation, y) ((integral)((natural)(x)operation(natural)(y)))
+#define WRAPPED(x, operation, y) ((integral)(natural)((1U * (natural)(x)) operation(natural)(y)))
 
 FORMULA_FUNCTION integral larger_of(integral x, integral y)
 {
@@ -19,9 +19,12 @@ FORMULA_FUNCTION integral smaller_of(integral x, integral y)
     return x < y ? x : y;
 }
 
-/* C's quotient, without the divisors 0 and -1, which can trap. */
+/* C's quotient, without the divisors 0 and -1, which can trap. A float divides 16 bits exactly, and
+ * unlike an integer it does so in vectors. */
 FORMULA_FUNCTION integral truncated_quotient(integral x, integral y)
 {
+    if (sizeof(natural) <= 2)
+        return (integral)(int32_t)((float)x / (float)(y | (y == 0)));
     return y == 0 || y == -1 ? WRAPPED(0, -, x) : x / y;
 }
 

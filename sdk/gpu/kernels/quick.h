@@ -4,6 +4,7 @@
 #ifndef GPU_QUICK_H
 #define GPU_QUICK_H
 
+#include "../formulas/normal.h"
 #include "kernel.h"
 
 #define QUICK_LOG2_E 1.44269504f
@@ -48,13 +49,10 @@ GPU_FUNCTION float quick_tanh(float x)
     return gpu_abs(x) < 0.25f ? near : far;
 }
 
-/* The share of the normal distribution beyond x >= 0, within 2^-23, which also suits f32. The
- * polynomial is a weighted minimax fit of its logarithm up to 6.5, and keeps falling from there. */
+/* Precise enough for f32 too. */
 GPU_FUNCTION float normal_tail(float x)
 {
-    const float fit[] = {-9.51040554e-07f, 1.6828233e-05f, -8.16635536e-05f,
-                         -0.000377540289f, 0.0073560922f,  -0.0526805458f,
-                         -0.459153751f,    -1.1511111f,    -0.999999891f};
+    const float fit[] = {NORMAL_TAIL_FIT};
     return gpu_quick_exp2(polynomial(x, fit, 9));
 }
 
