@@ -4,11 +4,6 @@
 
 #include "grid.h"
 
-dp_status gpu_plan_add(gpu_plan *plan);
-dp_status gpu_plan_gelu(gpu_plan *plan);
-dp_status gpu_plan_cast(gpu_plan *plan);
-dp_status gpu_plan_copy(gpu_plan *plan);
-
 /* swiglu.c */
 dp_status gpu_plan_swiglu(gpu_plan *plan);
 dp_status gpu_plan_swiglu_scale(gpu_plan *plan);
