@@ -44,7 +44,7 @@ vector_sources += kernels/scatter.c kernels/sums.c kernels/sums.h kernels/sums_g
 vector_sources += kernels/adamw.c kernels/cross_entropy.c kernels/norm_bwd.c kernels/softmax.c
 vector_sources += matmul/bytes.c matmul/bytes.h vector/weights.h
 vector_sources += kernels/cumsum.c kernels/sort.c
-vector_sources += reduce/floats.c reduce/fold.h reduce/widen.c reduce/words.c
+vector_sources += reduce/floats.c reduce/fold.h reduce/native.c reduce/widen.c reduce/words.c
 
 vector_sources += map/bool.c map/f32.c map/f64.c map/i16.c map/i32.c map/i64.c map/i8.c map/u8.c
 vector_sources += map/integer_loops.h map/real_loops.h map/words.h

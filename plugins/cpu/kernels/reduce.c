@@ -1,5 +1,6 @@
 /* sum, mean, prod, logsumexp, max, min, argmax, argmin, any and all. */
 #include "kernels/kernels.h"
+#include "move.h"
 #include "reduce/fold.h"
 #include "vector/access.h"
 #include "views.h"
@@ -80,11 +81,38 @@ static void reduce_along(const void *data, const cpu_strip *strip)
         reduce_line(job, strip, line);
 }
 
+/* For lines side by side, with a merger. */
+static void merge_across(const cpu_reducer *job, const cpu_strip *strip)
+{
+    const int64_t bytes = dp_dtype_bytes(strip->x.dtype);
+    int64_t room[CPU_STRIP];
+    const cpu_row merged = {(char *)room, 1, strip->x.dtype, false};
+    memcpy(room, cpu_strip_terms(&job->lines, strip->x, strip->begin).data,
+           (size_t)(strip->count * bytes));
+    for (int64_t place = strip->begin + 1; place < strip->end; place++)
+        job->merge(room, cpu_strip_terms(&job->lines, strip->x, place).data, strip->count);
+    if (!job->partials && !job->kind.is_mean && job->kind.how != FOLD_TRUTH) {
+        cpu_copy_row(&strip->out, &merged, strip->count);
+        return;
+    }
+    cpu_partial all[CPU_STRIP];
+    for (int64_t line = 0; line < strip->count; line++)
+        all[line] = job->start;
+    PER_ISA(cpu_fold_word_strip)
+    (job, &(cpu_strip){.x = merged, .count = strip->count, .end = 1}, all);
+    for (int64_t line = 0; line < strip->count; line++)
+        hand_in(job, strip, line, all[line]);
+}
+
 static void reduce_across(const void *data, const cpu_strip *strip)
 {
     const cpu_reducer *job = data;
     const bool is_wide = cpu_is_wide(strip->x.dtype);
     cpu_partial all[CPU_STRIP];
+    if (job->merge && strip->x.stride == 1 && strip->begin < strip->end) {
+        merge_across(job, strip);
+        return;
+    }
     if (!is_wide && !job->partials && PER_ISA(cpu_reduce_float_strip)(job, strip))
         return;
     for (int64_t line = 0; line < strip->count; line++)
@@ -140,6 +168,7 @@ static dp_status run_reduction(const dp_call *call)
     cpu_reducer job = {.kind = *(const cpu_reduction *)call->kernel_data};
     job.lines = lines_of(call, job.kind.how == FOLD_PLACE);
     job.is_real = dp_dtype_is_float(job.lines.x.dtype);
+    job.merge = PER_ISA(cpu_merger_of)(job.kind, job.lines.x.dtype);
     job.start = start_of(job.kind.how, job.is_real);
     if (job.lines.parts > 1) {
         const int64_t count = dp_tensor_count(&job.lines.x) * job.lines.parts;

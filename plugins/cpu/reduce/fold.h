@@ -28,8 +28,15 @@ typedef struct {
     cpu_word value, extra;
 } cpu_partial;
 
+/* Combines `count` elements without gaps into as many of the same dtype. */
+typedef void cpu_merger(void *restrict all, const void *restrict terms, int64_t count);
+
+/* NULL unless the reduction has one for the dtype. */
+cpu_merger *PER_ISA(cpu_merger_of)(cpu_reduction kind, dp_dtype dtype);
+
 typedef struct {
     cpu_reduction kind;
+    cpu_merger *merge;
     cpu_lines lines;
     bool is_real;
     cpu_partial start;     /* of no terms */

@@ -98,8 +98,8 @@ static bool goes_one_by_one(fold how)
     return how == FOLD_LOGSUMEXP || how == FOLD_PLACE;
 }
 
-void PER_ISA(cpu_fold_words)(const cpu_reducer *job, cpu_row row, int64_t length, int64_t place,
-                             cpu_partial *all)
+static void fold_chunks(const cpu_reducer *job, cpu_row row, int64_t length, int64_t place,
+                        cpu_partial *all)
 {
     chunk terms, more;
     for (int64_t i = 0; i < length; i += CPU_CHUNK) {
@@ -117,6 +117,23 @@ void PER_ISA(cpu_fold_words)(const cpu_reducer *job, cpu_row row, int64_t length
         else
             fold_chunk(job->kind.how, job->is_real, &terms, count, place + i, all);
     }
+}
+
+/* A merger first brings a long row down to part of a chunk. */
+void PER_ISA(cpu_fold_words)(const cpu_reducer *job, cpu_row row, int64_t length, int64_t place,
+                             cpu_partial *all)
+{
+    const int64_t bytes = dp_dtype_bytes(row.dtype);
+    chunk merged;
+    if (job->merge && row.stride == 1 && length > CPU_CHUNK) {
+        memcpy(&merged, row.data, (size_t)(CPU_CHUNK * bytes));
+        for (int64_t i = CPU_CHUNK; i < length; i += CPU_CHUNK)
+            job->merge(&merged, row.data + i * bytes, cpu_min(CPU_CHUNK, length - i));
+        row.data = (char *)&merged;
+        for (length = CPU_CHUNK; length > CPU_CHUNK / 4; length /= 2)
+            job->merge(row.data, row.data + length / 2 * bytes, length / 2);
+    }
+    fold_chunks(job, row, length, place, all);
 }
 
 void PER_ISA(cpu_fold_word_strip)(const cpu_reducer *job, const cpu_strip *strip, cpu_partial *all)

@@ -1,0 +1,66 @@
+/* Reductions whose terms need not be widened: elements are combined in their own dtype. The inner
+ * loops have a fixed count, for which the compiler uses vectors. */
+#include "reduce/fold.h"
+
+enum { GROUP = 64 };
+
+/* Defines a cpu_merger that makes each `a` the `result` of itself and `b`. */
+#define MERGER(name, type, result)                                                                 \
+    static void name(void *restrict all, const void *restrict terms, int64_t count)                \
+    {                                                                                              \
+        typedef type element;                                                                      \
+        element *left = all;                                                                       \
+        const element *right = terms;                                                              \
+        for (; count >= GROUP; count -= GROUP, left += GROUP, right += GROUP) {                    \
+            for (int i = 0; i < GROUP; i++) {                                                      \
+                const element a = left[i], b = right[i];                                           \
+                left[i] = (element)(result);                                                       \
+            }                                                                                      \
+        }                                                                                          \
+        for (int64_t i = 0; i < count; i++) {                                                      \
+            const element a = left[i], b = right[i];                                               \
+            left[i] = (element)(result);                                                           \
+        }                                                                                          \
+    }
+
+#define EXTREMES(name, type)                                                                       \
+    MERGER(max_##name, type, b > a ? b : a)                                                        \
+    MERGER(min_##name, type, b < a ? b : a)
+
+EXTREMES(u8, uint8_t)
+EXTREMES(i8, int8_t)
+EXTREMES(i16, int16_t)
+EXTREMES(i32, int32_t)
+EXTREMES(i64, int64_t)
+MERGER(max_f64, double, (b > a) | (isnan(b) != 0) ? b : a)
+MERGER(min_f64, double, (b < a) | (isnan(b) != 0) ? b : a)
+MERGER(add_f64, double, a + b)
+MERGER(multiply_f64, double, (a * b))
+MERGER(add_i64, uint64_t, a + b)
+MERGER(multiply_i64, uint64_t, (a * b))
+
+cpu_merger *PER_ISA(cpu_merger_of)(cpu_reduction kind, dp_dtype dtype)
+{
+    static const struct {
+        dp_dtype dtype;
+        cpu_merger *max, *min, *add, *multiply;
+    } mergers[] = {
+        {DP_BOOL, max_u8, min_u8, NULL, NULL},
+        {DP_U8, max_u8, min_u8, NULL, NULL},
+        {DP_I8, max_i8, min_i8, NULL, NULL},
+        {DP_I16, max_i16, min_i16, NULL, NULL},
+        {DP_I32, max_i32, min_i32, NULL, NULL},
+        {DP_I64, max_i64, min_i64, add_i64, multiply_i64},
+        {DP_F64, max_f64, min_f64, add_f64, multiply_f64},
+    };
+    const bool is_unsigned = dtype == DP_BOOL || dtype == DP_U8;
+    for (size_t i = 0; i < DP_COUNT_OF(mergers); i++) {
+        if (mergers[i].dtype != dtype)
+            continue;
+        if (kind.how == FOLD_EXTREME || (kind.how == FOLD_TRUTH && is_unsigned))
+            return kind.flips ? mergers[i].min : mergers[i].max;
+        if (kind.how <= FOLD_MULTIPLY)
+            return kind.how == FOLD_ADD ? mergers[i].add : mergers[i].multiply;
+    }
+    return NULL;
+}
