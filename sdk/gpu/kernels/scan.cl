@@ -251,4 +251,4 @@ GPU_FUNCTION void clear(const gpu_scan_args *args, GPU_SHARED float *shared, int
     if (pack < args->space.columns)
         gpu_write(args->board + pack * GPU_PACK_BYTES, zero);
 }
-GPU_ANY_ENTRY(clear, gpu_scan_args, 1, 32)
+GPU_ANY_ENTRY(clear, gpu_scan_args, 1, 40)

@@ -40,7 +40,7 @@ GPU_FUNCTION void short_rows(const gpu_sort_args *args, GPU_SHARED float *shared
     if (rank < args->kept)
         write_result(args, row, rank, (uint32_t)key, place);
 }
-GPU_ANY_ENTRY(short_rows, gpu_sort_args, 2 * GPU_BLOCK, 32)
+GPU_ANY_ENTRY(short_rows, gpu_sort_args, 2 * GPU_BLOCK, 40)
 
 /* The keys of the items that were at `positions` of a tile of whole rows, which start at `starts`.
  */
