@@ -285,9 +285,9 @@ static dp_status run_sort(const dp_call *call)
                   .out = view_of(call, first + OUT),
                   .indices = view_of(call, first + INDICES),
                   .flip = call->args[first + DESCENDING].as.integer ? -1 : 0};
-    if (dp_tensor_count(&job.out) == 0)
-        return DP_OK;
     job.length = job.x.shape[job.x.rank - 1];
+    if (job.length == 0 || dp_tensor_count(&job.out) == 0)
+        return DP_OK;
     job.kept = job.out.shape[job.x.rank - 1];
     job.rows = dp_tensor_count(&job.x) / job.length;
     job.uses_heap =

@@ -47,7 +47,7 @@ void PER_ISA(cpu_widen)(cpu_row row, int64_t count, bool as_keys, int64_t *restr
 
 static inline int64_t cpu_nan_key(dp_dtype dtype)
 {
-    return INT64_MAX >> (64 - 8 * dp_dtype_bytes(dtype));
+    return INT64_MAX >> (64 - 8 * cpu_max(1, dp_dtype_bytes(dtype)));
 }
 
 /* The bits, in the low end, of an element that has the key. */
