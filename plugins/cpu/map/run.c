@@ -89,8 +89,9 @@ INLINE bool is_constant(const map_job *job, const cpu_rows *rows, int operand)
 
 INLINE runs runs_from(const map_job *job, const cpu_rows *rows, int operand, int64_t start)
 {
-    const cpu_row row = rows->row[operand];
-    return (runs){cpu_row_from(row, start).data, row.stride, job->strides[operand]};
+    const cpu_row *row = &rows->row[operand];
+    return (runs){row->data + start * row->stride * dp_dtype_bytes(row->dtype), row->stride,
+                  job->strides[operand]};
 }
 
 /* An element of the span fills its last step, so that nothing there is a fault or a slow case. */

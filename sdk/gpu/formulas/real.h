@@ -15,12 +15,12 @@ FORMULA_FUNCTION real sign_of(real x)
 
 FORMULA_FUNCTION real larger_of(real x, real y)
 {
-    return pick((x > y) | IS_NAN(x), x, y);
+    return pick(x <= y, y, pick(IS_NAN(y), y, x));
 }
 
 FORMULA_FUNCTION real smaller_of(real x, real y)
 {
-    return pick((x < y) | IS_NAN(x), x, y);
+    return pick(x >= y, y, pick(IS_NAN(y), y, x));
 }
 
 FORMULA_FUNCTION real like_sign_of(real value, real model)
