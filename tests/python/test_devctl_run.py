@@ -126,7 +126,7 @@ def test_fallback_is_never_silent(launch, fail, add_plugin, folder):
     ("op", "attributes", "message"),
     [
         ("rms_norm", ["epsilon=1"], "no attribute 'epsilon'; its attributes: eps (optional)"),
-        ("add", ["x=1"], "no attribute 'x'; its attributes: none"),
+        ("neg", ["x=1"], "no attribute 'x'; its attributes: none"),
         ("rms_norm", ["eps"], "KEY=VALUE, not 'eps'"),
         ("rms_norm", ["eps="], "eps takes a number, not ''"),
         ("rms_norm", ["eps=0,1"], "eps takes a number, not '0,1'"),
