@@ -100,13 +100,28 @@ static int take_matrix(const gpu_matrix *from, int64_t rows, int64_t columns, dp
     return take_lines(columns, from->column_stride, rows, from->row_stride, matrix);
 }
 
+static int is_in_fours(const blas_matrix *matrix, dp_dtype dtype)
+{
+    return matrix->alignment >= 4 * dp_dtype_bytes(dtype) && matrix->rows % 4 == 0 &&
+           matrix->leading % 4 == 0;
+}
+
+/* NVIDIA documents int8 only for a transposed left and a plain right matrix, with addresses, lines
+ * and their strides in fours. The heuristic accepts more, which then fails to run. */
+static int suits_integers(const blas_plan *plan)
+{
+    return plan->left.operation == CUBLAS_OP_T && plan->right.operation == CUBLAS_OP_N &&
+           is_in_fours(&plan->left, DP_I8) && is_in_fours(&plan->right, DP_I8) &&
+           is_in_fours(&plan->out, DP_I32);
+}
+
 static int take_product(const gpu_product *product, blas_plan *plan)
 {
     return product->batch <= UINT16_MAX &&
            take_matrix(&product->b, product->k, product->n, product->dtype, &plan->left) &&
            take_matrix(&product->a, product->m, product->k, product->dtype, &plan->right) &&
            take_matrix(&product->out, product->m, product->n, product->out_dtype, &plan->out) &&
-           plan->out.operation == CUBLAS_OP_N;
+           plan->out.operation == CUBLAS_OP_N && (product->dtype != DP_I8 || suits_integers(plan));
 }
 
 static cublasStatus_t create_layout(blas_matrix *matrix, dp_dtype dtype, int32_t batch)
