@@ -47,9 +47,13 @@ GPU_FUNCTION gpu_words gpu_read_once(uint64_t address)
     return __ldcs((const gpu_words *)address);
 }
 
+/* nvcc splits a plain assignment into four stores where it loses track of the alignment. */
 GPU_FUNCTION void gpu_write(uint64_t address, gpu_words words)
 {
-    *(gpu_words *)__cvta_global_to_generic(address) = words;
+    asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};"
+                 :
+                 : "l"(address), "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w)
+                 : "memory");
 }
 
 #define CUDA_AT(type, address) ((type *)__cvta_global_to_generic(address))
