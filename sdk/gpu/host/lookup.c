@@ -1,4 +1,5 @@
 #include "lookup.h"
+#include "runs.h"
 
 #include <stdio.h>
 
@@ -112,10 +113,29 @@ static dp_status end_gather(gpu_plan *plan)
     return gpu_end_lookup(plan, "gather", gpu_widest_item(plan));
 }
 
+static int suits_pick(const gpu_lookup_args *args, dp_dtype index_dtype)
+{
+    const gpu_space *space = &args->space;
+    const int32_t last = space->row_rank;
+    return space->item_bytes <= 4 && space->columns >= GPU_PICK_SEGMENT && args->keys.count == 1 &&
+           args->keys.lengths[0] <= INT32_MAX && (uint64_t)args->keys.strides[0] <= INT32_MAX &&
+           args->table.strides[last] == 0 && args->values.strides[last] == space->item_bytes &&
+           args->indices.strides[last] == dp_dtype_bytes(index_dtype);
+}
+
+static dp_status end_pick(gpu_plan *plan, gpu_lookup_args *args)
+{
+    const gpu_space *space = &args->space;
+    args->segments = gpu_divide_up(space->columns, (int64_t)GPU_PICK_SEGMENT);
+    args->by_segments = gpu_divider_of(args->segments);
+    return gpu_end_sized(plan, "index/pick", space->item_bytes,
+                         gpu_divide_up(space->rows * args->segments, GPU_BLOCK / GPU_PICK_TEAM));
+}
+
 dp_status gpu_launch_gather(gpu_plan *plan, const gpu_lookup *lookup)
 {
-    gpu_begin_lookup(plan, lookup);
-    return end_gather(plan);
+    gpu_lookup_args *args = gpu_begin_lookup(plan, lookup);
+    return suits_pick(args, lookup->indices.view.dtype) ? end_pick(plan, args) : end_gather(plan);
 }
 
 dp_status gpu_launch_move(gpu_plan *plan, const gpu_placed *to, const gpu_placed *from,

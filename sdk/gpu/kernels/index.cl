@@ -46,6 +46,68 @@ GPU_FUNCTION void gather(const gpu_lookup_args *args, GPU_SHARED float *shared, 
             write_item(bytes, places[i].value, items[i]);
 }
 
+GPU_FUNCTION gpu_place place_at(const gpu_lookup_args *args, int64_t row, int64_t column)
+{
+    const gpu_space *space = &args->space;
+    gpu_place place = {args->table.address, args->indices.address, args->values.address, 1};
+    place.indices += column * (args->indices.dtype == GPU_I64 ? 8 : 4);
+    place.value += column * space->item_bytes;
+    GPU_NO_UNROLL
+    for (int axis = space->row_rank - 1; axis > 0; axis--) {
+        const int64_t outer = quotient_of(row, &space->by_shape[axis]);
+        step_along(args, axis, row - outer * space->shape[axis], &place);
+        row = outer;
+    }
+    step_along(args, 0, row, &place);
+    return place;
+}
+
+/* Gives a thread's indices as counted from the start. False if one is out of range. */
+GPU_FUNCTION int read_picks(const gpu_keys *keys, int bytes, uint64_t address, uint32_t *picks)
+{
+    const uint32_t length = (uint32_t)keys->lengths[0], wrap = keys->from_end ? length : 0;
+    int is_good = 1;
+    GPU_UNROLL
+    for (int i = 0; i < GPU_PICK_ITEMS; i++) {
+        const uint64_t own = address + i * GPU_PICK_TEAM * bytes;
+        const uint64_t index = bytes == 8 ? GPU_AT(int64_t, own) : GPU_AT(int32_t, own);
+        const uint32_t plain = (uint32_t)index, wrapped = plain + wrap;
+        is_good &= index + wrap < length + wrap;
+        picks[i] = plain < wrapped ? plain : wrapped;
+    }
+    return is_good;
+}
+
+/* A gather whose rows of indices and of values have no gaps, and each pick from one line of the
+ * table, whose length and stride fit 31 bits. Narrow elements leave few instructions to spare, so
+ * a team takes a whole segment of a row, at constant offsets. A row's last segment overlaps the one
+ * before it, and writes the same values there. */
+GPU_FUNCTION void pick(const gpu_lookup_args *args, GPU_SHARED float *shared, int bytes)
+{
+    const gpu_space *space = &args->space;
+    const int64_t team =
+        block_index(space) * (GPU_BLOCK / GPU_PICK_TEAM) + gpu_thread() / GPU_PICK_TEAM;
+    const int64_t row = quotient_of(team, &args->by_segments);
+    if (row >= space->rows)
+        return;
+    const int64_t start = smaller((team - row * args->segments) * GPU_PICK_SEGMENT,
+                                  space->columns - GPU_PICK_SEGMENT);
+    const gpu_place place = place_at(args, row, start + gpu_thread() % GPU_PICK_TEAM);
+    const uint32_t stride = (uint32_t)args->keys.strides[0];
+    uint32_t picks[GPU_PICK_ITEMS], items[GPU_PICK_ITEMS];
+    if (!(args->indices.dtype == GPU_I64 ? read_picks(&args->keys, 8, place.indices, picks)
+                                         : read_picks(&args->keys, 4, place.indices, picks))) {
+        report_fault(space, GPU_FAULT_INDEX);
+        return;
+    }
+    GPU_UNROLL
+    for (int i = 0; i < GPU_PICK_ITEMS; i++)
+        items[i] = (uint32_t)read_bits(bytes, place.table + (uint64_t)picks[i] * stride);
+    GPU_UNROLL
+    for (int i = 0; i < GPU_PICK_ITEMS; i++)
+        write_bits(bytes, place.value + i * GPU_PICK_TEAM * bytes, items[i]);
+}
+
 /* The values are asked for before the indices are waited for. */
 GPU_FUNCTION void read_values(const gpu_lookup_args *args, int bytes, gpu_place *places,
                               gpu_words *items)
@@ -140,5 +202,8 @@ GPU_FUNCTION void scatter_add(const gpu_lookup_args *args, GPU_SHARED float *sha
 ELEMENT_ENTRIES(gather, 64)
 ELEMENT_ENTRIES(scatter, 48)
 ELEMENT_ENTRIES(scatter_add, 48)
+ITEM_ENTRY(pick, 1, 32)
+ITEM_ENTRY(pick, 2, 32)
+ITEM_ENTRY(pick, 4, 32)
 ITEM_ENTRY(gather, 16, 64)
 ITEM_ENTRY(scatter, 16, 64)

@@ -9,6 +9,11 @@
 #define GPU_SCAN_ITEMS 16  /* neighbouring elements that a thread counts */
 #define GPU_SCAN_TILE (GPU_BLOCK * GPU_SCAN_ITEMS)
 
+/* In `pick`: the items of a thread, the threads of a team, and the columns of a team. */
+#define GPU_PICK_ITEMS 8
+#define GPU_PICK_TEAM 32
+#define GPU_PICK_SEGMENT (GPU_PICK_ITEMS * GPU_PICK_TEAM)
+
 #define GPU_NO_SUM                                                                                 \
     0x80000000u /* -0, which stays only where adding the sum would change nothing                  \
                  */
@@ -28,8 +33,10 @@ typedef struct gpu_lookup_args {
     gpu_space space;
     gpu_operand table, indices, values;
     gpu_keys keys;
-    uint64_t alpha;  /* the bits of an f32 for 16-bit values, else of their dtype */
-    uint64_t filler; /* what a gather without a table writes, in each 8 bytes */
+    uint64_t alpha;   /* the bits of an f32 for 16-bit values, else of their dtype */
+    uint64_t filler;  /* what a gather without a table writes, in each 8 bytes */
+    int64_t segments; /* of a row, for `pick` */
+    gpu_divider by_segments;
     /* For index_sums.cl. */
     uint64_t claims, buckets, sums;
     int64_t bucket_bits;
