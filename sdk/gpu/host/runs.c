@@ -7,8 +7,8 @@
 /* A second launch pays from this many elements on, in rows that make its share small. */
 enum { SPLIT_ELEMENTS = 1 << 15, SPLIT_COLUMNS = 256 };
 
-/* Neighbouring threads that share a row, where it is long enough: their packs fill a cache line. */
-enum { LEAST_TEAM_BYTES = 128 };
+/* A cache line, and the least that memory transfers. */
+enum { LINE_BYTES = 128, SECTOR_BYTES = 32 };
 
 gpu_pair gpu_pair_of(const gpu_plan *plan, uint32_t x, uint32_t out)
 {
@@ -111,12 +111,22 @@ dp_status gpu_end_sized(gpu_plan *plan, const char *kernel, int64_t size, int64_
     return gpu_end(plan, size ? name : kernel, GPU_ANY, blocks);
 }
 
+/* A team's items fill a cache line, unless that leaves a thread only one: finding its row then
+ * takes longer than moving it. */
+static int64_t least_team(const gpu_space *space)
+{
+    const int64_t line = LINE_BYTES / space->item_bytes, sector = SECTOR_BYTES / space->item_bytes;
+    const int64_t half = gpu_divide_up(space->columns, 2);
+    if (half < sector)
+        return space->columns < sector ? space->columns : sector;
+    return half < line ? half : line;
+}
+
 dp_status gpu_end_runs(gpu_plan *plan, const char *kernel, int64_t size)
 {
     gpu_runs_args *args = (gpu_runs_args *)gpu_current(plan)->space;
     gpu_space *space = &args->space;
-    const int64_t line = LEAST_TEAM_BYTES / space->item_bytes;
-    const int64_t least = space->columns < line ? space->columns : line;
+    const int64_t least = least_team(space);
     const int64_t needed = gpu_divide_up(space->columns, GPU_RUN_ITEMS);
     space->team_shift = gpu_team_shift(space->rank == 1 ? GPU_BLOCK
                                        : needed > least ? needed
