@@ -90,9 +90,10 @@ GPU_FUNCTION float from_e4m3(uint32_t bits)
     return gpu_abs(value) > 448.0f ? GPU_NAN : value;
 }
 
-/* Exact, except from i32, i64 and f64. Those round to odd if they will be rounded again. */
-GPU_FUNCTION void read_floats(uint32_t from, int bytes, int again, int count, const uint64_t *bits,
-                              float *values)
+/* Exact, except from i32, i64 and f64. Those round to odd if they will be rounded again. For an
+ * integer that means to bf16, since one that f32 cannot hold overflows f16 and fp8 either way. */
+GPU_FUNCTION void read_floats(uint32_t from, int bytes, uint32_t to, int to_bytes, int count,
+                              const uint64_t *bits, float *values)
 {
     int32_t integers[MOST_ELEMENTS];
     if (is(from, bytes, GPU_F32)) {
@@ -107,14 +108,18 @@ GPU_FUNCTION void read_floats(uint32_t from, int bytes, int again, int count, co
         SET_EACH(values, from_e4m3((uint32_t)bits[i]));
 #if GPU_HAS_F64
     } else if (is(from, bytes, GPU_F64)) {
-        SET_EACH(values, again ? round_to_odd(gpu_double_from_bits(bits[i]))
-                               : (float)gpu_double_from_bits(bits[i]));
+        SET_EACH(values, to_bytes < 4 ? round_to_odd(gpu_double_from_bits(bits[i]))
+                                      : (float)gpu_double_from_bits(bits[i]));
 #endif
+    } else if (bytes == 8 && is(to, to_bytes, GPU_BF16)) {
+        SET_EACH(values, odd_float_of((int64_t)bits[i]));
     } else if (bytes == 8) {
-        SET_EACH(values, again ? odd_float_of((int64_t)bits[i]) : (float)(int64_t)bits[i]);
+        SET_EACH(values, (float)(int64_t)bits[i]);
+    } else if (bytes == 4 && is(to, to_bytes, GPU_BF16)) {
+        SET_EACH(values, odd_float_of_i32((int32_t)bits[i]));
     } else {
         read_integers(from, bytes, count, bits, integers);
-        SET_EACH(values, bytes == 4 && again ? odd_float_of_i32(integers[i]) : (float)integers[i]);
+        SET_EACH(values, (float)integers[i]);
     }
 }
 
@@ -212,7 +217,7 @@ GPU_FUNCTION void convert(uint32_t from, int from_bytes, uint32_t to, int to_byt
                  (uint32_t)TRUNCATED(int32_t, gpu_double_from_bits(bits[i]), 0x1p31, 0x7fffffff));
 #endif
     } else {
-        read_floats(from, from_bytes, to_bytes < 4, count, bits, values);
+        read_floats(from, from_bytes, to, to_bytes, count, bits, values);
         write_floats(to, to_bytes, count, values, bits);
     }
 }
