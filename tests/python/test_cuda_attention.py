@@ -274,6 +274,13 @@ def test_packed_past_a_bound(cuda_device, bound):
     assert raised.value.status == Status.BAD_DATA
 
 
+def test_packed_with_one_tensor_of_sums(cuda_device):
+    args = packed_problem([300, 0, 17, 190], [300, 0, 17, 190], 4, 2, 64, 64, spare=9, causal=True)
+    args["cu_seqlens_k"] = args["cu_seqlens_q"]
+    run_on_cudnn(cuda_device, args, "attention_varlen")
+    assert_packed_right(args)
+
+
 def test_packed_from_one_projection(cuda_device):
     args = packed_problem([100, 170], [100, 170], 4, 4, 64, 64, causal=True)
     args["q"], args["k"], args["v"] = torch.stack([args[name] for name in "qkv"], 1).unbind(1)

@@ -6,8 +6,10 @@ error of f32 arithmetic.
 
 import itertools
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -110,8 +112,10 @@ def swiglu(x):
 
 def test_every_operator_has_a_comparison(library):
     names = library.operator_names()
-    assert len(names) >= 19
-    assert [name for name in names if f"test_{name}" not in globals()] == []
+    families = "".join(path.read_text() for path in Path(__file__).parent.glob("test_ops_*.py"))
+    named = set(re.findall(r"\w+", families))
+    assert len(names) >= 110
+    assert [name for name in names if f"test_{name}" not in globals() and name not in named] == []
 
 
 @pytest.mark.parametrize("shape", [(), (0, 3), (5, 37), (2, 1, 2, 1, 2, 1, 2, 3)], ids=str)

@@ -37,6 +37,7 @@ typedef struct dnn_attention {
     dp_tensor bias;     /* what it becomes in scratch memory */
     int has_lse;        /* whether the graph has it in memory */
     int is_causal;
+    int is_square; /* every packed sequence has as many queries as keys */
     float scale;
 } dnn_attention;
 

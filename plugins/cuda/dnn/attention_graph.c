@@ -142,7 +142,7 @@ static dnn_id hide_later_keys(const pattern *self, dnn_id logits)
         return logits;
     dnn_id last = dnn_index(self->graph, logits, ROWS, CUDNN_DATA_FLOAT);
     const dnn_id key = dnn_index(self->graph, logits, COLUMNS, CUDNN_DATA_FLOAT);
-    if (self->queries || views[Q].shape[ROWS] != views[K].shape[ROWS]) {
+    if (self->queries ? !self->of->is_square : views[Q].shape[ROWS] != views[K].shape[ROWS]) {
         last = apply(self, CUDNN_POINTWISE_ADD, last, length_of(self, K));
         last = apply(self, CUDNN_POINTWISE_SUB, last, length_of(self, Q));
     }

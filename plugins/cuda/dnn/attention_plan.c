@@ -17,29 +17,56 @@ static dp_status find_functions(const dp_call *call, dnn_attention_plan *plan)
     return status;
 }
 
+static dp_status make_plan(const dp_call *call, const dnn_attention *of, dnn_attention_plan *plan)
+{
+    dnn_graph graph = {0};
+    plan->tables = dnn_attention_graph(of, &graph);
+    if (of->schema->is_packed || of->mask.rank)
+        plan->frame = of->schema->is_packed ? &dnn_packing : &dnn_masking;
+    const dp_status status = plan->frame ? find_functions(call, plan) : DP_OK;
+    return status == DP_OK ? dnn_prepare(call, &graph, &plan->shared, &plan->scratch_bytes)
+                           : status;
+}
+
 dp_status dnn_attention_prepare(const dp_call *call, void **out_plan, uint64_t *out_scratch_bytes)
 {
-    const dnn_attention of = dnn_attention_read(call);
-    dnn_graph graph = {0};
-    dnn_attention_plan plan = {.tables = dnn_attention_graph(&of, &graph)};
-    if (of.schema->is_packed || of.mask.rank)
-        plan.frame = of.schema->is_packed ? &dnn_packing : &dnn_masking;
-    dp_status status = plan.frame ? find_functions(call, &plan) : DP_OK;
-    if (status == DP_OK)
-        status = dnn_prepare(call, &graph, &plan.shared, &plan.scratch_bytes);
-    if (status != DP_OK)
-        return status;
-    *out_plan = malloc(sizeof plan);
-    if (!*out_plan)
+    dnn_attention of = dnn_attention_read(call);
+    dnn_attention_plan *plans = calloc(2, sizeof *plans);
+    if (!plans)
         return dp_fail(DP_ERROR_OUT_OF_MEMORY, "no host memory for a plan");
-    memcpy(*out_plan, &plan, sizeof plan);
-    *out_scratch_bytes = plan.scratch_bytes;
+    dp_status status = make_plan(call, &of, &plans[0]);
+    of.is_square = of.schema->is_packed && of.schema->is_backward && of.is_causal &&
+                   of.rows[DNN_QUERIES] == of.rows[DNN_KEYS] &&
+                   of.longest[DNN_QUERIES] == of.longest[DNN_KEYS];
+    if (status == DP_OK && of.is_square) {
+        plans[0].square = &plans[1];
+        status = make_plan(call, &of, &plans[1]);
+    }
+    if (status != DP_OK) {
+        free(plans);
+        return status;
+    }
+    *out_plan = plans;
+    *out_scratch_bytes = plans[plans[1].scratch_bytes > plans[0].scratch_bytes].scratch_bytes;
     return DP_OK;
+}
+
+static int has_one_sum(const dp_call *call)
+{
+    const dnn_attention_schema *schema = call->kernel_data;
+    const dp_tensor *queries = dp_call_tensor(call, schema->sums[DNN_QUERIES]);
+    const dp_tensor *keys = dp_call_tensor(call, schema->sums[DNN_KEYS]);
+    return queries->data == keys->data && queries->strides[0] == keys->strides[0];
 }
 
 dp_status dnn_attention_run(const dp_call *call)
 {
     const dnn_attention_plan *plan = call->plan;
+    if (plan->square && has_one_sum(call)) {
+        dp_call square = *call;
+        square.plan = plan->square;
+        return plan->frame->run(&square);
+    }
     return plan->frame ? plan->frame->run(call) : dnn_run_plan(call, plan->shared);
 }
 

@@ -22,6 +22,9 @@ typedef struct dnn_attention_plan {
     gpu_function functions[DNN_MAX_FUNCTIONS];
     dnn_attention_tables tables;
     uint64_t scratch_bytes;
+    /* Of a causal packed gradient: the plan for when both running sums are one tensor. Only then is
+     * the diagonal known, and cuDNN skips the tiles above it, which halves the time. */
+    struct dnn_attention_plan *square;
 } dnn_attention_plan;
 
 /* As dp_kernel describes them. */
