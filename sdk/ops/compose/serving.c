@@ -26,7 +26,7 @@ static void write_tokens(dp_composer *steps, uint32_t tokens, uint32_t cache, dp
 dp_status dp_compose_kv_cache_write(const dp_call *call)
 {
     dp_composer *steps = COMPOSER(call);
-    const int64_t *shape = dp_call_tensor(call, DP_KV_CACHE_WRITE_K_CACHE)->shape;
+    const int64_t *shape = call->args[DP_KV_CACHE_WRITE_K_CACHE].as.tensor->shape;
     const int64_t count = dp_call_tensor(call, DP_KV_CACHE_WRITE_SLOTS)->shape[0];
     if (count == 0)
         return DP_OK;
@@ -86,7 +86,7 @@ dp_status dp_compose_paged_attention(const dp_call *call)
     dp_composer *steps = COMPOSER(call);
     const dp_value q = call->args[DP_PAGED_ATTENTION_Q];
     const int64_t *shape = q.as.tensor->shape;
-    const int64_t *table_shape = dp_call_tensor(call, DP_PAGED_ATTENTION_BLOCK_TABLES)->shape;
+    const int64_t *table_shape = call->args[DP_PAGED_ATTENTION_BLOCK_TABLES].as.tensor->shape;
     const int64_t longest =
         table_shape[1] * dp_call_tensor(call, DP_PAGED_ATTENTION_K_CACHE)->shape[2];
     const dp_packing rows =
@@ -134,7 +134,7 @@ dp_status dp_compose_speculate_pre_process(const dp_call *call)
 {
     dp_composer *steps = COMPOSER(call);
     const int64_t tokens = call->args[DP_SPECULATE_PRE_PROCESS_TOKEN_NUM].as.integer;
-    const int64_t *input_shape = dp_call_tensor(call, DP_SPECULATE_PRE_PROCESS_INPUT_IDS)->shape;
+    const int64_t *input_shape = call->args[DP_SPECULATE_PRE_PROCESS_INPUT_IDS].as.tensor->shape;
     const int64_t draft_width =
         dp_call_tensor(call, DP_SPECULATE_PRE_PROCESS_DRAFT_TOKENS)->shape[1];
     const dp_value lengths = integers(steps, DP_SPECULATE_PRE_PROCESS_SEQ_LENS);
