@@ -156,7 +156,9 @@ def test_info_of_a_plugin(devctl, add_plugin, library):
     assert info["memory"] == {"total_bytes": 6 << 30, "available_bytes": None}
     assert (info["properties"]["clock_ghz"], info["properties"]["host_addressable"]) == (1.5, False)
     assert info["extensions"] == []
-    assert info["dtypes"]["f8e5m2"] == {"native": 0, "composed": 0, "host": 2}
+    ops = json.loads(succeed(devctl("ops", "ref", "--json")))["ops"]
+    takers = sum("f8e5m2" in op["routes"] for op in ops)
+    assert info["dtypes"]["f8e5m2"] == {"native": 0, "composed": 0, "host": takers}
 
     text = succeed(devctl("info", "acme"))
     for row in ("version +2.3.4", "total +6.0 GiB", "driver_version +7.8.9", "f8e5m2 +2 host"):
@@ -203,7 +205,7 @@ def test_ops_table_fits_and_accounts_for_every_dtype(devctl, add_plugin):
 
 def test_ops_says_why(devctl, add_plugin):
     add_plugin("acme")
-    ops = json.loads(succeed(devctl("ops", "acme", "--op", "*rms*", "--why", "--json")))["ops"]
+    ops = json.loads(succeed(devctl("ops", "acme", "--op", "*rms_norm", "--why", "--json")))["ops"]
     assert [op["name"] for op in ops] == ["rms_norm", "add_rms_norm"]
     reason = ops[0]["reasons"]["bf16"]
     assert "kernel" in reason

@@ -91,7 +91,7 @@ def drafts_cost(width, seq_lens, **_):
 
 
 COSTS = {
-    "add": lambda width, x, y: (3 * width * math.prod(x), 0),
+    "add": lambda width, x, y=(0,): (width * (2 * math.prod(x) + math.prod(y)), 0),
     "swiglu": lambda width, x: (width * math.prod(x) * 3 // 2, 0),
     "rms_norm": lambda width, x, weight: (width * (2 * math.prod(x) + weight[0]), 0),
     "argmax": lambda width, x: (width * math.prod(x) + 8 * x[0], 0),

@@ -109,7 +109,8 @@ def test_devices_are_completed_without_running_a_plugin(complete, add_plugin):
 def test_operators_are_completed(complete, devctl):
     names = {op["name"] for op in json.loads(devctl("ops", "ref", "--json").stdout)["ops"]}
     assert complete("run ") == complete("run -d cpu:0 -a eps=1 ") == names
-    assert complete("ops cpu --op rms") == complete("ops absent --op=rms") == {"rms_norm"}
+    assert complete("ops cpu --op rms") == complete("ops absent --op=rms")
+    assert complete("ops cpu --op rms") == {"rms_norm", "rms_norm_bwd"}
 
 
 def test_files_are_completed_only_where_they_fit(complete, tmp_path):

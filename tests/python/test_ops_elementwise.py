@@ -119,17 +119,18 @@ def test_where_and_clip(either_stream):
 
 
 @pytest.mark.parametrize(
-    ("name", "options"),
-    [(name, {}) for name in ("relu", "sigmoid", "tanh", "silu", "gelu")]
-    + [("gelu", {"approximate": "tanh"})],
+    ("gradient", "options"),
+    [(name, {}) for name in ("relu_bwd", "sigmoid_bwd", "tanh_bwd", "silu_bwd", "gelu_bwd")]
+    + [("gelu_bwd", {"approximate": "tanh"})],
 )
-def test_activation_and_gradient(either_stream, name, options):
+def test_activation_and_gradient(either_stream, gradient, options):
+    name = gradient.removesuffix("_bwd")
     x = (torch.arange(-64, 64, dtype=torch.float64) / 8).requires_grad_()
     out, dout = getattr(F, name)(x, **options), torch.randn_like(x)
     out.backward(dout)
     saved = {"out": out.detach()} if name in ("sigmoid", "tanh") else {"x": x.detach()}
     forward = either_stream.run(name, x=x.detach(), **options)["out"]
-    backward = either_stream.run(f"{name}_bwd", dout=dout, **saved, **options)["dx"]
+    backward = either_stream.run(gradient, dout=dout, **saved, **options)["dx"]
     torch.testing.assert_close((forward, backward), (out.detach(), x.grad), rtol=1e-12, atol=1e-13)
 
 
