@@ -70,6 +70,7 @@ nobase_dist_gpu_DATA += kernels/adamw.cl kernels/column.h kernels/cross_entropy.
 nobase_dist_gpu_DATA += kernels/softmax_columns.cl kernels/softmax_rows.cl kernels/train_args.h kernels/weights.h
 nobase_dist_gpu_DATA += host/lines.c host/lines.h host/reduce.c host/scan.c host/sort.c
 nobase_dist_gpu_DATA += kernels/chain.h kernels/keys.h kernels/partial.h kernels/radix.h
+nobase_dist_gpu_DATA += kernels/reduce_packs.h kernels/reduce_words.cl kernels/tally.h
 nobase_dist_gpu_DATA += kernels/reduce.cl kernels/reduce_any.cl kernels/reduce_args.h
 nobase_dist_gpu_DATA += kernels/scan.cl kernels/sort.cl
 

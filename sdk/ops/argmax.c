@@ -59,6 +59,11 @@ static dp_status argmin_reference(const dp_call *call)
         CASE("long_columns", "x=[1801,40]:integers(-99,99) axis=0 @dtypes(f16,i32)"),              \
         CASE("longest_last",                                                                       \
              "x=[131072]:put(131071,131072," wins "9) out:expect(131071) @dtypes(bf16)"),          \
+        CASE("packed_columns", "x=[37,48]:integers(0,40) axis=0"),                                 \
+        CASE("edges_in_columns", "x=[5,112]:edges axis=0"),                                        \
+        CASE("long_narrow_columns", "x=[1801,32]:integers(-120,120) axis=0 @dtypes(i8,i16)"),      \
+        CASE("long_narrow_row",                                                                    \
+             "x=[140001]:put(139000,139002," wins "99) out:expect(139000) @dtypes(i8,i16)"),       \
         CASE("ties", "x=[2,1032]:integers(-3,3) axis=1"),                                          \
         CASE("far_ties",                                                                           \
              "x=[1,70001]:put(69000,69001," wins "9):put(4100,4101," wins                          \

@@ -83,6 +83,7 @@ static const dp_op_case sum_cases[] = {
     FLAGGED_CASE(DP_CASE_EXACT, "every_row",
                  "x=[1801,40]:integers(0,3):fixed axes=0 @dtypes(f32,u8)"),
     CASE("wraps", "x=[4,300]:edges axes=1 @dtypes(integers)"),
+    CASE("wraps_in_columns", "x=[30,48]:edges axes=0 @dtypes(integers)"),
     FLAGGED_CASE(DP_CASE_LARGE, "past_2_31", "x=[8,34816] axes=1 @rows(65536) @dtypes(bf16)"),
     BENCHMARK("rows", "x=[{16384},4096] axes=1"),
     BENCHMARK("short_rows", "x=[{1048576},64] axes=1"),
@@ -157,8 +158,9 @@ static const dp_op_case prod_cases[] = {
     REDUCTION_CASES(":uniform(0.7,1.35)", ":uniform(0.98,1.02)"),
     CASE("no_terms", "x=[2,0,4] axes=1 out:expect(1)"),
     CASE("signs", "x=[40,5]:integers(-4,4) axes=1"),
+    CASE("odd_in_columns", "x=[30,48]:values(3,127,-5,1,101,-127,9) axes=0 @dtypes(i8,i16)"),
     CASE("wraps", "x=[4,300]:values(3,7,-5,1,101,-1,9) axes=1 @dtypes(i8,i16,i32,i64)"),
-    CASE("wraps_in_columns", "x=[30,40]:integers(1,99) axes=0 @dtypes(integers)"),
+    CASE("wraps_in_columns", "x=[30,48]:integers(1,99) axes=0 @dtypes(integers)"),
     BENCHMARK("rows", "x=[{16384},4096]:uniform(0.98,1.02) axes=1"),
 };
 

@@ -48,14 +48,18 @@ int gpu_runs_across(const gpu_lines *lines)
                                    step_of(x, lines->row_rank - 1) < step_of(x, x->rank - 1));
 }
 
-uint32_t gpu_form_along(const dp_tensor *tensor, int32_t axis)
+int gpu_starts_at_packs(const dp_tensor *tensor, int32_t axis)
 {
-    const uint32_t form = gpu_dtype(tensor->dtype);
     uint64_t steps = (uintptr_t)tensor->data;
     for (int32_t other = 0; other < tensor->rank; other++)
         steps |= other == axis ? 0 : (uint64_t)gpu_byte_stride(tensor, other);
-    return form <= GPU_BF16 && tensor->strides[axis] == 1 && steps % GPU_PACK_BYTES == 0 ? form
-                                                                                         : GPU_ANY;
+    return tensor->strides[axis] == 1 && steps % GPU_PACK_BYTES == 0;
+}
+
+uint32_t gpu_form_along(const dp_tensor *tensor, int32_t axis)
+{
+    const uint32_t form = gpu_dtype(tensor->dtype);
+    return form <= GPU_BF16 && gpu_starts_at_packs(tensor, axis) ? form : GPU_ANY;
 }
 
 uint32_t gpu_shift_along(const gpu_plan *plan, int64_t rows, int64_t count, int64_t held)

@@ -22,6 +22,9 @@ void gpu_arrange_lines(gpu_lines *lines, uint32_t along, int in_order);
 /* Whether neighbouring rows lie nearer to each other in x than neighbouring columns. */
 int gpu_runs_across(const gpu_lines *lines);
 
+/* Whether `axis` of the tensor has no gaps, and always starts at an aligned pack. */
+int gpu_starts_at_packs(const dp_tensor *tensor, int32_t axis);
+
 /* The form in which `axis` of the tensor is read in aligned packs from its start, or GPU_ANY. */
 uint32_t gpu_form_along(const dp_tensor *tensor, int32_t axis);
 

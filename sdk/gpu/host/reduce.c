@@ -7,10 +7,11 @@
 
 #include <float.h>
 #include <math.h>
+#include <stdio.h>
 
 /* All reductions have their arguments in these places; an arg-reduction has `axis` for `axes`. */
 enum { X = DP_SUM_X, AXES = DP_SUM_AXES, KEEPDIMS = DP_SUM_KEEPDIMS, OUT = DP_SUM_OUT };
-enum { LONGEST_PART = 1 << 30, SHORTEST_RUN_BYTES = 256 };
+enum { LONGEST_PART = 1 << 30, SHORTEST_RUN_BYTES = 256, LINE_PACKS = 8, MOST_HELD = 32 };
 
 static uint32_t reduced_axes(const dp_value *axes, int32_t rank)
 {
@@ -46,11 +47,13 @@ static uint64_t repeated(dp_dtype dtype, double value)
     return word;
 }
 
-/* The kind in f32 that the operator is; of bools, max is any and min is all. */
+/* The kind in f32 that the operator is; of bools, max is any, and min and prod are all. */
 static uint32_t kind_of(dp_op op, dp_dtype dtype)
 {
     if (op == DP_OP_SUM || op == DP_OP_MEAN)
         return GPU_REDUCE_ADD;
+    if (op == DP_OP_PROD && dtype == DP_BOOL)
+        return GPU_REDUCE_TRUTH;
     if (op == DP_OP_PROD || op == DP_OP_LOGSUMEXP)
         return op == DP_OP_PROD ? GPU_REDUCE_MULTIPLY : GPU_REDUCE_LOGSUMEXP;
     if (op == DP_OP_ARGMAX || op == DP_OP_ARGMIN)
@@ -68,20 +71,33 @@ static gpu_reduce_args describe(const gpu_plan *plan)
     gpu_reduce_args args = {.how = kind_of(op, dtype),
                             .dtype = gpu_dtype(dtype),
                             .bytes = (uint32_t)dp_dtype_bytes(dtype),
+                            .significant = UINT64_MAX,
+                            .width = 1,
                             .divisor = 1};
     for (uint32_t top = 8 * args.bytes; top <= 64; top += 8 * args.bytes)
         args.signs |= UINT64_C(1) << (top - 1);
-    if (op == DP_OP_MIN || op == DP_OP_ARGMIN || op == DP_OP_ALL)
+    const int is_truth = args.how == GPU_REDUCE_TRUTH, is_key = args.how > GPU_REDUCE_LOGSUMEXP;
+    if (op == DP_OP_MIN || op == DP_OP_ARGMIN || op == DP_OP_ALL || (op == DP_OP_PROD && is_truth))
         args.flip = is_real ? args.signs : UINT64_MAX;
     const double neutral = op == DP_OP_PROD ? 1 : args.how == GPU_REDUCE_ADD ? 0 : -INFINITY;
-    args.filler = (uint32_t)(repeated(dtype, neutral) ^ args.flip);
-    if (args.how > GPU_REDUCE_LOGSUMEXP)
+    args.filler = repeated(dtype, neutral) ^ args.flip;
+    const int is_signed = !is_truth && dtype != DP_BOOL && dtype != DP_U8;
+    if (is_truth || (is_key && !is_real))
+        args.filler = (is_signed ? args.signs : 0) ^ (args.flip ? UINT64_MAX : 0);
+    if (is_truth && is_real)
+        args.significant = ~args.signs;
+    if (is_key)
         return args;
     const dp_dtype kept_in = !is_real ? DP_I64 : dtype == DP_F64 ? DP_F64 : DP_F32;
     dp_store(kept_in, &args.start, 0, fmax(neutral, dtype == DP_F64 ? -DBL_MAX : -FLT_MAX));
     if (kept_in != DP_F32)
         args.how += is_real ? GPU_REDUCE_ADD_F64 : GPU_REDUCE_ADD_INTEGERS;
     return args;
+}
+
+static int is_packed_as_floats(const gpu_reduce_args *args)
+{
+    return args->dtype <= GPU_BF16 && args->how != GPU_REDUCE_TRUTH;
 }
 
 /* The cost is in halves of the time that a full device takes for one group of each thread. A block
@@ -104,9 +120,9 @@ static int64_t choose_parts(const gpu_plan *plan, int64_t blocks, int64_t rounds
 }
 
 /* Enough neighbours to read 256 bytes together, or 32 elements, stay in different teams. */
-static uint32_t shift_across(const gpu_plan *plan, const gpu_space *space, uint32_t form)
+static uint32_t shift_across(const gpu_plan *plan, const gpu_space *space, int64_t width)
 {
-    const int64_t teams = space->rows / gpu_width(form), neighbours = form == GPU_ANY ? 32 : 16;
+    const int64_t teams = space->rows / width, neighbours = width == 1 ? 32 : 16;
     const int64_t largest = GPU_BLOCK >> gpu_team_shift(teams < neighbours ? teams : neighbours);
     uint32_t shift = 0;
     while (1 << shift < largest && teams << shift < 2 * gpu_wave_threads(plan) &&
@@ -115,21 +131,30 @@ static uint32_t shift_across(const gpu_plan *plan, const gpu_space *space, uint3
     return shift;
 }
 
+/* A team reads a whole cache line at once, if that leaves each thread a group. It is wider only for
+ * long rows, since nothing is in flight while it joins. */
+static int64_t packs_to_hold(int64_t packs)
+{
+    const int64_t held = gpu_divide_up(packs, LINE_PACKS);
+    return held < GPU_GROUP ? GPU_GROUP : held < MOST_HELD ? held : MOST_HELD;
+}
+
 /* Sizes teams and parts, and returns the number of parts. */
-static int64_t share_out(const gpu_plan *plan, gpu_reduce_args *args, uint32_t form, int may_split)
+static int64_t share_out(const gpu_plan *plan, gpu_reduce_args *args, int may_split)
 {
     gpu_space *space = &args->space;
     const int64_t width = args->reads_packs ? GPU_PACK_BYTES / args->bytes : 1;
     const int64_t items = gpu_divide_up(space->columns, width);
-    const int64_t held = items < GPU_BLOCK || !may_split ? GPU_GROUP : 2 * GPU_GROUP;
-    space->team_shift = args->across ? shift_across(plan, space, form)
+    const int64_t held = may_split ? packs_to_hold(items) : GPU_GROUP;
+    space->team_shift = args->across ? shift_across(plan, space, args->width)
                                      : gpu_shift_along(plan, space->rows, items, held);
-    args->groups = gpu_divide_up(space->rows / (args->across ? gpu_width(form) : 1),
-                                 GPU_BLOCK >> space->team_shift);
+    args->groups = gpu_divide_up(space->rows / args->width, GPU_BLOCK >> space->team_shift);
     args->by_groups = gpu_divider_of(args->groups);
     const int64_t round = width * GPU_GROUP << space->team_shift;
     const int64_t rounds = space->columns ? gpu_divide_up(space->columns, round) : 1;
-    const int64_t fewest = gpu_divide_up(rounds, LONGEST_PART / round);
+    const int is_narrow = may_split && args->bytes <= 2 && !is_packed_as_floats(args);
+    const int64_t longest = is_narrow ? GPU_NARROW_TERMS << space->team_shift : LONGEST_PART;
+    const int64_t fewest = gpu_divide_up(rounds, longest / round);
     const int64_t part_rounds = gpu_divide_up(
         rounds, may_split ? choose_parts(plan, args->groups, rounds, fewest) : fewest);
     args->part_length = part_rounds * round;
@@ -170,10 +195,19 @@ static dp_status end(gpu_plan *plan, const char *kernel, uint32_t form, int64_t 
     return gpu_end(plan, kernel, form, blocks);
 }
 
-static uint32_t form_across(const dp_tensor *tensor, int32_t axis)
+static int has_whole_packs(const dp_tensor *tensor, int32_t axis)
 {
-    const uint32_t form = gpu_form_along(tensor, axis);
-    return tensor->shape[axis] % gpu_width(form) == 0 ? form : GPU_ANY;
+    return gpu_starts_at_packs(tensor, axis) &&
+           tensor->shape[axis] * dp_dtype_bytes(tensor->dtype) % GPU_PACK_BYTES == 0;
+}
+
+/* The dtype as which reduce_words.cl reads the elements. */
+static const char *word_name(const gpu_reduce_args *args)
+{
+    static const char *const by_bytes[] = {[1] = "u8", [2] = "i16", [4] = "i32", [8] = "i64"};
+    if (args->dtype == GPU_F64 && args->how != GPU_REDUCE_TRUTH)
+        return "f64";
+    return args->dtype == GPU_I8 ? "i8" : by_bytes[args->bytes];
 }
 
 static dp_status plan_terms(gpu_plan *plan, const gpu_reduce_args *common, gpu_lines *lines)
@@ -188,16 +222,20 @@ static dp_status plan_terms(gpu_plan *plan, const gpu_reduce_args *common, gpu_l
     gpu_reduce_args *args = begin(plan, common, lines);
     args->across = across;
     args->reads_packs = run >= GPU_PACK_BYTES && lines->row_rank == last;
-    uint32_t form = GPU_ANY;
-    if (args->dtype <= GPU_BF16 && args->how != GPU_REDUCE_TRUTH && has_terms)
-        form = args->reads_packs        ? args->dtype
-               : across && kept == last ? form_across(x, kept - 1)
-                                        : GPU_ANY;
-    const int64_t parts = share_out(plan, args, form, 1);
+    if (across && has_terms && kept == last && has_whole_packs(x, kept - 1))
+        args->width = GPU_PACK_BYTES / args->bytes;
+    const int64_t parts = share_out(plan, args, 1);
+    if (!args->reads_packs && args->width == 1)
+        return end(plan, "reduce_any/elements", GPU_ANY, parts, kept, lines);
+    if (!is_packed_as_floats(args)) {
+        char kernel[32];
+        snprintf(kernel, sizeof kernel, "reduce_words/%s_%s", across ? "across" : "along",
+                 word_name(args));
+        return end(plan, kernel, GPU_ANY, parts, kept, lines);
+    }
     args->writes_packs = across && parts == 1 && args->space.team_shift == 0 &&
-                         form_across(&lines->out, kept - 1) == form;
-    const char *packed = across ? "reduce/across" : "reduce/along";
-    return end(plan, form == GPU_ANY ? "reduce_any/elements" : packed, form, parts, kept, lines);
+                         args->how != GPU_REDUCE_PLACE && has_whole_packs(&lines->out, kept - 1);
+    return end(plan, across ? "reduce/across" : "reduce/along", args->dtype, parts, kept, lines);
 }
 
 dp_status gpu_plan_reduction(gpu_plan *plan)
@@ -208,7 +246,7 @@ dp_status gpu_plan_reduction(gpu_plan *plan)
         common.divisor *= lines.x.shape[axis];
     dp_status status = plan_terms(plan, &common, &lines);
     while (status == DP_OK && ((gpu_reduce_args *)gpu_current(plan)->space)->writes_partials) {
-        const int64_t parts = share_out(plan, begin(plan, &common, &lines), GPU_ANY, 0);
+        const int64_t parts = share_out(plan, begin(plan, &common, &lines), 0);
         status = end(plan, "reduce_any/partials", GPU_ANY, parts, lines.row_rank, &lines);
     }
     return status;

@@ -114,27 +114,27 @@ GPU_FUNCTION gpu_partial partial_of(int how, uint32_t dtype, gpu_order order, ui
 }
 
 /* The result of a sum, a product or a logsumexp in f32. */
-GPU_FUNCTION float float_result(const gpu_reduce_args *args, float value, float extra)
+GPU_FUNCTION float float_result(const gpu_reduce_args *args, int how, float value, float extra)
 {
-    if (args->how == GPU_REDUCE_LOGSUMEXP)
+    if (how == GPU_REDUCE_LOGSUMEXP)
         return value + gpu_log(extra);
     return args->divisor == 1 ? value : value / (float)args->divisor;
 }
 
-/* For the reductions that the packed forms do not have. */
-GPU_FUNCTION uint64_t wide_result(const gpu_reduce_args *args, gpu_partial partial)
+/* The result of a truth, or of a sum, a product or a logsumexp in 64 bits. */
+GPU_FUNCTION uint64_t wide_result(const gpu_reduce_args *args, int how, gpu_partial partial)
 {
 #if GPU_HAS_F64
     const double value = gpu_double_from_bits(partial.value);
-    if (args->how == GPU_REDUCE_LOGSUMEXP_F64)
+    if (how == GPU_REDUCE_LOGSUMEXP_F64)
         return gpu_bits_from_double(value + gpu_log(gpu_double_from_bits(partial.extra)));
-    if (args->how >= GPU_REDUCE_ADD_F64)
+    if (how == GPU_REDUCE_ADD_F64 && args->divisor != 1)
         return gpu_bits_from_double(value / (double)args->divisor);
 #endif
-    return args->how == GPU_REDUCE_TRUTH ? !partial.value != !args->flip : partial.value;
+    return how == GPU_REDUCE_TRUTH ? !partial.value != !args->flip : partial.value;
 }
 
-GPU_FUNCTION void deliver(const gpu_reduce_args *args, int form, int64_t row, int64_t part,
+GPU_FUNCTION void deliver(const gpu_reduce_args *args, int how, int form, int64_t row, int64_t part,
                           gpu_partial partial)
 {
     const uint64_t address = row_of(&args->space, &args->out, row).address;
@@ -143,15 +143,17 @@ GPU_FUNCTION void deliver(const gpu_reduce_args *args, int form, int64_t row, in
         const gpu_words words = {(uint32_t)partial.value, (uint32_t)(partial.value >> 32),
                                  (uint32_t)partial.extra, (uint32_t)(partial.extra >> 32)};
         gpu_write(address + part * GPU_PARTIAL_BYTES, words);
-    } else if (args->how == GPU_REDUCE_PLACE) {
+    } else if (how == GPU_REDUCE_PLACE) {
         GPU_AT(uint64_t, address) = partial.extra;
-    } else if (args->how == GPU_REDUCE_EXTREME) {
+    } else if (how == GPU_REDUCE_EXTREME) {
         write_bits(bytes_of(dtype), address,
                    bits_of_key(order_of(dtype), partial.value) ^ args->flip);
-    } else if (form == GPU_ANY && args->how >= GPU_REDUCE_TRUTH) {
-        write_bits(bytes_of(args->out.dtype), address, wide_result(args, partial));
+    } else if (how >= GPU_REDUCE_TRUTH) {
+        write_bits(how == GPU_REDUCE_TRUTH ? bytes_of(args->out.dtype) : 8, address,
+                   wide_result(args, how, partial));
     } else {
-        write_float(dtype, address, float_result(args, real(partial.value), real(partial.extra)));
+        write_float(dtype, address,
+                    float_result(args, how, real(partial.value), real(partial.extra)));
     }
 }
 

@@ -1,8 +1,9 @@
 /* Reductions of f32, f16 and bf16 in packs, which lie along the rows or across them.
  *
  * Memory bounds both: a thread has GPU_GROUP packs in flight and spends two to five operations on
- * an element. The kind of reduction is a branch around a whole group, so all share one kernel. */
-#include "partial.h"
+ * an element. The kind of reduction is a branch around a row or a group, so all share one kernel.
+ */
+#include "reduce_packs.h"
 
 /* As a gpu_partial, but an extreme is a float. Its `extra` is a sum of magnitudes, which is NaN if
  * a term is, and a place's `extra` is the bits of a column. */
@@ -10,10 +11,9 @@ typedef struct gpu_running {
     float value, extra;
 } gpu_running;
 
-GPU_FUNCTION gpu_running start_running(const gpu_reduce_args *args)
+GPU_FUNCTION gpu_running start_running(const gpu_reduce_args *args, int how)
 {
-    const gpu_running running = {seeks_extreme(args->how) ? -GPU_INFINITY : real(args->start),
-                                 0.0f};
+    const gpu_running running = {seeks_extreme(how) ? -GPU_INFINITY : real(args->start), 0.0f};
     return running;
 }
 
@@ -70,19 +70,6 @@ GPU_FUNCTION gpu_partial settle(int how, int form, gpu_running running)
     return make_partial((uint32_t)key_of(order_of(form), bits), gpu_bits_from_float(running.extra));
 }
 
-/* The packs `first`, `first + step` and so on, of `count` that lie `stride` bytes apart. */
-GPU_FUNCTION void fetch_group(uint32_t filler, uint64_t address, int64_t stride, uint32_t first,
-                              uint32_t step, uint32_t count, gpu_words *packs)
-{
-    const gpu_words filled = {filler, filler, filler, filler};
-    GPU_UNROLL
-    for (int pack = 0; pack < GPU_GROUP; pack++) {
-        packs[pack] = filled;
-        if (first + pack * step < count)
-            packs[pack] = gpu_read(address + (first + pack * step) * stride);
-    }
-}
-
 GPU_FUNCTION void absorb_along(int how, int form, uint32_t flip, const gpu_words *packs,
                                gpu_running *running)
 {
@@ -120,92 +107,49 @@ GPU_FUNCTION uint32_t place_in_pack(int form, uint32_t flip, gpu_words pack, flo
 
 /* A thread that finds nothing above −inf names the body's first column, which wins only if it is
  * right. */
-GPU_FUNCTION gpu_partial reduce_body(const gpu_reduce_args *args, int form, gpu_share share,
-                                     uint64_t address, gpu_body body)
+GPU_FUNCTION void reduce_along(const gpu_reduce_args *args, int how, int form, gpu_stretch stretch,
+                               GPU_SHARED float *shared)
 {
     const uint32_t flip = (uint32_t)args->flip;
-    gpu_words best = {args->filler, args->filler, args->filler, args->filler};
-    gpu_running running = start_running(args);
+    const gpu_share share = stretch.share;
+    const gpu_body body = stretch.body;
+    gpu_words best = pack_of_two(args->filler);
+    gpu_running running = start_running(args, how);
     GPU_NO_UNROLL
     for (uint32_t first = share.member; first < body.packs; first += GPU_GROUP * share.size) {
         gpu_words packs[GPU_GROUP];
-        fetch_group(args->filler, address, GPU_PACK_BYTES, first, share.size, body.packs, packs);
-        if (args->how == GPU_REDUCE_ADD) {
-            absorb_along(GPU_REDUCE_ADD, form, flip, packs, &running);
-        } else if (args->how == GPU_REDUCE_MULTIPLY) {
-            absorb_along(GPU_REDUCE_MULTIPLY, form, flip, packs, &running);
-        } else if (args->how == GPU_REDUCE_LOGSUMEXP) {
-            absorb_along(GPU_REDUCE_LOGSUMEXP, form, flip, packs, &running);
-        } else if (args->how == GPU_REDUCE_EXTREME) {
-            absorb_along(GPU_REDUCE_EXTREME, form, flip, packs, &running);
-        } else {
-            GPU_UNROLL
-            for (int pack = 0; pack < GPU_GROUP; pack++)
-                keep_best_pack(form, flip, packs[pack], first + pack * share.size, &running, &best);
+        fetch_group(args->filler, stretch.body_start, GPU_PACK_BYTES, first, share.size, body.packs,
+                    packs);
+        if (how != GPU_REDUCE_PLACE) {
+            absorb_along(how, form, flip, packs, &running);
+            continue;
         }
+        GPU_UNROLL
+        for (int pack = 0; pack < GPU_GROUP; pack++)
+            keep_best_pack(form, flip, packs[pack], first + pack * share.size, &running, &best);
     }
-    if (args->how == GPU_REDUCE_PLACE)
+    if (how == GPU_REDUCE_PLACE)
         running.extra =
             gpu_float_from_bits(body.head + gpu_bits_from_float(running.extra) * width_of(form) +
                                 place_in_pack(form, flip, best, running.value));
-    return settle(args->how, form, running);
+    finish_along(args, how, form, stretch, shared, settle(how, form, running));
 }
 
-/* Here both fields of a partial have 32 bits. */
-GPU_FUNCTION gpu_partial join_narrow(int how, gpu_partial a, uint32_t value, uint32_t extra)
-{
-    return join_floats(how, make_partial((uint32_t)a.value, (uint32_t)a.extra),
-                       make_partial(value, extra));
-}
-
-/* Only the team's first member gets the result. */
-GPU_FUNCTION gpu_partial join_team(int how, gpu_share share, GPU_SHARED uint32_t *slots,
-                                   gpu_partial own)
-{
-    const uint32_t slot = 2 * (gpu_thread() / GPU_LANES);
-    GPU_NO_UNROLL
-    for (uint32_t step = 1; step < share.size && step < GPU_LANES; step *= 2) {
-        const uint32_t value = gpu_shuffle_xor((uint32_t)own.value, step);
-        const uint32_t extra =
-            how >= GPU_REDUCE_LOGSUMEXP ? gpu_shuffle_xor((uint32_t)own.extra, step) : 0;
-        own = join_narrow(how, own, value, extra);
-    }
-    if (share.size <= GPU_LANES)
-        return own;
-    if (gpu_thread() % GPU_LANES == 0) {
-        slots[slot] = (uint32_t)own.value;
-        slots[slot + 1] = (uint32_t)own.extra;
-    }
-    gpu_barrier();
-    GPU_NO_UNROLL
-    for (uint32_t i = 1; share.member == 0 && i < share.size / GPU_LANES; i++)
-        own = join_narrow(how, own, slots[slot + 2 * i], slots[slot + 2 * i + 1]);
-    return own;
-}
-
-/* A row may start and end anywhere: the elements outside its aligned packs are read singly. */
 GPU_FUNCTION void along(const gpu_reduce_args *args, GPU_SHARED float *shared, int form)
 {
-    const uint32_t bytes = bytes_of(form);
-    const gpu_share share = take_share(args, 0, 1);
-    const uint64_t start = address_of(form, row_of(&args->space, &args->x, share.row), share.begin);
-    const gpu_body body = body_of(start, share.length, bytes);
-    const uint32_t packed = body.packs * width_of(form);
-    gpu_partial own = reduce_body(args, form, share, start + body.head * bytes, body);
-    GPU_NO_UNROLL
-    for (uint32_t i = share.member; i < share.length - packed; i += share.size) {
-        const uint32_t column = i < body.head ? i : i + packed;
-        const gpu_partial term = partial_of(
-            args->how % GPU_REDUCE_TRUTH, form, order_of(form), args->flip & order_of(form).sign,
-            read_bits(bytes, start + (uint64_t)column * bytes), column);
-        own = join_narrow(args->how, own, (uint32_t)term.value, (uint32_t)term.extra);
-    }
-    own = join_team(args->how, share, (GPU_SHARED uint32_t *)shared, own);
-    own.extra += args->how == GPU_REDUCE_PLACE ? share.begin : 0;
-    if (share.member == 0 && share.length > 0)
-        deliver(args, form, share.row, share.part, own);
+    const gpu_stretch stretch = take_stretch(args, form);
+    if (args->how == GPU_REDUCE_ADD)
+        reduce_along(args, GPU_REDUCE_ADD, form, stretch, shared);
+    else if (args->how == GPU_REDUCE_MULTIPLY)
+        reduce_along(args, GPU_REDUCE_MULTIPLY, form, stretch, shared);
+    else if (args->how == GPU_REDUCE_LOGSUMEXP)
+        reduce_along(args, GPU_REDUCE_LOGSUMEXP, form, stretch, shared);
+    else if (args->how == GPU_REDUCE_EXTREME)
+        reduce_along(args, GPU_REDUCE_EXTREME, form, stretch, shared);
+    else
+        reduce_along(args, GPU_REDUCE_PLACE, form, stretch, shared);
 }
-GPU_FLOAT_ENTRIES(along, gpu_reduce_args, 2 * GPU_BLOCK / GPU_LANES, 64)
+GPU_FLOAT_ENTRIES(along, gpu_reduce_args, GPU_ALONG_WORDS, 48)
 
 GPU_FUNCTION void absorb_across(int how, int form, uint32_t flip, const gpu_words *packs,
                                 uint32_t first, uint32_t step, gpu_running *running)
@@ -238,7 +182,7 @@ GPU_FUNCTION void store_results(const gpu_reduce_args *args, int form, int64_t r
         if (args->how == GPU_REDUCE_EXTREME)
             results[i] = args->flip ? -extreme_of(running[i]) : extreme_of(running[i]);
         else
-            results[i] = float_result(args, running[i].value, running[i].extra);
+            results[i] = float_result(args, args->how, running[i].value, running[i].extra);
     }
     store(form, row_of(&args->space, &args->out, row), 0, results);
 }
@@ -261,28 +205,30 @@ GPU_FUNCTION void join_across(const gpu_reduce_args *args, int form, gpu_share s
         gpu_partial all = make_partial(values[row], extras[row]);
         GPU_NO_UNROLL
         for (uint32_t i = row + rows; i < GPU_BLOCK * width_of(form); i += rows)
-            all = join_narrow(args->how, all, values[i], extras[i]);
+            all = join_floats(args->how, make_partial((uint32_t)all.value, (uint32_t)all.extra),
+                              make_partial(values[i], extras[i]));
         all.extra += args->how == GPU_REDUCE_PLACE ? share.begin : 0;
         if (share.first_row + row < args->space.rows)
-            deliver(args, form, share.first_row + row, share.part, all);
+            deliver(args, args->how % GPU_REDUCE_TRUTH, form, share.first_row + row, share.part,
+                    all);
     }
 }
 
 /* A pack holds one column of neighbouring rows. */
 GPU_FUNCTION void across(const gpu_reduce_args *args, GPU_SHARED float *shared, int form)
 {
-    const gpu_share share = take_share(args, 1, width_of(form));
+    const gpu_stretch stretch = take_stretch_across(args, form);
+    const gpu_share share = stretch.share;
     const int64_t stride = args->x.strides[args->space.row_rank];
-    const uint64_t start = row_of(&args->space, &args->x, share.row).address + share.begin * stride;
     const uint32_t flip = (uint32_t)args->flip;
     gpu_running running[GPU_MAX_WIDTH];
     GPU_UNROLL
     for (int i = 0; i < width_of(form); i++)
-        running[i] = start_running(args);
+        running[i] = start_running(args, args->how);
     GPU_NO_UNROLL
     for (uint32_t first = share.member; first < share.length; first += GPU_GROUP * share.size) {
         gpu_words packs[GPU_GROUP];
-        fetch_group(args->filler, start, stride, first, share.size, share.length, packs);
+        fetch_group(args->filler, stretch.start, stride, first, share.size, share.length, packs);
         if (args->how == GPU_REDUCE_ADD)
             absorb_across(GPU_REDUCE_ADD, form, flip, packs, first, share.size, running);
         else if (args->how == GPU_REDUCE_MULTIPLY)

@@ -120,7 +120,7 @@ GPU_FUNCTION void finish(const gpu_reduce_args *args, GPU_SHARED float *shared, 
             own = join(args->how, own, slot[half * spacing]);
     }
     if (share.member == 0 && share.row < args->space.rows)
-        deliver(args, GPU_ANY, share.row, share.part, own);
+        deliver(args, args->how, GPU_ANY, share.row, share.part, own);
 }
 
 GPU_FUNCTION void elements(const gpu_reduce_args *args, GPU_SHARED float *shared, int form)

@@ -4,14 +4,15 @@
 
 #include "args.h"
 
-#define GPU_PARTIAL_BYTES 16 /* what a part of a row leaves for the second launch */
+#define GPU_PARTIAL_BYTES 16   /* what a part of a row leaves for the second launch */
+#define GPU_NARROW_TERMS 65536 /* the most integers of 1 or 2 bytes that a thread joins */
 #define GPU_SCAN_PACKS(form) ((form) == GPU_F16 || (form) == GPU_BF16 ? 4 : 8) /* in one thread */
 #define GPU_SORT_ITEMS 16                          /* keys in one thread */
 #define GPU_SORT_TILE (GPU_SORT_ITEMS * GPU_BLOCK) /* and in one block */
 #define GPU_SORT_SHORT 64                          /* the longest row that is sorted by counting */
 #define GPU_DIGITS 256                             /* one for each thread of a block */
 
-/* How a reduction joins its terms. The first five are those of the packed forms. */
+/* How a reduction joins its terms. The first five are those of f32, f16 and bf16. */
 enum {
     GPU_REDUCE_ADD,
     GPU_REDUCE_MULTIPLY,
@@ -37,7 +38,9 @@ typedef struct gpu_reduce_args {
     uint64_t start;      /* the `value` of a gpu_partial of no terms */
     uint64_t signs;      /* the top bit of each element in 8 bytes */
     uint64_t flip;       /* xor-ed to 8 bytes of elements, it makes min a max, and all an any */
-    uint32_t filler;     /* 4 bytes of elements that change no result of a packed form */
+    uint64_t filler;     /* 8 bytes of elements that change no result of a packed form */
+    uint64_t
+        significant; /* the bits of 8 bytes that count in a key: not a float's sign in a truth */
     uint32_t how;
     uint32_t dtype;           /* of the call */
     uint32_t across;          /* neighbouring threads take neighbouring rows, in different teams */
@@ -45,6 +48,7 @@ typedef struct gpu_reduce_args {
     uint32_t reads_packs;     /* rows have no gaps, but may start anywhere */
     uint32_t writes_packs;    /* the results of neighbouring rows make aligned packs */
     uint32_t writes_partials; /* out has a partial for each part */
+    uint32_t width;           /* the rows that a thread takes together */
 } gpu_reduce_args;
 
 /* A row of the space is summed in tiles, by one block or else by a chain of them. */
