@@ -112,12 +112,12 @@ GPU_FUNCTION void finish(const gpu_reduce_args *args, GPU_SHARED float *shared, 
     GPU_SHARED gpu_partial *slot = (GPU_SHARED gpu_partial *)shared + gpu_thread();
     const uint32_t spacing = args->across ? share.teams : 1;
     GPU_NO_UNROLL
-    for (uint32_t half = share.size / 2; half > 0; half /= 2) {
-        if (share.member >= half && share.member < 2 * half)
+    for (uint32_t apart = share.size / 2; apart > 0; apart /= 2) {
+        if (share.member >= apart && share.member < 2 * apart)
             *slot = own;
         gpu_barrier();
-        if (share.member < half)
-            own = join(args->how, own, slot[half * spacing]);
+        if (share.member < apart)
+            own = join(args->how, own, slot[apart * spacing]);
     }
     if (share.member == 0 && share.row < args->space.rows)
         deliver(args, args->how, GPU_ANY, share.row, share.part, own);
