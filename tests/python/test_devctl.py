@@ -161,7 +161,12 @@ def test_info_of_a_plugin(devctl, add_plugin, library):
     assert info["dtypes"]["f8e5m2"] == {"native": 0, "composed": 0, "host": takers}
 
     text = succeed(devctl("info", "acme"))
-    for row in ("version +2.3.4", "total +6.0 GiB", "driver_version +7.8.9", "f8e5m2 +2 host"):
+    for row in (
+        "version +2.3.4",
+        "total +6.0 GiB",
+        "driver_version +7.8.9",
+        f"f8e5m2 +{takers} host",
+    ):
         assert re.search(f"^  {row}$", text, re.MULTILINE), text
 
 

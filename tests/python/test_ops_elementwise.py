@@ -119,12 +119,17 @@ def test_where_and_clip(either_stream):
 
 
 @pytest.mark.parametrize(
-    ("gradient", "options"),
-    [(name, {}) for name in ("relu_bwd", "sigmoid_bwd", "tanh_bwd", "silu_bwd", "gelu_bwd")]
-    + [("gelu_bwd", {"approximate": "tanh"})],
+    ("name", "gradient", "options"),
+    [
+        ("relu", "relu_bwd", {}),
+        ("sigmoid", "sigmoid_bwd", {}),
+        ("tanh", "tanh_bwd", {}),
+        ("silu", "silu_bwd", {}),
+        ("gelu", "gelu_bwd", {}),
+        ("gelu", "gelu_bwd", {"approximate": "tanh"}),
+    ],
 )
-def test_activation_and_gradient(either_stream, gradient, options):
-    name = gradient.removesuffix("_bwd")
+def test_activation_and_gradient(either_stream, name, gradient, options):
     x = (torch.arange(-64, 64, dtype=torch.float64) / 8).requires_grad_()
     out, dout = getattr(F, name)(x, **options), torch.randn_like(x)
     out.backward(dout)
