@@ -74,18 +74,19 @@ static gpu_reduce_args describe(const gpu_plan *plan)
                             .significant = UINT64_MAX,
                             .width = 1,
                             .divisor = 1};
+    uint64_t signs = 0;
     for (uint32_t top = 8 * args.bytes; top <= 64; top += 8 * args.bytes)
-        args.signs |= UINT64_C(1) << (top - 1);
+        signs |= UINT64_C(1) << (top - 1);
     const int is_truth = args.how == GPU_REDUCE_TRUTH, is_key = args.how > GPU_REDUCE_LOGSUMEXP;
     if (op == DP_OP_MIN || op == DP_OP_ARGMIN || op == DP_OP_ALL || (op == DP_OP_PROD && is_truth))
-        args.flip = is_real ? args.signs : UINT64_MAX;
+        args.flip = is_real ? signs : UINT64_MAX;
     const double neutral = op == DP_OP_PROD ? 1 : args.how == GPU_REDUCE_ADD ? 0 : -INFINITY;
     args.filler = repeated(dtype, neutral) ^ args.flip;
     const int is_signed = !is_truth && dtype != DP_BOOL && dtype != DP_U8;
     if (is_truth || (is_key && !is_real))
-        args.filler = (is_signed ? args.signs : 0) ^ (args.flip ? UINT64_MAX : 0);
+        args.filler = (is_signed ? signs : 0) ^ (args.flip ? UINT64_MAX : 0);
     if (is_truth && is_real)
-        args.significant = ~args.signs;
+        args.significant = ~signs;
     if (is_key)
         return args;
     const dp_dtype kept_in = !is_real ? DP_I64 : dtype == DP_F64 ? DP_F64 : DP_F32;

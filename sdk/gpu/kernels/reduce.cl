@@ -149,7 +149,9 @@ GPU_FUNCTION void along(const gpu_reduce_args *args, GPU_SHARED float *shared, i
     else
         reduce_along(args, GPU_REDUCE_PLACE, form, stretch, shared);
 }
-GPU_FLOAT_ENTRIES(along, gpu_reduce_args, GPU_ALONG_WORDS, 48)
+GPU_ENTRY(along_f32, along, gpu_reduce_args, GPU_ALONG_WORDS, 48, GPU_F32)
+GPU_ENTRY(along_f16, along, gpu_reduce_args, GPU_ALONG_WORDS, 64, GPU_F16)
+GPU_ENTRY(along_bf16, along, gpu_reduce_args, GPU_ALONG_WORDS, 64, GPU_BF16)
 
 GPU_FUNCTION void absorb_across(int how, int form, uint32_t flip, const gpu_words *packs,
                                 uint32_t first, uint32_t step, gpu_running *running)

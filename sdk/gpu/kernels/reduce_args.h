@@ -36,7 +36,6 @@ typedef struct gpu_reduce_args {
     int64_t part_length; /* at most 2^30 */
     int64_t divisor;     /* of a sum */
     uint64_t start;      /* the `value` of a gpu_partial of no terms */
-    uint64_t signs;      /* the top bit of each element in 8 bytes */
     uint64_t flip;       /* xor-ed to 8 bytes of elements, it makes min a max, and all an any */
     uint64_t filler;     /* 8 bytes of elements that change no result of a packed form */
     uint64_t

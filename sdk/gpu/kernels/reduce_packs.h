@@ -19,15 +19,23 @@ GPU_FUNCTION gpu_words pack_of_two(uint64_t bits)
     return pack;
 }
 
-/* The packs `first`, `first + step` and so on, of `count` that lie `stride` bytes apart. */
+/* The packs `first`, `first + step` and so on, of `count` that lie `stride` bytes apart. A whole
+ * group is read with nothing between the reads, which lets memory join those of one line. */
 GPU_FUNCTION void fetch_group(uint64_t filler, uint64_t address, int64_t stride, uint32_t first,
                               uint32_t step, uint32_t count, gpu_words *packs)
 {
+    const uint64_t start = address + first * stride, jump = step * stride;
+    if (first + (GPU_GROUP - 1) * step < count) {
+        GPU_UNROLL
+        for (int pack = 0; pack < GPU_GROUP; pack++)
+            packs[pack] = gpu_read(start + pack * jump);
+        return;
+    }
     GPU_UNROLL
     for (int pack = 0; pack < GPU_GROUP; pack++) {
         packs[pack] = pack_of_two(filler);
-        if (first + pack * step < count)
-            packs[pack] = gpu_read(address + (first + pack * step) * stride);
+        if (pack < GPU_GROUP - 1 && first + pack * step < count)
+            packs[pack] = gpu_read(start + pack * jump);
     }
 }
 

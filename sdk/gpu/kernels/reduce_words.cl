@@ -5,8 +5,9 @@
  * operations on a byte. */
 #include "tally.h"
 
-#define SLOTS (GPU_BLOCK + 1) /* for one element of every thread's pack; odd, to spread the banks  \
-                               */
+#define SLOTS                                                                                      \
+    (GPU_BLOCK + 1) /* for one element of every thread's pack; odd, to spread the banks            \
+                     */
 
 /* A thread that finds nothing above the least key names its first column, which wins only if it is
  * right. */
@@ -137,15 +138,15 @@ GPU_FUNCTION void columns(const gpu_reduce_args *args, GPU_SHARED float *shared,
 }
 
 /* `fields` is the number of 64-bit fields that the tallies of a pack have. */
-#define ENTRIES(name, form, fields)                                                                \
-    GPU_ENTRY(along_##name##_any, rows, gpu_reduce_args, GPU_ALONG_WORDS, 40, form)                \
+#define ENTRIES(name, form, fields, along_registers)                                               \
+    GPU_ENTRY(along_##name##_any, rows, gpu_reduce_args, GPU_ALONG_WORDS, along_registers, form)   \
     GPU_ENTRY(across_##name##_any, columns, gpu_reduce_args, 2 * SLOTS * (fields), 64, form)
 
-ENTRIES(u8, GPU_U8, 16)
-ENTRIES(i8, GPU_I8, 16)
-ENTRIES(i16, GPU_I16, 8)
-ENTRIES(i32, GPU_I32, 8)
-ENTRIES(i64, GPU_I64, 4)
+ENTRIES(u8, GPU_U8, 16, 40)
+ENTRIES(i8, GPU_I8, 16, 40)
+ENTRIES(i16, GPU_I16, 8, 40)
+ENTRIES(i32, GPU_I32, 8, 40)
+ENTRIES(i64, GPU_I64, 4, 40)
 #if GPU_HAS_F64
-ENTRIES(f64, GPU_F64, 4)
+ENTRIES(f64, GPU_F64, 4, 64)
 #endif

@@ -84,36 +84,74 @@ GPU_FUNCTION uint32_t greatest_short(int how, int form, const uint64_t *terms, i
     return how == GPU_REDUCE_PLACE ? greatest + (GPU_NARROW_TERMS - count - ordinal) : greatest;
 }
 
-GPU_FUNCTION uint64_t product_of_pair(int form, const uint64_t *terms)
+/* Four bytes or two i16 have a product of 32 bits. */
+GPU_FUNCTION uint64_t product_of_four(int form, const uint64_t *terms)
 {
-    return is_short(form) ? (uint64_t)(int64_t)((int32_t)terms[0] * (int32_t)terms[1])
-                          : terms[0] * terms[1];
+    if (!is_short(form))
+        return (terms[0] * terms[1]) * (terms[2] * terms[3]);
+    const uint32_t left = (uint32_t)terms[0] * (uint32_t)terms[1];
+    const uint32_t right = (uint32_t)terms[2] * (uint32_t)terms[3];
+    if (form == GPU_I16)
+        return (int64_t)(int32_t)left * (int32_t)right;
+    return form == GPU_I8 ? (int64_t)(int32_t)(left * right) : (int64_t)(left * right);
 }
 
 #if GPU_HAS_F64
-/* exp(x) without a branch, for an x that is at most 0, +inf or NaN. It gives 0 below 1e-304, which
- * is lost beside the largest term's 1. */
-GPU_FUNCTION double weight_of(double x)
+/* Adds exp(term - base) to `sum`, for up to GPU_GROUP terms that are at most `base`, or NaN. They
+ * go through the series together, to share its constants. What would be subnormal counts as 0. */
+GPU_FUNCTION double add_weights(double sum, const uint64_t *terms, int count, double base)
 {
     const double rounder = 6755399441055744.0; /* 1.5 * 2^52 leaves an integer in the low bits */
-    const double rounded = gpu_fma(x, 1.4426950408889634, rounder), power = rounded - rounder;
-    const double rest =
-        gpu_fma(power, -2.3190468138462996e-17, gpu_fma(power, -0.6931471805599453, x));
-    double series = 1.0 / 479001600.0, factorial = 479001600.0;
+    double rest[GPU_GROUP], series[GPU_GROUP], factorial = 479001600.0;
+    int32_t fields[GPU_GROUP];
+    GPU_UNROLL
+    for (int i = 0; i < count; i++) {
+        const double gap = gpu_double_from_bits(terms[i]) - base, x = gap < -800.0 ? -800.0 : gap;
+        const double rounded = gpu_fma(x, 1.4426950408889634, rounder), power = rounded - rounder;
+        rest[i] = gpu_fma(power, -2.3190468138462996e-17, gpu_fma(power, -0.6931471805599453, x));
+        fields[i] = (int32_t)((uint32_t)gpu_bits_from_double(rounded) + 1023);
+        series[i] = 1.0 / factorial;
+    }
     GPU_UNROLL
     for (int degree = 12; degree > 0; degree--) {
         factorial /= degree;
-        series = gpu_fma(series, rest, 1.0 / factorial);
+        GPU_UNROLL
+        for (int i = 0; i < count; i++)
+            series[i] = gpu_fma(series[i], rest[i], 1.0 / factorial);
     }
-    const uint64_t scaled = gpu_bits_from_double(series) + (gpu_bits_from_double(rounded) << 52);
-    return x < -700.0 ? 0.0 : x <= 0.0 ? gpu_double_from_bits(scaled) : x;
+    GPU_UNROLL
+    for (int i = 0; i < count; i++) {
+        const uint64_t field = (uint32_t)(fields[i] > 0 ? fields[i] : 0);
+        sum = gpu_fma(series[i], gpu_double_from_bits(field << 52), sum);
+    }
+    return sum;
+}
+
+/* `base` is the greatest of the tally's value and the terms, NaN aside. */
+GPU_FUNCTION gpu_partial tally_weights(gpu_partial tally, const uint64_t *terms, int count,
+                                       double base)
+{
+    const double largest = 1.7976931348623157e308;
+    double weight = gpu_double_from_bits(tally.extra);
+    if (base > largest) {
+        GPU_UNROLL
+        for (int i = 0; i < count; i++)
+            weight += gpu_abs(gpu_double_from_bits(terms[i]));
+        return double_partial(largest, weight);
+    }
+    const uint64_t earlier = tally.value;
+    if (base > gpu_double_from_bits(earlier))
+        weight *= add_weights(0.0, &earlier, 1, base);
+    GPU_UNROLL
+    for (int i = 0; i < count; i += GPU_GROUP)
+        weight = add_weights(weight, terms + i, GPU_GROUP, base);
+    return double_partial(base, weight);
 }
 
 GPU_FUNCTION gpu_partial tally_doubles(int how, gpu_partial tally, const uint64_t *terms, int count,
                                        uint32_t ordinal)
 {
-    const double earlier = gpu_double_from_bits(tally.value);
-    double value = earlier;
+    double value = gpu_double_from_bits(tally.value);
     GPU_UNROLL
     for (int i = 0; i < count; i++) {
         const double term = gpu_double_from_bits(terms[i]);
@@ -125,18 +163,13 @@ GPU_FUNCTION gpu_partial tally_doubles(int how, gpu_partial tally, const uint64_
                 : wins                           ? term
                                                  : value;
     }
-    if (how != GPU_REDUCE_LOGSUMEXP_F64)
-        return make_partial(gpu_bits_from_double(value), tally.extra);
-    value = gpu_min(value, 1.7976931348623157e308);
-    double weight = gpu_double_from_bits(tally.extra) * weight_of(earlier - value);
-    GPU_UNROLL
-    for (int i = 0; i < count; i++)
-        weight += weight_of(gpu_double_from_bits(terms[i]) - value);
-    return double_partial(value, weight);
+    if (how == GPU_REDUCE_LOGSUMEXP_F64)
+        return tally_weights(tally, terms, count, value);
+    return make_partial(gpu_bits_from_double(value), tally.extra);
 }
 #endif
 
-/* Adds a multiple of four terms, the first of which has `ordinal`. */
+/* Adds whole groups of terms, the first of which has `ordinal`. */
 GPU_FUNCTION gpu_partial tally_terms(int how, int form, gpu_partial tally, const uint64_t *terms,
                                      int count, uint32_t ordinal)
 {
@@ -153,7 +186,7 @@ GPU_FUNCTION gpu_partial tally_terms(int how, int form, gpu_partial tally, const
         if (how == GPU_REDUCE_ADD_INTEGERS)
             tally.value = low_bits(is_short(form) ? 32 : 64, tally.value + terms[i]);
         else if (how == GPU_REDUCE_MULTIPLY_INTEGERS && i % 4 == 0)
-            tally.value *= product_of_pair(form, terms + i) * product_of_pair(form, terms + i + 2);
+            tally.value *= product_of_four(form, terms + i);
         else if (seeks_extreme(how) && terms[i] > low_bits(value_bits(how, form), tally.value))
             tally = trimmed(how, form, make_partial(terms[i], ordinal + i));
     }
