@@ -32,14 +32,13 @@ typedef struct gpu_reduce_args {
     gpu_space space;
     gpu_operand x, out;
     gpu_divider by_groups;
-    int64_t groups;      /* the blocks that take the same part of all rows */
-    int64_t part_length; /* at most 2^30 */
-    int64_t divisor;     /* of a sum */
-    uint64_t start;      /* the `value` of a gpu_partial of no terms */
-    uint64_t flip;       /* xor-ed to 8 bytes of elements, it makes min a max, and all an any */
-    uint64_t filler;     /* 8 bytes of elements that change no result of a packed form */
-    uint64_t
-        significant; /* the bits of 8 bytes that count in a key: not a float's sign in a truth */
+    int64_t groups;       /* the blocks that take the same part of all rows */
+    int64_t part_length;  /* at most 2^30 */
+    int64_t divisor;      /* of a sum */
+    uint64_t start;       /* the `value` of a gpu_partial of no terms */
+    uint64_t flip;        /* xor-ed to 8 bytes of elements, it makes min a max, and all an any */
+    uint64_t filler;      /* 8 bytes of elements that change no result of a packed form */
+    uint64_t significant; /* the bits of 8 bytes that count: in a truth, no sign of a float */
     uint32_t how;
     uint32_t dtype;           /* of the call */
     uint32_t across;          /* neighbouring threads take neighbouring rows, in different teams */
