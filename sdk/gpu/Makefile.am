@@ -77,6 +77,7 @@ nobase_dist_gpu_DATA += kernels/scan.cl kernels/sort.cl
 nobase_dist_gpu_DATA += formulas/forms.h formulas/integer.h formulas/list.h formulas/real.h
 nobase_dist_gpu_DATA += formulas/normal.h formulas/table.h host/map.c host/map.h kernels/quick.h
 nobase_dist_gpu_DATA += kernels/map.h kernels/map_args.h kernels/map_float.h kernels/map_integer.h
+nobase_dist_gpu_DATA += kernels/map_inputs.h
 nobase_dist_gpu_DATA += kernels/map_words.h kernels/map_bf16.cl kernels/map_bool.cl
 nobase_dist_gpu_DATA += kernels/map_f16.cl kernels/map_f32.cl kernels/map_f64.cl kernels/map_i16.cl
 nobase_dist_gpu_DATA += kernels/map_i32.cl kernels/map_i64.cl kernels/map_i8.cl kernels/map_u8.cl

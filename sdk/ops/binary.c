@@ -163,6 +163,7 @@ static const dp_op_case pow_cases[] = {
     CASE("whole", "x=[256]:integers(-3,3) y=[256]:integers(-4,9)"),
     CASE("wrapping", "x=[64]:edges y=[64]:edges @dtypes(integers)"),
     CASE("square", "x=[64]:edges y=2"),
+    CASE("cube", "x=[64]:normal(0,9) y=3"),
     CASE("root", "x=[16]:" SPECIAL " y=0.5 @dtypes(floats)"),
     CASE("inverse_root", "x=[16]:" SPECIAL " y=-0.5 @dtypes(floats)"),
     CASE("inverse", "x=[16]:" SPECIAL " y=-1 @dtypes(floats)"),

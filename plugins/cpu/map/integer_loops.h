@@ -53,7 +53,6 @@ INLINE bool loop(uint32_t form, integral (*formula)(integral, integral, integral
     return by_zero;
 }
 
-#define VARIANT(...)
 #define FORMULA(name, form, dtypes, ...)                                                           \
     IF_TAKEN(                                                                                      \
         dtypes, static bool loop_##name(const map_span *span) {                                    \
@@ -62,7 +61,6 @@ INLINE bool loop(uint32_t form, integral (*formula)(integral, integral, integral
 #include <formulas/list.h>
 
 map_loop *const INTEGER_LOOPS[ROW_COUNT] = {
-#define VARIANT(...)
 #define FORMULA(name, form, dtypes, ...) IF_TAKEN(dtypes, [ROW_##name] = loop_##name, )
 #include <formulas/list.h>
 };

@@ -61,17 +61,15 @@ INLINE bool loop(uint32_t form, real (*formula)(real, real, real), const map_spa
     return false;
 }
 
-#define VARIANT(name, form, ...)                                                                   \
-    static bool loop_##name(const map_span *span)                                                  \
-    {                                                                                              \
-        return loop(FORM_##form, formula_##name, span);                                            \
-    }
-#define FORMULA(name, form, dtypes, ...) IF_REAL(dtypes, VARIANT(name, form, ))
+#define FORMULA(name, form, dtypes, ...)                                                           \
+    IF_REAL(                                                                                       \
+        dtypes, static bool loop_##name(const map_span *span) {                                    \
+            return loop(FORM_##form, formula_##name, span);                                        \
+        })
 #include <formulas/list.h>
 
 map_loop *const REAL_LOOPS[ROW_COUNT] = {
-#define VARIANT(name, ...) [ROW_##name] = loop_##name,
-#define FORMULA(name, form, dtypes, ...) IF_REAL(dtypes, VARIANT(name, ))
+#define FORMULA(name, form, dtypes, ...) IF_REAL(dtypes, [ROW_##name] = loop_##name, )
 #include <formulas/list.h>
 };
 

@@ -42,7 +42,6 @@ enum {
 
 enum {
 #define FORMULA(name, ...) ROW_##name,
-#define VARIANT(name, ...) ROW_##name,
 #include "list.h"
     ROW_COUNT
 };

@@ -1,7 +1,7 @@
 /* The formulas for integers and bool, as functions formula_NAME. The includer defines
  * FORMULA_FUNCTION, IF_TAKEN as IF_INTEGER or IF_BOOL, a signed type `integral` that holds every
  * element, and an unsigned type `natural` at least as wide as one. Results are cut down when they
- * are stored, and a bool is 0 or 1. */
+ * are stored, and a bool is 0 or 1. With INTEGER_OWN_QUOTIENT it supplies floor_quotient. */
 #ifndef FORMULAS_INTEGER_H
 #define FORMULAS_INTEGER_H
 
@@ -19,6 +19,7 @@ FORMULA_FUNCTION integral smaller_of(integral x, integral y)
     return x < y ? x : y;
 }
 
+#ifndef INTEGER_OWN_QUOTIENT
 /* C's quotient, without the divisors 0 and -1, which can trap. A float divides 16 bits exactly, and
  * unlike an integer it does so in vectors. */
 FORMULA_FUNCTION integral truncated_quotient(integral x, integral y)
@@ -34,6 +35,7 @@ FORMULA_FUNCTION integral floor_quotient(integral x, integral y)
     const integral rest = WRAPPED(x, -, WRAPPED(quotient, *, y));
     return WRAPPED(quotient, -, (rest != 0) & ((rest ^ y) < 0));
 }
+#endif
 
 FORMULA_FUNCTION integral floor_remainder(integral x, integral y)
 {
@@ -56,7 +58,6 @@ FORMULA_FUNCTION integral power(integral x, integral y)
             (void)x, (void)y, (void)z;                                                             \
             return expression;                                                                     \
         })
-#define VARIANT(...)
 #include "list.h"
 
 #endif

@@ -2,10 +2,14 @@
  * plugin's loops and both kernel tables come from these rows; ../README.md lists the words.
  *
  * FORMULA(operator, form, dtypes, for floats, for integers and bool)
- * VARIANT(name, form, number, for floats) replaces the formula above it in a call whose last
+ * VARIANT(number, name, and the same columns) replaces the formula above it in a call whose last
  * argument before the output is that number or choice.
  *
- * A file defines both macros and includes this one, which undefines them. */
+ * A file defines FORMULA, and VARIANT if that is to differ, and includes this one, which undefines
+ * them. */
+#ifndef VARIANT
+#define VARIANT(number, ...) FORMULA(__VA_ARGS__)
+#endif
 
 /* clang-format off */
 FORMULA(NEG, UNARY, NUMBERS, -x, WRAPPED(0, -, x))
@@ -39,13 +43,13 @@ FORMULA(ERF, UNARY, REALS, real_erf(x), )
 FORMULA(SIGMOID, UNARY, REALS, real_sigmoid(x), )
 FORMULA(SILU, UNARY, REALS, x * real_sigmoid(x), )
 FORMULA(GELU, UNARY, REALS, x * real_normal(x), )
-VARIANT(GELU_TANH, UNARY, DP_GELU_TANH, x * real_sigmoid(gelu_logit(x)))
+VARIANT(DP_GELU_TANH, GELU_TANH, UNARY, REALS, x * real_sigmoid(gelu_logit(x)), )
 FORMULA(RELU_BWD, BINARY, REALS, pick(y <= 0, REAL(0.0), x), )
 FORMULA(SIGMOID_BWD, BINARY, REALS, x * y * (1 - y), )
 FORMULA(TANH_BWD, BINARY, REALS, x * (1 - y * y), )
 FORMULA(SILU_BWD, BINARY, REALS, x * silu_slope(y), )
 FORMULA(GELU_BWD, BINARY, REALS, x * gelu_slope(y), )
-VARIANT(GELU_TANH_BWD, BINARY, DP_GELU_TANH, x * gelu_tanh_slope(y))
+VARIANT(DP_GELU_TANH, GELU_TANH_BWD, BINARY, REALS, x * gelu_tanh_slope(y), )
 
 FORMULA(ADD, BINARY, NUMBERS, x + y, WRAPPED(x, +, y))
 FORMULA(SUBTRACT, BINARY, NUMBERS, x - y, WRAPPED(x, -, y))
@@ -54,12 +58,12 @@ FORMULA(DIVIDE, BINARY, REALS, x / y, )
 FORMULA(FLOOR_DIVIDE, DIVISION, NUMBERS, floor_quotient(x, y), floor_quotient(x, y))
 FORMULA(REMAINDER, DIVISION, NUMBERS, floor_remainder(x, y), floor_remainder(x, y))
 FORMULA(POW, BINARY, NUMBERS, real_pow(x, y), power(x, y))
-VARIANT(SQUARE, UNARY, 2, x * x)
-VARIANT(CUBE, UNARY, 3, x * x * x)
-VARIANT(ROOT, UNARY, 0.5, real_sqrt(root_base(x)))
-VARIANT(INVERSE_ROOT, UNARY, -0.5, real_rsqrt(root_base(x)))
-VARIANT(INVERSE, UNARY, -1, 1 / x)
-VARIANT(INVERSE_SQUARE, UNARY, -2, 1 / (x * x))
+VARIANT(2, SQUARE, UNARY, NUMBERS, x * x, WRAPPED(x, *, x))
+VARIANT(3, CUBE, UNARY, NUMBERS, x * x * x, WRAPPED(WRAPPED(x, *, x), *, x))
+VARIANT(0.5, ROOT, UNARY, REALS, real_sqrt(root_base(x)), )
+VARIANT(-0.5, INVERSE_ROOT, UNARY, REALS, real_rsqrt(root_base(x)), )
+VARIANT(-1, INVERSE, UNARY, REALS, 1 / x, )
+VARIANT(-2, INVERSE_SQUARE, UNARY, REALS, 1 / (x * x), )
 FORMULA(MAXIMUM, BINARY, PLAIN, larger_of(x, y), larger_of(x, y))
 FORMULA(MINIMUM, BINARY, PLAIN, smaller_of(x, y), smaller_of(x, y))
 

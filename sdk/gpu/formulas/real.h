@@ -42,12 +42,17 @@ FORMULA_FUNCTION real floor_quotient(real x, real y)
     return pick((real_abs(x) == REAL_INFINITY) & (y != 0), REAL_NAN, quotient);
 }
 
+FORMULA_FUNCTION real rest_after(real nearest, real x, real y)
+{
+    return real_copysign(real_fma(-lower_to_floor(nearest, x, y), y, x), y);
+}
+
 /* fmod is slow, and is needed only where the quotient is too large to be exact or y is infinite. */
 FORMULA_FUNCTION real floor_remainder(real x, real y)
 {
     const real nearest = real_rint(x / y);
     if (in_all_lanes((real_abs(nearest) < REAL_EXACT_QUOTIENT) & (real_abs(y) < REAL_INFINITY)))
-        return real_copysign(real_fma(-lower_to_floor(nearest, x, y), y, x), y);
+        return rest_after(nearest, x, y);
     const real rest = real_fmod(x, y);
     return real_copysign(pick(like_sign_of(rest, y) < 0, rest + y, rest), y);
 }
@@ -95,14 +100,12 @@ FORMULA_FUNCTION real gelu_tanh_slope(real x)
     return sigma + GELU_LINEAR * bell + 3 * GELU_CUBIC * (bell * x * x);
 }
 
-#define VARIANT(name, form, number, expression)                                                    \
-    FORMULA_FUNCTION real formula_##name(real x, real y, real z)                                   \
-    {                                                                                              \
-        (void)x, (void)y, (void)z;                                                                 \
-        return expression;                                                                         \
-    }
 #define FORMULA(name, form, dtypes, expression, unused)                                            \
-    IF_REAL(dtypes, VARIANT(name, form, , expression))
+    IF_REAL(                                                                                       \
+        dtypes, FORMULA_FUNCTION real formula_##name(real x, real y, real z) {                     \
+            (void)x, (void)y, (void)z;                                                             \
+            return expression;                                                                     \
+        })
 #include "list.h"
 
 #endif

@@ -6,6 +6,7 @@
 #include <devplug/plugin.h>
 
 #include <math.h>
+#include <stdbool.h>
 
 #include "forms.h"
 
@@ -14,13 +15,15 @@ typedef struct formula_row {
     uint32_t form;
     uint32_t out; /* the index of the output argument; 0 in a variant */
     double number;
+    bool takes_integers; /* in a variant */
 } formula_row;
 
 static inline const formula_row *formula_at(uint32_t row)
 {
     static const formula_row rows[] = {
-#define FORMULA(name, form, ...) {#name, FORM_##form, DP_##name##_ARG_COUNT - 1, 0},
-#define VARIANT(name, form, number, expression) {#name, FORM_##form, 0, number},
+#define FORMULA(name, form, ...) {#name, FORM_##form, DP_##name##_ARG_COUNT - 1, 0, false},
+#define VARIANT(number, name, form, dtypes, ...)                                                   \
+    {#name, FORM_##form, 0, number, IF_INTEGER(dtypes, !) false},
 #include "list.h"
     };
     return &rows[row];
@@ -31,11 +34,12 @@ static inline uint32_t formula_choose(uint32_t first, const dp_call *call)
 {
     const uint32_t out = formula_at(first)->out;
     const dp_value *last = &call->args[out - 1];
-    if (last->kind == DP_VALUE_TENSOR || !dp_dtype_is_float(dp_call_tensor(call, out)->dtype))
+    if (last->kind == DP_VALUE_TENSOR)
         return first;
+    const bool is_float = dp_dtype_is_float(dp_call_tensor(call, out)->dtype);
     const double number = last->kind == DP_VALUE_FLOAT ? last->as.real : (double)last->as.integer;
     for (uint32_t row = first + 1; row < ROW_COUNT && !formula_at(row)->out; row++)
-        if (formula_at(row)->number == number)
+        if (formula_at(row)->number == number && (is_float || formula_at(row)->takes_integers))
             return row;
     return first;
 }

@@ -113,13 +113,18 @@ static void keep_end(const gpu_launch *launch, gpu_formula_args *args, int64_t c
     args->groups = args->space.columns = args->space.shape[0] = count;
 }
 
+static bool has_own_kernels(dp_dtype dtype)
+{
+    return dp_dtype_is_float(dtype) ? dtype != DP_F64 : dp_dtype_bytes(dtype) == 1;
+}
+
 static dp_status choose_kernel(gpu_device *device, gpu_launch *launch, uint32_t row)
 {
     gpu_formula_args *args = (gpu_formula_args *)launch->space;
     const formula_row *formula = formula_at(row);
     char module[16], name[64];
     snprintf(module, sizeof module, "map_%s", dp_dtype_name(args->dtype));
-    if (args->width > 1 && dp_dtype_is_float(args->dtype))
+    if (args->width > 1 && has_own_kernels(args->dtype))
         snprintf(name, sizeof name, "packed_%s", formula->name);
     else
         snprintf(name, sizeof name, "%s_%u", args->width > 1 ? "packed" : "strided",
@@ -132,9 +137,7 @@ static dp_status choose_kernel(gpu_device *device, gpu_launch *launch, uint32_t 
 
 static dp_status end(gpu_plan *plan, const gpu_formula_args *args)
 {
-    const int64_t per_thread = args->width == 1                ? MAP_SINGLES
-                               : args->width == GPU_PACK_BYTES ? 1
-                                                               : MAP_PACKS;
+    const int64_t per_thread = args->width == 1 ? MAP_SINGLES : MAP_PACKS;
     gpu_current(plan)->blocks = gpu_divide_up(args->groups, per_thread * GPU_BLOCK);
     return choose_kernel(gpu_device_of(plan), gpu_current(plan), first_row(plan->call));
 }
@@ -150,8 +153,7 @@ dp_status gpu_plan_formula(gpu_plan *plan)
 
     const int64_t rest = args->space.columns % width;
     const int splits = args->space.rows == 1 && args->groups >= SPLIT_ELEMENTS;
-    if (dp_dtype_bytes(dtype) == 8 || (rest && !splits) ||
-        !can_pack(gpu_current(plan), args, width))
+    if ((rest && !splits) || !can_pack(gpu_current(plan), args, width))
         return end(plan, args);
     make_packed(args, width);
     const dp_status status = end(plan, args);

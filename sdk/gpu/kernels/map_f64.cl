@@ -1,4 +1,4 @@
-/* The elementwise kernels of f64. Four elements of 8 bytes keep as much in flight as packs do. */
+/* The elementwise kernels of f64. */
 #include "kernel.h"
 
 #if GPU_HAS_F64
@@ -13,26 +13,28 @@ typedef uint64_t map_bits;
 
 #include "map_words.h"
 
-MAP_LONG_UNARY(erf)
 MAP_LONG_UNARY(erfc)
-MAP_LONG_UNARY(log1p)
 MAP_LONG_BINARY(pow)
 
+#define real_acos gpu_acos
+#define real_asin gpu_asin
 #define real_atan gpu_atan
-#define real_cos long_cos
-#define real_erf long_erf
+#define real_cos gpu_cos
+#define real_erf gpu_erf
 #define real_exp gpu_exp
 #define real_expm1 gpu_expm1
 #define real_log gpu_log
-#define real_log1p long_log1p
+#define real_log1p gpu_log1p
 #define real_normal(x) (0.5 * long_erfc(-0.7071067811865476 * (x)))
 #define real_pow long_pow
 #define real_sigmoid(x) (1 / (1 + gpu_exp(-(x))))
-#define real_sin long_sin
-#define real_tan long_tan
+#define real_sin gpu_sin
+#define real_tan gpu_tan
 #define real_tanh gpu_tanh
 
 #include "../formulas/real.h"
 
 #include "map.h"
+
+MAP_SHARED_ENTRIES(packed, 1)
 #endif

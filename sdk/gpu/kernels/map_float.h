@@ -14,10 +14,16 @@ typedef uint32_t map_bits;
 #include "map_words.h"
 #include "quick.h"
 
+MAP_LONG_UNARY(sin)
+MAP_LONG_UNARY(cos)
+MAP_LONG_UNARY(tan)
+
 #define real_normal quick_normal
 #define real_sigmoid(x) gpu_quick_divide(1.0f, 1.0f + real_exp(-(x)))
 
 #ifdef MAP_QUICK
+#define real_acos quick_acos
+#define real_asin quick_asin
 #define real_atan quick_atan
 #define real_cos(x) (real_abs(x) > QUICK_ANGLE ? long_cos(x) : quick_cos(x))
 #define real_erf quick_erf
@@ -30,7 +36,8 @@ typedef uint32_t map_bits;
 #define real_tan(x) (real_abs(x) > QUICK_ANGLE ? long_tan(x) : quick_tan(x))
 #define real_tanh quick_tanh
 #else
-MAP_LONG_BINARY(pow)
+#define real_acos gpu_acos
+#define real_asin gpu_asin
 #define real_atan gpu_atan
 #define real_cos long_cos
 #define real_erf gpu_erf
@@ -38,7 +45,7 @@ MAP_LONG_BINARY(pow)
 #define real_expm1 gpu_expm1
 #define real_log gpu_log
 #define real_log1p gpu_log1p
-#define real_pow long_pow
+#define real_pow gpu_pow
 #define real_sin long_sin
 #define real_tan long_tan
 #define real_tanh gpu_tanh
@@ -46,10 +53,34 @@ MAP_LONG_BINARY(pow)
 
 #include "../formulas/real.h"
 
+#ifdef MAP_QUICK
+#define MAP_HAS_SHORTCUTS
+
+/* Some formulas branch for rare inputs. A thread that has none takes a shortcut for all it has. */
+GPU_FUNCTION int has_shortcut(uint32_t row)
+{
+    return row == ROW_REMAINDER || row == ROW_SIN || row == ROW_COS || row == ROW_TAN;
+}
+
+/* The shortcut is right if this is below QUICK_ANGLE. It is never negative. */
+GPU_FUNCTION float difficulty_of(uint32_t row, float x, float y)
+{
+    if (row == ROW_REMAINDER)
+        return gpu_fma(gpu_abs(y), 0x1p-100f, gpu_abs(gpu_quick_divide(x, y)));
+    return gpu_abs(x);
+}
+
+GPU_FUNCTION float shortcut(uint32_t row, float x, float y)
+{
+    if (row == ROW_REMAINDER)
+        return rest_after(gpu_rint(gpu_quick_divide(x, y)), x, y);
+    return row == ROW_SIN ? quick_sin(x) : row == ROW_COS ? quick_cos(x) : quick_tan(x);
+}
+#endif
+
 #include "map.h"
 
 #define FORMULA(name, form, dtypes, ...) IF_REAL(dtypes, MAP_OWN_ENTRY(name, form))
-#define VARIANT(name, form, ...) MAP_OWN_ENTRY(name, form)
 #include "../formulas/list.h"
 
 #endif

@@ -1,4 +1,5 @@
-/* The elementwise kernels of an integer dtype or bool, MAP_DTYPE. */
+/* The elementwise kernels of an integer dtype or bool, MAP_DTYPE. MAP_BYTES says that it has 8
+ * bits, MAP_SHORT that it divides and has at most 16, and MAP_WIDE that it has 64. */
 #ifndef GPU_MAP_INTEGER_H
 #define GPU_MAP_INTEGER_H
 
@@ -22,12 +23,26 @@ typedef natural map_bits;
 #define IF_TAKEN IF_INTEGER
 #endif
 
+#ifdef MAP_SHORT
+#define INTEGER_OWN_QUOTIENT
+
+/* For at most 16 bits. x / y + 1 / |2y| is too far from a whole number for the error to matter. */
+GPU_FUNCTION integral floor_quotient(integral x, integral y)
+{
+    const float rounder = 0x1.8p23f, inverse = gpu_quick_inverse((float)y);
+    const float shifted = gpu_fma((float)x, inverse, gpu_fma(gpu_abs(inverse), 0.5f, -0.5f));
+    return (integral)(gpu_bits_from_float(shifted + rounder) - gpu_bits_from_float(rounder));
+}
+#endif
+
 #include "../formulas/integer.h"
 
 #include "map.h"
 
-/* Four elements of 8 bytes keep as much in flight as packs do. */
-#ifndef MAP_WIDE
+#ifdef MAP_BYTES
+#define FORMULA(name, form, dtypes, ...) IF_TAKEN(dtypes, MAP_OWN_ENTRY(name, form))
+#include "../formulas/list.h"
+#else
 MAP_SHARED_ENTRIES(packed, 1)
 #endif
 

@@ -20,9 +20,6 @@
         return gpu_##name(x, y);                                                                   \
     }
 
-MAP_LONG_UNARY(sin)
-MAP_LONG_UNARY(cos)
-MAP_LONG_UNARY(tan)
 MAP_LONG_BINARY(fmod)
 
 typedef real map_value;
@@ -41,8 +38,6 @@ GPU_FUNCTION real pick(int condition, real yes, real no)
 #define holds(value) ((value) != 0)
 
 #define real_abs gpu_abs
-#define real_acos gpu_acos
-#define real_asin gpu_asin
 #define real_ceil gpu_ceil
 #define real_copysign gpu_copysign
 #define real_floor gpu_floor

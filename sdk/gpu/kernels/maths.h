@@ -37,4 +37,11 @@
 #define gpu_tan(x) GPU_MATH(tan, x)
 #define gpu_tanh(x) GPU_MATH(tanh, x)
 
+#ifndef gpu_quick_inverse
+#define gpu_quick_inverse(x) gpu_quick_divide(1.0f, x)
+#endif
+#ifndef gpu_quick_sqrt
+#define gpu_quick_sqrt gpu_sqrt
+#endif
+
 #endif

@@ -74,10 +74,27 @@ GPU_FUNCTION float quick_atan(float x)
 {
     const float fit[] = {0.00786316175f, -0.0370124249f, 0.0838706224f, -0.134871663f,
                          0.198814777f,   -0.333265147f,  0.999999348f};
-    const float size = gpu_abs(x), inverse = gpu_quick_divide(1.0f, gpu_max(size, 1.0f));
-    const float small = size > 1.0f ? inverse : size;
+    const float size = gpu_abs(x), small = gpu_min(size, gpu_quick_inverse(size));
     const float angle = small * polynomial(small * small, fit, 7);
     return gpu_copysign(size > 1.0f ? 1.57079633f - angle : angle, x);
+}
+
+/* Above 1/2 it is pi/2 less twice the inverse sine of sqrt((1 - x) / 2). */
+GPU_FUNCTION float quick_asin(float x)
+{
+    const float fit[] = {0.0505919346f, 0.0396779273f, 0.07547153f, 0.166651302f, 1.00000008f};
+    const float size = gpu_abs(x), root = gpu_quick_sqrt(gpu_fma(size, -0.5f, 0.5f));
+    const float small = size > 0.5f ? root : size;
+    const float angle = small * polynomial(small * small, fit, 5);
+    return gpu_copysign(size > 0.5f ? gpu_fma(angle, -2.0f, 1.57079633f) : angle, x);
+}
+
+GPU_FUNCTION float quick_acos(float x)
+{
+    const float fit[] = {-0.00430701198f, 0.0192732367f, -0.0448920076f,
+                         0.0878525572f,   -0.214509421f, 1.57079515f};
+    const float angle = gpu_quick_sqrt(1.0f - gpu_abs(x)) * polynomial(gpu_abs(x), fit, 6);
+    return x < 0.0f ? 3.14159265f - angle : angle;
 }
 
 /* x - turns * pi * unit, where `unit` is a power of two. Three positive parts of pi keep -0. */
@@ -116,7 +133,7 @@ GPU_FUNCTION float quick_tan(float x)
     const float top = angle * gpu_fma(gpu_fma(square, 1.0f / 945, -1.0f / 9), square, 1.0f);
     const float bottom = gpu_fma(gpu_fma(square, 1.0f / 63, -4.0f / 9), square, 1.0f);
     const int is_odd = gpu_bits_from_float(rounded) & 1;
-    return gpu_quick_divide(is_odd ? -bottom : top, is_odd ? top : bottom);
+    return (is_odd ? -bottom : top) * gpu_quick_inverse(is_odd ? top : bottom);
 }
 
 #endif

@@ -107,6 +107,7 @@ GPU_FUNCTION uint32_t cuda_e4m3_pair(float low, float high)
 #endif
 
 #define gpu_leading_zeros __clzll
+#define gpu_byte_of(word, index) __byte_perm(word, 0, 0x4440 + (index))
 #define gpu_popcount __popcll
 #define gpu_multiply_high32 __umulhi
 #define gpu_multiply_high64 __umul64hi
@@ -121,6 +122,20 @@ GPU_FUNCTION float gpu_quick_exp2(float x)
     asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;
 }
+
+GPU_FUNCTION float cuda_quick_inverse(float x)
+{
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+#define gpu_quick_inverse cuda_quick_inverse
+
+GPU_FUNCTION float cuda_quick_sqrt(float x)
+{
+    asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+#define gpu_quick_sqrt cuda_quick_sqrt
 
 GPU_FUNCTION float gpu_quick_tanh(float x)
 {
