@@ -94,6 +94,15 @@ def test_integers_wrap(either_stream, dtype):
     assert_same(either_stream.run("pow", x=y[:, None], y=y)["out"], y[:, None].pow(y))
 
 
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int8, torch.int16])
+@pytest.mark.parametrize("name", ["floor_divide", "remainder"])
+def test_short_integers_divide_exactly(either_stream, name, dtype):
+    """Devices divide these as floats. Every x is tried, and of bytes every y too."""
+    x = torch.arange(torch.iinfo(dtype).min, torch.iinfo(dtype).max + 1).to(dtype)
+    y = (limits(dtype) if dtype == torch.int16 else x[x != 0])[:, None]
+    assert_same(either_stream.run(name, x=x, y=y)["out"], numpy_result(name, x, y))
+
+
 @pytest.mark.parametrize("name", ["logical_and", "logical_or", "logical_xor", *BITWISE])
 def test_truth_tables(either_stream, name):
     y = torch.tensor([False, True])

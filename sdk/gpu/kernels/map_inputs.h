@@ -184,7 +184,7 @@ GPU_FUNCTION map_value input_at(const gpu_formula_args *args, map_shape shape, c
     const int group = index / shape.width, place = index % shape.width;
     const int bytes = is_condition(shape, input) ? 1 : bytes_of(MAP_DTYPE);
     const map_bits single = work->singles[input][group];
-    if (shape.width > 1 && (MAP_DTYPE == GPU_I16 || bytes == 1)) {
+    if (shape.width > 1 && bytes <= (is_integer(MAP_DTYPE) ? 2 : 1)) {
         const int at = place * bytes / 4;
         const uint32_t word = shape.inputs > 1 ? merged_word(args, work, input, group, bytes, at)
                                                : word_at(work->packs[input][group], at);
