@@ -221,7 +221,7 @@ static bool has_work(const dpi_arguments *arguments)
     return false;
 }
 
-/* Compositions that lead back to their own operator would never end. */
+/* Compositions that lead back to their own operator would never end. Staging does: in a kernel. */
 static bool is_nested_in_itself(const dpi_op *op, const dpi_frame *parent)
 {
     for (; parent; parent = parent->parent)
@@ -240,7 +240,7 @@ static dp_status try_composed(dp_device *device, dpi_arguments *arguments, const
     if (status == DP_OK && choice->method == DPI_HOST)
         status = try_staging(&dry, arguments, true, choice, why);
     if (status == DP_OK && choice->method == DPI_HOST && def->compose &&
-        !dpi_arguments_packed(arguments))
+        !dpi_arguments_packed(arguments) && !is_nested_in_itself(arguments->op, parent))
         status = judge_rehearsal(def->compose(&dry.call), &dry, DPI_COMPOSITION,
                                  "as other operators", choice, why);
     return status;
@@ -261,7 +261,7 @@ dp_status dpi_route_choose(dp_device *device, dpi_arguments *arguments, const dp
         dpi_text_add(why, "kernel %s takes it", kernel_name(out_choice->kernel));
         return DP_OK;
     }
-    if (status == DP_OK && !is_nested_in_itself(arguments->op, parent))
+    if (status == DP_OK)
         status = try_composed(device, arguments, parent, out_choice, why);
     if (status == DP_OK && out_choice->method == DPI_HOST && dpi_arguments_packed(arguments))
         return dpi_error(DP_ERROR_UNSUPPORTED,

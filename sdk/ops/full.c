@@ -44,8 +44,7 @@ static const dp_op_case full_cases[] = {
 };
 
 const dp_op_def dp_def_full = {
-    OPERATOR(full, full_args),   .doc = "A tensor of one value.",
-    .dtype_arg = DTYPE,          .flags = DP_OP_PRIMITIVE,
-    .dtypes = dp_all_dtypes,     .infer = full_infer,
-    .reference = full_reference, CASES(full_cases),
+    OPERATOR(full, full_args),   .doc = "A tensor of one value.", .dtype_arg = DTYPE,
+    .flags = DP_OP_PRIMITIVE,    .dtypes = dp_all_dtypes,         .infer = full_infer,
+    .reference = full_reference, .compose = dp_compose_fill,      CASES(full_cases),
 };

@@ -166,7 +166,8 @@ static const dp_op_case prod_cases[] = {
 
 const dp_op_def dp_def_prod = {
     OPERATOR(prod, total_args),
-    .doc = "The product along `axes`, or 1 of no factors. Integers wrap.",
+    .doc = "The product along `axes`, or 1 of no factors. Integers wrap. Floats are multiplied "
+           "in any order, so a part of the product may overflow although the whole would not.",
     .dtypes = dp_plain_dtypes,
     .infer = total_infer,
     .reference = prod_reference,

@@ -5,6 +5,9 @@ import re
 from pathlib import Path
 
 import pytest
+import torch
+import torch.nn.functional as F
+from safetensors.torch import load_file, save_file
 
 from llm_support import gpt2_config, joined, llama_config, make_checkpoint, prompt_ids, report_of
 from suite_support import cases_of, run_suite
@@ -12,11 +15,20 @@ from suite_support import cases_of, run_suite
 pytestmark = pytest.mark.usefixtures("discrete")
 
 BARE = {"DISCRETE_TRAITS": "primitives", "DEVPLUG_FALLBACK": "error"}
+LEAST = BARE | {"DISCRETE_TRAITS": "primitives,few-dtypes,no-scalars,contiguous-only"}
 
 
 def routes_of(devctl, device, **settings):
     report = json.loads(devctl("ops", device, "--json", env=settings).stdout)
     return {op["name"]: set(op["routes"].values()) for op in report["ops"] if "." not in op["name"]}
+
+
+def run_bare(devctl, folder, op, *attributes, **tensors):
+    save_file(tensors, folder / "in")
+    files = ["-i", folder / "in", "-o", folder / "out"]
+    result = devctl("run", op, "-d", "discrete", *files, *attributes, env=BARE)
+    assert result.returncode == 0, result.stderr
+    return load_file(folder / "out")
 
 
 def test_the_documented_primitives_give_every_operator(devctl):
@@ -27,6 +39,47 @@ def test_the_documented_primitives_give_every_operator(devctl):
     assert {name for name in routes if "native" in routes[name]} <= documented
     assert {name for name in routes if routes[name] == {"composed"}} >= set(routes) - documented
     assert not [name for name in routes if "host" in routes[name]]
+
+
+def test_the_plainest_kernels_give_every_operator(devctl):
+    report = json.loads(devctl("ops", "discrete", "--json", env=LEAST).stdout)
+    gaps = {
+        (op["name"], dtype)
+        for op in report["ops"]
+        for dtype in ("f32", "f16", "bf16", "i64", "bool")
+        if op["routes"].get(dtype) == "host" and "." not in op["name"]
+    }
+    assert gaps == set()
+
+
+@pytest.mark.parametrize("op", ["matmul", "full", "index_add", "rope", "tril"])
+def test_the_plainest_kernels_pass_the_suite(devctl, op):
+    report = run_suite(devctl, "discrete", "--quick", "--op", op, **LEAST)
+    floats = [case for case in report["cases"] if re.search("/(f32|f16|bf16)/", case["name"])]
+    assert report["failed"] == 0 and {case["status"] for case in floats} == {"passed"}
+
+
+def test_index_add_keeps_the_bits_of_other_elements(devctl, tmp_path):
+    signalling_nan = 0x7D01
+    x = torch.tensor([signalling_nan, 0], dtype=torch.int16).view(torch.float16)
+    indices, source = torch.tensor([1, -1]), torch.tensor([1.0, 2.0]).half()
+    out = run_bare(devctl, tmp_path, "index_add", x=x, indices=indices, source=source)["out"]
+    assert out.view(torch.int16)[0] == signalling_nan and out[1] == 3
+
+
+def test_attention_and_its_gradient_span_bands_of_queries(devctl, tmp_path):
+    queries, keys = 150, 2**15  # a band holds about 2^22 logits
+    q, k, v = (torch.randn(1, rows, 1, 1, requires_grad=True) for rows in (queries, keys, keys))
+    mask, dout = torch.rand(queries, keys) < 0.001, torch.randn_like(q)
+    heads = [tensor.transpose(1, 2) for tensor in (q, k, v)]
+    out = F.scaled_dot_product_attention(*heads, mask.tril(keys - queries)).transpose(1, 2)
+    out.backward(dout)
+    given = {"q": q.detach(), "k": k.detach(), "v": v.detach(), "mask": mask}
+    forward = run_bare(devctl, tmp_path, "attention", "-acausal=true", **given)
+    torch.testing.assert_close(forward["out"], out)
+    given |= forward | {"dout": dout}
+    gradients = run_bare(devctl, tmp_path, "attention_bwd", "-acausal=true", **given)
+    torch.testing.assert_close(gradients, {"dq": q.grad, "dk": k.grad, "dv": v.grad})
 
 
 def test_our_own_device_needs_no_composition(devctl, device_name):

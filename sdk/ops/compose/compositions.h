@@ -24,6 +24,7 @@ dp_status dp_compose_nonzero(const dp_call *call);
 dp_status dp_compose_repeat_interleave(const dp_call *call);
 
 /* make.c */
+dp_status dp_compose_fill(const dp_call *call);
 dp_status dp_compose_arange(const dp_call *call);
 dp_status dp_compose_eye(const dp_call *call);
 dp_status dp_compose_triangle(const dp_call *call);

@@ -27,7 +27,7 @@ dp_status dp_compose_index_select(const dp_call *call)
 /* Unlike the other indexing operators, embedding takes no negative index. */
 static dp_value token_ids(dp_composer *steps, uint32_t index)
 {
-    const dp_value ids = flat(steps, steps->call->args[index]);
+    const dp_value ids = flat(steps, dp_compose_as(steps, steps->call->args[index], DP_I64));
     dp_compose_fault_if(steps, DO(LESS, ids, dp_int(0)));
     return ids;
 }
@@ -49,7 +49,7 @@ dp_status dp_compose_embedding_bwd(const dp_call *call)
     dp_value rows = dp_reshape(steps, dp_compose_input(steps, DP_EMBEDDING_BWD_DOUT),
                                SHAPE(dp_of(ids).shape[0], dweight->shape[1]));
     if (dp_given(padding))
-        rows = DO(WHERE, DO(EQUAL, dp_compose_as(steps, ids, DP_I64), padding), dp_int(0), rows);
+        rows = DO(WHERE, DO(EQUAL, ids, padding), dp_int(0), rows);
     const dp_value sums =
         dp_compose_full(steps, dp_int(0), dp_widened(dweight->dtype), 2, dweight->shape);
     return dp_compose_store(steps, DO(INDEX_PUT, sums, ids, rows, dp_bool(true), sums),
@@ -66,11 +66,19 @@ dp_status dp_compose_index_add(const dp_call *call)
     const dp_value terms = dp_reshape(
         steps, DO(MULTIPLY, dp_compose_input(steps, DP_INDEX_ADD_SOURCE), args[DP_INDEX_ADD_ALPHA]),
         slices.rank, slices.shape);
-    const dp_value sums =
-        DO(INDEX_PUT, dp_move_axis(steps, dp_compose_input(steps, DP_INDEX_ADD_X), axis, 0),
-           dp_insert(steps, flat(steps, args[DP_INDEX_ADD_INDICES]), 1),
-           dp_move_axis(steps, terms, axis, 0), dp_bool(true));
-    return dp_compose_store(steps, dp_move_axis(steps, sums, 0, axis), DP_INDEX_ADD_OUT);
+    const dp_value x = dp_move_axis(steps, args[DP_INDEX_ADD_X], axis, 0);
+    const dp_value indices = flat(steps, args[DP_INDEX_ADD_INDICES]);
+    const dp_value places = dp_insert(steps, indices, 1);
+    const bool narrow = dp_widened(slices.dtype) != slices.dtype;
+    dp_value values = dp_move_axis(steps, terms, axis, 0);
+    if (narrow) { /* only the indexed slices come back from f32, so the others keep their bits */
+        const dp_value sums = dp_compose_as(steps, x, DP_F32);
+        DO(INDEX_PUT, sums, places, values, dp_bool(true), sums);
+        values = dp_compose_as(steps, take(steps, sums, indices, 0), slices.dtype);
+    }
+    DO(INDEX_PUT, x, places, values, dp_bool(!narrow),
+       dp_move_axis(steps, args[DP_INDEX_ADD_OUT], axis, 0));
+    return steps->status;
 }
 
 /* An index into x for each element of `places`, to whose shape x broadcasts. `replacement`, if

@@ -1,6 +1,17 @@
 /* The operators that make and join tensors. */
 #include "views.h"
 
+/* The primitive `full` is needed only in the dtypes that numbers come in. */
+dp_status dp_compose_fill(const dp_call *call)
+{
+    dp_composer *steps = COMPOSER(call);
+    const dp_dtype dtype = dp_call_tensor(call, DP_FULL_OUT)->dtype;
+    const dp_value one =
+        dp_compose_full(steps, call->args[DP_FULL_VALUE],
+                        dp_dtype_is_float(dtype) ? dp_widened(dtype) : DP_I64, 0, NULL);
+    return dp_compose_store(steps, dp_compose_as(steps, one, dtype), DP_FULL_OUT);
+}
+
 dp_status dp_compose_arange(const dp_call *call)
 {
     dp_composer *steps = COMPOSER(call);

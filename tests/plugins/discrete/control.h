@@ -8,7 +8,8 @@
  *   DISCRETE_TRAITS      any of: f32-only, contiguous-only, old-layer-norm (it knows no `mean`),
  *                        misaligned (alloc ignores the alignment), no-streams, no-events,
  *                        no-callbacks, no-pinned, no-peers, no-available, no-scalars,
- *                        primitives (it has no other kernels)
+ *                        primitives (it has no other kernels), few-dtypes (only f32, i64
+ *                        and bool, where docs/operators.md asks for no more)
  *   DISCRETE_FAULT       one mistake to make, by its name in faults.c
  *   DISCRETE_DEVIATIONS  what every kernel declares, such as flushed-denormals; separated by commas
  */

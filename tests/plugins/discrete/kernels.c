@@ -132,9 +132,33 @@ static uint32_t declared_deviations(void)
     return deviations;
 }
 
-dp_status card_kernels(void *context, const dp_kernel **out_kernels, uint32_t *out_count)
+/* Those of f32, i64 and bool that the operator takes. */
+static const dp_dtype *three_dtypes(const dp_op_def *def)
+{
+    static const dp_dtype subsets[8][4] = {
+        {0},       {DP_F32},          {DP_I64},          {DP_F32, DP_I64},
+        {DP_BOOL}, {DP_F32, DP_BOOL}, {DP_I64, DP_BOOL}, {DP_F32, DP_I64, DP_BOOL}};
+    int subset = 0;
+    for (const dp_dtype *dtype = def->dtypes; *dtype; dtype++)
+        subset |= (*dtype == DP_F32) | (*dtype == DP_I64) << 1 | (*dtype == DP_BOOL) << 2;
+    return subsets[subset];
+}
+
+static const dp_dtype *dtypes_of(const dp_op_def *def)
 {
     static const dp_dtype f32_only[] = {DP_F32, 0};
+    if (def->number == DP_OP_COPY || def->number == DP_OP_CAST)
+        return def->dtypes;
+    if (setting_has("DISCRETE_TRAITS", "f32-only") && def->dtypes[0] == DP_F32)
+        return f32_only;
+    const dp_op op = def->number;
+    const bool exact = op == DP_OP_UNIFORM || op == DP_OP_NORMAL || op == DP_OP_SORT ||
+                       op == DP_OP_TAKE_ALONG_AXIS || op == DP_OP_INDEX_PUT;
+    return setting_has("DISCRETE_TRAITS", "few-dtypes") && !exact ? three_dtypes(def) : def->dtypes;
+}
+
+dp_status card_kernels(void *context, const dp_kernel **out_kernels, uint32_t *out_count)
+{
     card *owner = context;
     owner->kernels = calloc(dp_builtins.count + 1, sizeof *owner->kernels);
     if (!owner->kernels)
@@ -145,16 +169,13 @@ dp_status card_kernels(void *context, const dp_kernel **out_kernels, uint32_t *o
             continue;
         if (owner->primitives_only && !(def->flags & DP_OP_PRIMITIVE))
             continue;
-        const bool narrow = setting_has("DISCRETE_TRAITS", "f32-only") &&
-                            def->dtypes[0] == DP_F32 && def->number != DP_OP_COPY &&
-                            def->number != DP_OP_CAST;
         const bool old =
             setting_has("DISCRETE_TRAITS", "old-layer-norm") && def->number == DP_OP_LAYER_NORM;
         owner->kernels[owner->kernel_count++] = (dp_kernel){
             .size = sizeof(dp_kernel),
             .arg_count = old ? DP_LAYER_NORM_MEAN : def->arg_count,
             .op = def->name,
-            .dtypes = narrow ? f32_only : def->dtypes,
+            .dtypes = dtypes_of(def),
             .data = def,
             .accepts = accepts,
             .run = run,
