@@ -71,6 +71,7 @@ nobase_dist_gpu_DATA += kernels/softmax_columns.cl kernels/softmax_rows.cl kerne
 nobase_dist_gpu_DATA += host/lines.c host/lines.h host/reduce.c host/scan.c host/sort.c
 nobase_dist_gpu_DATA += kernels/chain.h kernels/keys.h kernels/partial.h kernels/radix.h
 nobase_dist_gpu_DATA += kernels/reduce_packs.h kernels/reduce_words.cl kernels/tally.h
+nobase_dist_gpu_DATA += kernels/terms.h
 nobase_dist_gpu_DATA += kernels/reduce.cl kernels/reduce_any.cl kernels/reduce_args.h
 nobase_dist_gpu_DATA += kernels/scan.cl kernels/sort.cl
 

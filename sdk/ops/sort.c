@@ -130,6 +130,7 @@ static const dp_op_case sort_cases[] = {
     CASE("no_columns", "x=[3,0] indices"),
     CASE("many_rows", "x=[9000,3]:fixed indices @dtypes(f32)"),
     CASE("long_rows", "x=[2,5001]:edges descending=true indices @dtypes(bf16,f64,u8)"),
+    CASE("long_values", "x=[2,4500]:edges:fixed descending=true @dtypes(i64)"),
     CASE("vector", "x=[40001]:fixed indices @dtypes(f32)"),
     BENCHMARK("rows", "x=[{16384},1024] indices"),
     BENCHMARK("vector", "x=[{16777216}] indices"),

@@ -15,6 +15,7 @@ typedef struct sorting {
     int64_t rows, kept;
     int64_t length; /* the candidates that are left in a row */
     int64_t places; /* their offset in scratch memory, or ABSENT */
+    int is_split;   /* as in gpu_sort_args */
 } sorting;
 
 static uint32_t axis_argument(const dp_call *call)
@@ -85,12 +86,14 @@ static gpu_sort_args *begin_byte(const sorting *job, uint32_t byte, int64_t keys
 {
     gpu_sort_args *args = begin(job);
     args->byte = byte;
-    bind_scratch(job->plan, &args->keys, byte % 4 ? keys : ABSENT);
+    args->is_split = (uint32_t)job->is_split;
+    bind_scratch(job->plan, &args->keys, keys);
     bind_scratch(job->plan, &args->counts, (int64_t)(uintptr_t)counts->data);
     return args;
 }
 
-/* Keys and places go back and forth between two buffers each. */
+/* Keys and places go back and forth between two buffers each. Where only the values of
+ * an i64 are wanted, a key's two words travel together, and change roles half way. */
 static dp_status plan_long_rows(sorting *job)
 {
     gpu_plan *plan = job->plan;
@@ -103,15 +106,23 @@ static dp_status plan_long_rows(sorting *job)
         keys[i] = reserve_words(job, job->length);
         places[i] = reserve_words(job, job->length);
     }
+    job->is_split = gpu_tensor(plan, 0)->dtype == DP_I64 && !gpu_tensor(plan, job->first + INDICES);
     dp_status status = DP_OK;
     for (uint32_t byte = 0; byte < bytes && status == DP_OK; byte++) {
-        begin_byte(job, byte, keys[1 - byte % 2], &counts);
+        int64_t source = byte ? keys[1 - byte % 2] : ABSENT;
+        const int gathers = byte == 4 && !job->is_split;
+        if (byte == 4 && job->is_split) {
+            source = places[1];
+            job->places = keys[1];
+        }
+        gpu_sort_args *args = begin_byte(job, byte, gathers ? ABSENT : source, &counts);
+        bind_scratch(plan, &args->next_keys, gathers ? source : ABSENT);
         status = gpu_end(plan, "sort/count", GPU_ANY, shape[0] * shape[1]);
         if (status == DP_OK)
             status = gpu_plan_running_sums(plan, lines, 1);
         if (status != DP_OK)
             break;
-        gpu_sort_args *args = begin_byte(job, byte, keys[1 - byte % 2], &counts);
+        args = begin_byte(job, byte, source, &counts);
         job->places = byte + 1 < bytes ? places[byte % 2] : ABSENT;
         bind_scratch(plan, &args->next_keys, keys[byte % 2]);
         bind_scratch(plan, &args->next_places, job->places);

@@ -1,6 +1,6 @@
 /* Running sums that pass from block to block within one launch, added in a fixed order.
  *
- * A block takes its tile by ticket, so the earlier tiles' blocks have started. It posts its totals
+ * A block takes each tile by ticket, so the earlier tiles' blocks have started. It posts its totals
  * on a board that begins cleared. The last tile of each band posts the band's totals too. A tile's
  * carry is the sum of the earlier tiles of its band and of the earlier bands; none of those waits
  * for a carry, so the waits do not add up along the row. */
@@ -62,26 +62,34 @@ GPU_FUNCTION gpu_total await(int kind, uint64_t address)
     return high << 32 | (uint32_t)low;
 }
 
+#define GPU_NO_TICKET 0xffffffffu
+
 typedef struct gpu_link {
-    int64_t chain;
-    int64_t tile, end; /* the tiles that this block takes */
+    int64_t chain, tile;
 } gpu_link;
 
-/* Uses one word of shared memory, which nothing else may. */
-GPU_FUNCTION gpu_link take_link(const gpu_scan_args *args, GPU_SHARED float *shared)
+/* For thread 0 only. Without a board it is `otherwise`. */
+GPU_FUNCTION uint32_t draw_ticket(const gpu_scan_args *args, uint32_t otherwise)
+{
+    return args->board && gpu_thread() == 0 ? gpu_atomic_add32(args->board, 1u) : otherwise;
+}
+
+/* Gives all threads the drawn ticket, or GPU_NO_TICKET if the tiles have run out. Uses one word of
+ * shared memory, which is free again after the caller's next barrier. */
+GPU_FUNCTION uint32_t tell_ticket(const gpu_scan_args *args, GPU_SHARED float *shared,
+                                  uint32_t drawn)
 {
     GPU_SHARED uint32_t *ticket = (GPU_SHARED uint32_t *)shared;
-    int64_t number = block_index(&args->space);
-    gpu_link link;
-    if (args->board) {
-        if (gpu_thread() == 0)
-            *ticket = gpu_atomic_add32(args->board, 1u);
-        gpu_barrier();
-        number = *ticket;
-    }
-    link.tile = wide_quotient(number, &args->by_chains);
-    link.chain = number - link.tile * args->chains;
-    link.end = args->board ? link.tile + 1 : args->tiles;
+    if (gpu_thread() == 0)
+        *ticket = drawn < args->chains * args->tiles ? drawn : GPU_NO_TICKET;
+    gpu_barrier();
+    return *ticket;
+}
+
+GPU_FUNCTION gpu_link link_of(const gpu_scan_args *args, uint32_t ticket)
+{
+    const uint32_t tile = narrow_quotient(ticket, &args->by_chains);
+    const gpu_link link = {ticket - tile * (uint32_t)args->chains, tile};
     return link;
 }
 
@@ -100,30 +108,53 @@ GPU_FUNCTION gpu_total sum_helpers(int kind, GPU_SHARED float *shared, uint32_t 
     return own;
 }
 
-/* The block has `rows` rows, a power of two up to GPU_BLOCK, and thread r gives row r's `total`.
- * A thread gets the carry of the row that it equals modulo `rows`. Uses GPU_BLOCK totals of shared
- * memory. A slot of the board holds a total for each row; the tiles' come before the bands'. */
+/* A slot of the board holds a total for each of a block's `rows` rows, a power of two up to
+ * GPU_BLOCK. A chain's slots for tiles come before those for bands. */
+GPU_FUNCTION uint64_t total_at(const gpu_scan_args *args, int kind, gpu_link link, uint32_t rows,
+                               uint32_t slot, uint32_t index)
+{
+    const uint64_t place = (link.chain * args->slots + slot) * rows + index;
+    return args->board + GPU_BOARD_HEAD + place * (kind == GPU_F32 ? 8 : 16);
+}
+
+/* Thread r gives row r's `total`. */
+GPU_FUNCTION void post_tile(const gpu_scan_args *args, int kind, gpu_link link, uint32_t rows,
+                            gpu_total total)
+{
+    if (args->board && gpu_thread() < rows)
+        post(kind, total_at(args, kind, link, rows, (uint32_t)link.tile, gpu_thread()), total);
+}
+
+/* The sum of the first `bands` bands and of the tiles from `first` to the link's. */
+GPU_FUNCTION gpu_total sum_posted(const gpu_scan_args *args, int kind, GPU_SHARED float *shared,
+                                  gpu_link link, uint32_t rows, uint32_t bands, uint32_t first)
+{
+    const uint32_t of_bands = bands * rows, count = of_bands + ((uint32_t)link.tile - first) * rows;
+    gpu_total sum = 0;
+    GPU_NO_UNROLL
+    for (uint32_t i = gpu_thread(); i < count; i += GPU_BLOCK) {
+        const uint32_t slot = i < of_bands ? (uint32_t)args->tiles : first - bands;
+        sum = plus(kind, sum, await(kind, total_at(args, kind, link, rows, slot, i)));
+    }
+    return sum_helpers(kind, shared, rows, sum);
+}
+
+/* Follows post_tile, with the same `total`. A thread gets the carry of the row that it equals
+ * modulo `rows`. Uses GPU_BLOCK totals of shared memory. */
 GPU_FUNCTION gpu_total look_back(const gpu_scan_args *args, int kind, GPU_SHARED float *shared,
                                  gpu_link link, uint32_t rows, gpu_total total)
 {
-    const uint32_t bytes = kind == GPU_F32 ? 8 : 16;
-    const uint64_t tiles = args->board + GPU_BOARD_HEAD + link.chain * args->slots * rows * bytes;
-    const uint64_t bands = tiles + args->tiles * rows * bytes;
-    const uint32_t tile = (uint32_t)link.tile, band = tile >> args->band_shift;
-    const uint32_t first = band << args->band_shift;
-    gpu_total sum = 0;
-    if (gpu_thread() < rows)
-        post(kind, tiles + ((uint64_t)tile * rows + gpu_thread()) * bytes, total);
-    for (uint32_t i = gpu_thread(); i < (tile - first) * rows; i += GPU_BLOCK)
-        sum = plus(kind, sum, await(kind, tiles + ((uint64_t)first * rows + i) * bytes));
-    if ((tile + 1) >> args->band_shift != band) {
-        const gpu_total whole = plus(kind, sum_helpers(kind, shared, rows, sum), total);
+    const uint32_t shift = (uint32_t)args->band_shift, tile = (uint32_t)link.tile;
+    const uint32_t band = tile >> shift, slot = (uint32_t)args->tiles + band;
+    const uint32_t bands = tile > args->recent ? (tile - (uint32_t)args->recent) >> shift : 0;
+    if (!args->board)
+        return 0;
+    if ((tile + 1) >> shift != band) {
+        total = plus(kind, sum_posted(args, kind, shared, link, rows, 0, band << shift), total);
         if (gpu_thread() < rows)
-            post(kind, bands + ((uint64_t)band * rows + gpu_thread()) * bytes, whole);
+            post(kind, total_at(args, kind, link, rows, slot, gpu_thread()), total);
     }
-    for (uint32_t i = gpu_thread(); i < band * rows; i += GPU_BLOCK)
-        sum = plus(kind, sum, await(kind, bands + (uint64_t)i * bytes));
-    return sum_helpers(kind, shared, rows, sum);
+    return sum_posted(args, kind, shared, link, rows, bands, bands << shift);
 }
 
 #endif

@@ -10,6 +10,9 @@
 #include "args.h"
 #include "maths.h"
 
+#ifndef GPU_LONG_FUNCTION
+#define GPU_LONG_FUNCTION GPU_FUNCTION
+#endif
 #define GPU_UNROLL _Pragma("unroll")
 #define GPU_UNROLL_SOME _Pragma("unroll 8")
 #define GPU_NO_UNROLL _Pragma("unroll 1")

@@ -4,10 +4,6 @@
 
 #include "kernel.h"
 
-#ifndef GPU_LONG_FUNCTION
-#define GPU_LONG_FUNCTION GPU_FUNCTION
-#endif
-
 /* long_NAME, which a kernel calls where a copy for each element would be too much code. */
 #define MAP_LONG_UNARY(name)                                                                       \
     GPU_LONG_FUNCTION real long_##name(real x)                                                     \

@@ -111,7 +111,7 @@ GPU_FUNCTION void read_keys(const gpu_sort_args *args, uint32_t byte, const uint
 }
 
 /* Writes the element at `place` of a row of x as result `column`. It is read again only where
- * `key`, a word that read_keys gave, does not tell its bits. */
+ * `key`, a word that read_keys gave, does not tell its bits. A split key's low word is `place`. */
 GPU_FUNCTION void write_result(const gpu_sort_args *args, int64_t row, uint32_t column,
                                uint32_t key, uint32_t place)
 {
@@ -120,7 +120,9 @@ GPU_FUNCTION void write_result(const gpu_sort_args *args, int64_t row, uint32_t 
     const int bytes = bytes_of(args->x.dtype);
     key = (key ^ key_flip(args)) & ~0u >> (bytes < 4 ? 32 - 8 * bytes : 0);
     uint64_t bits = bits_of_key(order, key);
-    if (bytes == 8 || is_key_shared(order, key))
+    if (args->is_split)
+        bits = ((uint64_t)key << 32 | (place ^ key_flip(args))) ^ bit(63);
+    else if (bytes == 8 || is_key_shared(order, key))
         bits = read_bits(bytes, element_at(args, row_of(space, &args->x, row), place));
     write_bits(bytes, element_at(args, row_of(space, &args->out, row), column), bits);
     if (args->indices.address)

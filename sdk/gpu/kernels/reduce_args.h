@@ -6,11 +6,19 @@
 
 #define GPU_PARTIAL_BYTES 16   /* what a part of a row leaves for the second launch */
 #define GPU_NARROW_TERMS 65536 /* the most integers of 1 or 2 bytes that a thread joins */
-#define GPU_SCAN_PACKS(form) ((form) == GPU_F16 || (form) == GPU_BF16 ? 4 : 8) /* in one thread */
-#define GPU_SORT_ITEMS 16                          /* keys in one thread */
+#define GPU_SORT_ITEMS 16      /* keys in one thread */
 #define GPU_SORT_TILE (GPU_SORT_ITEMS * GPU_BLOCK) /* and in one block */
 #define GPU_SORT_SHORT 64                          /* the longest row that is sorted by counting */
 #define GPU_DIGITS 256                             /* one for each thread of a block */
+
+#define GPU_SCAN_WIDE (GPU_I64 + 1) /* terms.h describes the forms of cumsum */
+#define GPU_SCAN_WIDTH(form)                                                                       \
+    ((form) == GPU_ANY || (form) == GPU_SCAN_WIDE ? 1                                              \
+     : (form) > GPU_BF16                          ? 2                                              \
+     : (form) == GPU_F32                          ? 4                                              \
+                                                  : 8)
+#define GPU_SCAN_PACKS 8 /* in one thread; fewer where a team sums along a row by itself */
+#define GPU_SCAN_TEAM_PACKS(form) (GPU_SCAN_WIDTH(form) == 1 ? 8 : 4)
 
 /* How a reduction joins its terms. The first five are those of f32, f16 and bf16. */
 enum {
@@ -59,6 +67,7 @@ typedef struct gpu_scan_args {
     int64_t tiles;
     int64_t slots;      /* of the board, for one chain */
     int64_t band_shift; /* 1 << band_shift tiles make a band */
+    int64_t recent;     /* so many tiles back, a band's total is unlikely to be posted yet */
 } gpu_scan_args;
 
 #define GPU_BOARD_HEAD 256 /* bytes, which hold the count of tickets */
@@ -77,6 +86,7 @@ typedef struct gpu_sort_args {
     int64_t kept;      /* the length of out */
     uint32_t byte;     /* of the keys, by which this launch sorts */
     uint32_t descending;
+    uint32_t is_split; /* `places` holds the other word of a 64-bit key instead */
 } gpu_sort_args;
 
 #endif

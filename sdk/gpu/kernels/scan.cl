@@ -1,108 +1,47 @@
-/* cumsum, with packs along the rows or across them. x is read once and out is written once: a
- * thread holds its share of a tile in registers until the carry is known.
+/* cumsum, with packs along the rows or across them. x is read once and out is written once.
  *
- * The form GPU_I64 is GPU_ANY for the dtypes whose sums have 64 bits. */
-#include "chain.h"
+ * Where blocks share a row, waiting for the carry would leave memory idle. So a block parks its
+ * tile in shared memory, reads and posts its next one, and only then asks for the carry. */
+#include "terms.h"
 
-#define MOST_PACKS GPU_SCAN_PACKS(GPU_ANY)
+/* Shared memory, in words: a ticket, look_back's totals, the teams' totals, and the parked tile. */
+enum {
+    LOOK_BACK_AT = 4,
+    TOTALS_AT = LOOK_BACK_AT + 2 * GPU_BLOCK,
+    ALONG_WORDS = TOTALS_AT + 2 * GPU_BLOCK / GPU_LANES,
+    ACROSS_WORDS = TOTALS_AT + GPU_BLOCK * GPU_MAX_WIDTH,
+    PARKED_WORDS = GPU_SCAN_PACKS * GPU_BLOCK * 4
+};
 
-/* Shared memory, in words: a ticket, look_back's totals, and the teams' totals. */
-enum { LOOK_BACK_AT = 4, TOTALS_AT = LOOK_BACK_AT + 2 * GPU_BLOCK };
-
-typedef gpu_total gpu_sums[MOST_PACKS][GPU_MAX_WIDTH];
-
-GPU_FUNCTION int is_single(int form)
-{
-    return form == GPU_ANY || form == GPU_I64;
-}
-
-GPU_FUNCTION int pack_width(int form)
-{
-    return is_single(form) ? 1 : width_of(form);
-}
-
-GPU_FUNCTION int kind_of(const gpu_scan_args *args, int form)
-{
-    return form != GPU_I64 ? GPU_F32 : args->x.dtype == GPU_F64 ? GPU_F64 : GPU_I64;
-}
-
-/* The first `count` of the packs that lie `stride` bytes apart; the others are 0. */
-GPU_FUNCTION void load_terms(uint32_t dtype, int form, uint64_t address, int64_t stride, int count,
-                             gpu_sums terms)
-{
-    const gpu_words zero = {0, 0, 0, 0};
-    gpu_words packs[MOST_PACKS];
-    GPU_UNROLL
-    for (int pack = 0; pack < GPU_SCAN_PACKS(form); pack++) {
-        packs[pack] = zero;
-        terms[pack][0] = 0;
-        if (pack < count && is_single(form))
-            terms[pack][0] = read_bits(bytes_of(dtype), address + pack * stride);
-        else if (pack < count)
-            packs[pack] = gpu_read(address + pack * stride);
-    }
-    GPU_UNROLL
-    for (int pack = 0; pack < GPU_SCAN_PACKS(form); pack++) {
-        float values[GPU_MAX_WIDTH];
-        if (form == GPU_I64) {
-            terms[pack][0] = integer_from(dtype, order_of(dtype), terms[pack][0]);
-            continue;
-        }
-        if (form == GPU_ANY)
-            values[0] = float_from(dtype, terms[pack][0]);
-        else
-            unpack(form, packs[pack], values);
-        GPU_UNROLL
-        for (int i = 0; i < pack_width(form); i++)
-            terms[pack][i] = gpu_bits_from_float(values[i]);
-    }
-}
-
-GPU_FUNCTION void store_sums(const gpu_scan_args *args, int form, uint64_t address, int64_t stride,
-                             int count, gpu_sums sums)
-{
-    GPU_UNROLL
-    for (int pack = 0; pack < GPU_SCAN_PACKS(form); pack++) {
-        const gpu_row target = {address + pack * stride, &args->space, &args->out};
-        float values[GPU_MAX_WIDTH];
-        GPU_UNROLL
-        for (int i = 0; i < pack_width(form); i++)
-            values[i] = float_from(GPU_F32, sums[pack][i]);
-        if (pack < count && form == GPU_I64)
-            write_bits(args->out.dtype == GPU_I32 ? 4 : 8, target.address, sums[pack][0]);
-        else if (pack < count && form == GPU_ANY)
-            write_float(args->out.dtype, target.address, values[0]);
-        else if (pack < count)
-            store(form, target, 0, values);
-    }
-}
-
-/* A run of `lanes` neighbours holds packs in turns. Sums them up in place, and gives their total.
+/* A run of `lanes` neighbours holds packs in turns. Gives their running sums, and their total.
  * Nothing is subtracted, so an infinity spoils no earlier sum. */
-GPU_FUNCTION gpu_total scan_lanes(int kind, int form, uint32_t lanes, gpu_sums sums)
+GPU_FUNCTION gpu_total scan_lanes(int kind, int form, uint32_t lanes, int held,
+                                  const gpu_words *packs, gpu_terms *sums)
 {
-    gpu_total totals[MOST_PACKS], before[MOST_PACKS], run = 0;
+    const int width = GPU_SCAN_WIDTH(form);
+    gpu_total totals[GPU_SCAN_PACKS], before[GPU_SCAN_PACKS], run = 0;
     GPU_UNROLL
-    for (int pack = 0; pack < GPU_SCAN_PACKS(form); pack++) {
+    for (int pack = 0; pack < held; pack++) {
+        terms_of(form, packs[pack], sums[pack]);
         GPU_UNROLL
-        for (int i = 1; i < pack_width(form); i++)
+        for (int i = 1; i < width; i++)
             sums[pack][i] = plus(kind, sums[pack][i - 1], sums[pack][i]);
-        totals[pack] = sums[pack][pack_width(form) - 1];
+        totals[pack] = sums[pack][width - 1];
         before[pack] = 0;
     }
     GPU_NO_UNROLL
     for (uint32_t mask = 1; mask < lanes; mask *= 2) {
         GPU_UNROLL
-        for (int pack = 0; pack < GPU_SCAN_PACKS(form); pack++) {
+        for (int pack = 0; pack < held; pack++) {
             const gpu_total other = total_of_lane(kind, totals[pack], mask);
             before[pack] = gpu_thread() & mask ? plus(kind, other, before[pack]) : before[pack];
             totals[pack] = plus(kind, totals[pack], other);
         }
     }
     GPU_UNROLL
-    for (int pack = 0; pack < GPU_SCAN_PACKS(form); pack++) {
+    for (int pack = 0; pack < held; pack++) {
         GPU_UNROLL
-        for (int i = 0; i < pack_width(form); i++)
+        for (int i = 0; i < width; i++)
             sums[pack][i] = plus(kind, plus(kind, run, before[pack]), sums[pack][i]);
         run = plus(kind, run, totals[pack]);
     }
@@ -130,118 +69,244 @@ GPU_FUNCTION gpu_total scan_sub_groups(int kind, GPU_SHARED float *shared, uint3
 }
 
 /* The elements after a row's last whole pack. */
-GPU_FUNCTION void scan_tail(int form, gpu_row source, gpu_row target, int64_t columns, float sum)
+GPU_FUNCTION void scan_tail(const gpu_scan_args *args, int form, int64_t row, gpu_total carry)
 {
-    GPU_NO_UNROLL
-    for (int64_t column = columns & -(int64_t)width_of(form); column < columns; column++) {
-        sum += read_float(form, address_of(form, source, column));
-        write_float(form, address_of(form, target, column), sum);
-    }
+    const int count = (int)args->space.columns & (GPU_SCAN_WIDTH(form) - 1);
+    if (count > 0)
+        scan_singly(args->x.dtype, kind_of(args, form),
+                    share_of(args, row, args->space.columns - count, 1, count), carry);
 }
 
-/* A team takes a row; in a chain, that is the whole block. */
+/* A team of `size` takes a row, and each of its sub-groups a run of the tile. */
+GPU_FUNCTION gpu_share share_along(const gpu_scan_args *args, int form, uint32_t size, int held,
+                                   int64_t row, int64_t tile)
+{
+    const int width = GPU_SCAN_WIDTH(form);
+    const uint32_t lane_shift = gpu_popcount((uint64_t)((size - 1) % GPU_LANES));
+    const uint32_t lanes = 1u << lane_shift, member = gpu_thread() & (size - 1);
+    const uint32_t lane = member & (lanes - 1);
+    const int64_t first = (tile * size + member - lane) * held + lane;
+    const int64_t packs = (uint64_t)args->space.columns / width;
+    return share_of(args, row, first * width, lanes * width,
+                    (packs - first + lanes - 1) >> lane_shift);
+}
+
 GPU_FUNCTION void along(const gpu_scan_args *args, GPU_SHARED float *shared, int form)
 {
     const gpu_space *space = &args->space;
-    const int kind = kind_of(args, form), held = GPU_SCAN_PACKS(form), width = pack_width(form);
-    const uint32_t size = 1u << space->team_shift, member = gpu_thread() & (size - 1);
-    const uint32_t lane_shift = gpu_popcount((uint64_t)((size - 1) % GPU_LANES));
-    const uint32_t lanes = 1u << lane_shift, lane = member & (lanes - 1);
-    gpu_link link = take_link(args, shared);
-    const int64_t row = (link.chain * GPU_BLOCK + gpu_thread()) >> space->team_shift;
-    const int64_t packs = row < space->rows ? (uint64_t)space->columns / width : 0;
-    const int64_t x_step = is_single(form) ? args->x.strides[space->row_rank] : GPU_PACK_BYTES;
-    const int64_t out_step = is_single(form) ? args->out.strides[space->row_rank] : GPU_PACK_BYTES;
-    const gpu_row source = row_of(space, &args->x, row), target = row_of(space, &args->out, row);
+    const int kind = kind_of(args, form), held = GPU_SCAN_TEAM_PACKS(form);
+    const uint32_t size = 1u << space->team_shift;
+    const int64_t row = (block_index(space) * GPU_BLOCK + gpu_thread()) >> space->team_shift;
     gpu_total carry = 0;
     GPU_NO_UNROLL
-    for (; link.tile < link.end; link.tile++) {
-        const int64_t first = (link.tile * size + member - lane) * held + lane;
-        const int count = (int)smaller((packs - first + lanes - 1) >> lane_shift, held);
-        gpu_sums sums;
-        load_terms(args->x.dtype, form, source.address + first * x_step, lanes * x_step, count,
-                   sums);
-        gpu_total total = scan_lanes(kind, form, lanes, sums);
+    for (int64_t tile = 0; tile < args->tiles; tile++) {
+        const gpu_share share = share_along(args, form, size, held, row, tile);
+        gpu_words packs[GPU_SCAN_PACKS];
+        gpu_terms sums[GPU_SCAN_PACKS];
+        load_packs(args->x.dtype, form, share, held, packs);
+        gpu_total total =
+            scan_lanes(kind, form, size < GPU_LANES ? size : GPU_LANES, held, packs, sums);
         const gpu_total before = scan_sub_groups(kind, shared + TOTALS_AT, size, &total);
-        if (args->board)
-            carry = look_back(args, kind, shared + LOOK_BACK_AT, link, 1, total);
         GPU_UNROLL
-        for (int i = 0; i < held * width; i++)
-            sums[i / width][i % width] =
-                plus(kind, plus(kind, carry, before), sums[i / width][i % width]);
-        store_sums(args, form, target.address + first * out_step, lanes * out_step, count, sums);
+        for (int pack = 0; pack < held; pack++)
+            store_with_carry(args, form, share, pack, plus(kind, carry, before), sums[pack]);
         carry = plus(kind, carry, total);
     }
-    if (!is_single(form) && member == 0 && row < space->rows && link.end == args->tiles)
-        scan_tail(form, source, target, space->columns, float_from(GPU_F32, carry));
+    if ((gpu_thread() & (size - 1)) == 0)
+        scan_tail(args, form, row, carry);
 }
 
-/* Makes each member's `totals` what it must add to its sums. The block has `rows` rows. */
-GPU_FUNCTION void scan_members(const gpu_scan_args *args, int form, GPU_SHARED float *shared,
-                               gpu_link link, uint32_t rows, gpu_total *totals)
+/* A pack holds one column of neighbouring rows, and a member of a team has consecutive columns. */
+GPU_FUNCTION gpu_share share_across(const gpu_scan_args *args, int form, uint32_t team_shift,
+                                    gpu_link link)
 {
-    const int kind = kind_of(args, form), width = pack_width(form);
-    GPU_SHARED float *members = shared + TOTALS_AT, *carries = shared + LOOK_BACK_AT;
+    const uint32_t teams = GPU_BLOCK >> team_shift;
+    const uint32_t member = (gpu_thread() << team_shift) / GPU_BLOCK;
+    const int64_t row = (link.chain * teams + (gpu_thread() & (teams - 1))) * GPU_SCAN_WIDTH(form);
+    const int64_t first = ((link.tile << team_shift) + member) * GPU_SCAN_PACKS;
+    return share_of(args, row, first, 1, args->space.columns - first);
+}
+
+/* A thread walks through all columns alone. */
+GPU_FUNCTION void across(const gpu_scan_args *args, GPU_SHARED float *shared, int form)
+{
+    gpu_terms run = {0};
+    GPU_NO_UNROLL
+    for (gpu_link link = {block_index(&args->space), 0}; link.tile < args->tiles; link.tile++) {
+        const gpu_share share = share_across(args, form, 0, link);
+        gpu_words packs[GPU_SCAN_PACKS];
+        load_packs(args->x.dtype, form, share, GPU_SCAN_PACKS, packs);
+        GPU_UNROLL
+        for (int pack = 0; pack < GPU_SCAN_PACKS; pack++) {
+            add_pack(kind_of(args, form), form, packs[pack], run);
+            store_pack(args, form, share, pack, run);
+        }
+    }
+}
+
+/* The rows of a chained block. */
+GPU_FUNCTION uint32_t rows_of(const gpu_scan_args *args, int form, int is_across)
+{
+    return is_across ? (GPU_BLOCK >> args->space.team_shift) * GPU_SCAN_WIDTH(form) : 1;
+}
+
+GPU_FUNCTION gpu_share share_in_chain(const gpu_scan_args *args, int form, int is_across,
+                                      gpu_link link)
+{
+    if (is_across)
+        return share_across(args, form, args->space.team_shift, link);
+    return share_along(args, form, GPU_BLOCK, GPU_SCAN_PACKS, link.chain, link.tile);
+}
+
+/* Gives thread r the total of the tile's row r. Leaves in `members` what comes before each
+ * thread's packs in the tile, or along a row, before its sub-group's. */
+GPU_FUNCTION gpu_total sum_tile(const gpu_scan_args *args, int form, int is_across,
+                                GPU_SHARED float *members, const gpu_words *packs)
+{
+    const int kind = kind_of(args, form), width = GPU_SCAN_WIDTH(form);
+    const uint32_t rows = rows_of(args, form, is_across);
+    const uint32_t count = is_across ? GPU_BLOCK * width : GPU_BLOCK / GPU_LANES;
+    gpu_terms sums = {0};
     gpu_total run = 0;
     GPU_UNROLL
-    for (int i = 0; i < width; i++)
-        put_total(kind, members, gpu_thread() * width + i, totals[i]);
+    for (int pack = 0; pack < GPU_SCAN_PACKS; pack++)
+        add_pack(kind, form, packs[pack], sums);
+    GPU_UNROLL
+    for (int i = 0; i < width; i++) {
+        if (is_across)
+            put_total(kind, members, gpu_thread() * width + i, sums[i]);
+        else if (i > 0)
+            sums[0] = plus(kind, sums[0], sums[i]);
+    }
+    for (uint32_t mask = 1; !is_across && mask < GPU_LANES; mask *= 2)
+        sums[0] = plus(kind, sums[0], total_of_lane(kind, sums[0], mask));
+    if (!is_across && gpu_thread() % GPU_LANES == 0)
+        put_total(kind, members, gpu_thread() / GPU_LANES, sums[0]);
     gpu_barrier();
-    for (uint32_t i = gpu_thread(); gpu_thread() < rows && i < GPU_BLOCK * width; i += rows) {
+    for (uint32_t i = gpu_thread(); gpu_thread() < rows && i < count; i += rows) {
         const gpu_total own = get_total(kind, members, i);
         put_total(kind, members, i, run);
         run = plus(kind, run, own);
     }
-    run = args->board ? look_back(args, kind, carries, link, rows, run) : 0;
-    put_total(kind, carries, gpu_thread(), run);
+    return run;
+}
+
+/* A tile that waits for its carry. `total` and `before` are from sum_tile. */
+typedef struct gpu_parked {
+    GPU_SHARED gpu_words *packs; /* the thread's own, GPU_BLOCK apart */
+    uint32_t ticket;
+    gpu_total total;
+    gpu_terms before;
+} gpu_parked;
+
+GPU_FUNCTION void finish_along(const gpu_scan_args *args, int form, gpu_parked *parked,
+                               gpu_link link, gpu_total carry)
+{
+    const int kind = kind_of(args, form), held = GPU_SCAN_WIDTH(form) == 8 ? 1 : 2;
+    const gpu_share share = share_in_chain(args, form, 0, link);
+    gpu_total run = plus(kind, carry, parked->before[0]);
+    GPU_NO_UNROLL
+    for (int first = 0; first < GPU_SCAN_PACKS; first += held) {
+        const gpu_words packs[2] = {parked->packs[first * GPU_BLOCK],
+                                    parked->packs[(first + held - 1) * GPU_BLOCK]};
+        gpu_terms sums[2];
+        const gpu_total total = scan_lanes(kind, form, GPU_LANES, held, packs, sums);
+        GPU_UNROLL
+        for (int pack = 0; pack < held; pack++)
+            store_with_carry(args, form, share, first + pack, run, sums[pack]);
+        run = plus(kind, run, total);
+    }
+    if (gpu_thread() == 0 && link.tile + 1 == args->tiles)
+        scan_tail(args, form, link.chain, plus(kind, carry, parked->total));
+}
+
+GPU_FUNCTION void finish_across(const gpu_scan_args *args, int form, GPU_SHARED float *carries,
+                                gpu_parked *parked, gpu_link link, gpu_total carry)
+{
+    const int kind = kind_of(args, form), width = GPU_SCAN_WIDTH(form);
+    const uint32_t row = gpu_thread() * width & (rows_of(args, form, 1) - 1);
+    const gpu_share share = share_in_chain(args, form, 1, link);
+    put_total(kind, carries, gpu_thread(), carry);
     gpu_barrier();
     GPU_UNROLL
     for (int i = 0; i < width; i++)
-        totals[i] = plus(kind, get_total(kind, carries, (gpu_thread() * width & (rows - 1)) + i),
-                         get_total(kind, members, gpu_thread() * width + i));
+        parked->before[i] = plus(kind, get_total(kind, carries, row + i), parked->before[i]);
+    GPU_NO_UNROLL
+    for (int pack = 0; pack < GPU_SCAN_PACKS; pack++) {
+        add_pack(kind, form, parked->packs[pack * GPU_BLOCK], parked->before);
+        store_pack(args, form, share, pack, parked->before);
+    }
 }
 
-/* A pack holds one column of neighbouring rows, and a member has consecutive columns. A thread
- * alone walks through all tiles; a larger team has one tile, and its block at most GPU_BLOCK rows.
- */
-GPU_FUNCTION void across(const gpu_scan_args *args, GPU_SHARED float *shared, int form)
+GPU_FUNCTION void finish(const gpu_scan_args *args, int form, int is_across,
+                         GPU_SHARED float *shared, gpu_parked *parked)
 {
-    const gpu_space *space = &args->space;
-    const int kind = kind_of(args, form), held = GPU_SCAN_PACKS(form), width = pack_width(form);
-    const uint32_t teams = GPU_BLOCK >> space->team_shift;
-    const uint32_t member = (gpu_thread() << space->team_shift) / GPU_BLOCK;
-    gpu_link link = take_link(args, shared);
-    const int64_t row = (link.chain * teams + (gpu_thread() & (teams - 1))) * width;
-    const int64_t x_step = args->x.strides[space->row_rank];
-    const int64_t out_step = args->out.strides[space->row_rank];
-    const gpu_row source = row_of(space, &args->x, row), target = row_of(space, &args->out, row);
-    gpu_total run[GPU_MAX_WIDTH] = {0};
+    const gpu_link link = link_of(args, parked->ticket);
+    const gpu_total carry = look_back(args, kind_of(args, form), shared, link,
+                                      rows_of(args, form, is_across), parked->total);
+    if (is_across)
+        finish_across(args, form, shared, parked, link, carry);
+    else
+        finish_along(args, form, parked, link, carry);
+}
+
+/* The block takes tiles until none is left. */
+GPU_FUNCTION void chained(const gpu_scan_args *args, GPU_SHARED float *shared, int form,
+                          int is_across)
+{
+    const int kind = kind_of(args, form), width = is_across ? GPU_SCAN_WIDTH(form) : 1;
+    const uint32_t member = is_across ? gpu_thread() * width : gpu_thread() / GPU_LANES;
+    GPU_SHARED float *tile = shared + (is_across ? ACROSS_WORDS : ALONG_WORDS);
+    gpu_parked parked = {(GPU_SHARED gpu_words *)tile + gpu_thread(), GPU_NO_TICKET, 0, {0}};
+    uint32_t ticket =
+        tell_ticket(args, shared, draw_ticket(args, (uint32_t)block_index(&args->space)));
     GPU_NO_UNROLL
-    for (; link.tile < link.end; link.tile++) {
-        const int64_t first = ((link.tile << space->team_shift) + member) * held;
-        const int count = row < space->rows ? (int)smaller(space->columns - first, held) : 0;
-        gpu_sums sums;
-        load_terms(args->x.dtype, form, source.address + first * x_step, x_step, count, sums);
+    for (;;) {
+        const gpu_link link = link_of(args, ticket);
+        gpu_share share = share_in_chain(args, form, is_across, link);
+        share.count = ticket == GPU_NO_TICKET ? 0 : share.count;
+        const gpu_held held = load_held(args->x.dtype, form, share);
+        const gpu_total total = sum_tile(args, form, is_across, shared + TOTALS_AT, held.packs);
+        if (ticket != GPU_NO_TICKET)
+            post_tile(args, kind, link, rows_of(args, form, is_across), total);
+        if (parked.ticket != GPU_NO_TICKET)
+            finish(args, form, is_across, shared + LOOK_BACK_AT, &parked);
+        if (ticket == GPU_NO_TICKET)
+            return;
+        const uint32_t next = draw_ticket(args, GPU_NO_TICKET);
         GPU_UNROLL
-        for (int i = 0; i < held * width; i++)
-            run[i % width] = sums[i / width][i % width] =
-                plus(kind, run[i % width], sums[i / width][i % width]);
-        if (space->team_shift > 0) {
-            scan_members(args, form, shared, link, teams * width, run);
-            GPU_UNROLL
-            for (int i = 0; i < held * width; i++)
-                sums[i / width][i % width] = plus(kind, run[i % width], sums[i / width][i % width]);
-        }
-        store_sums(args, form, target.address + first * out_step, out_step, count, sums);
+        for (int pack = 0; pack < GPU_SCAN_PACKS; pack++)
+            parked.packs[pack * GPU_BLOCK] = held.packs[pack];
+        parked.ticket = ticket;
+        parked.total = total;
+        gpu_barrier();
+        GPU_UNROLL
+        for (int i = 0; i < width; i++)
+            parked.before[i] = get_total(kind, shared + TOTALS_AT, member + i);
+        ticket = tell_ticket(args, shared, next);
     }
+}
+
+GPU_FUNCTION void chain_along(const gpu_scan_args *args, GPU_SHARED float *shared, int form)
+{
+    chained(args, shared, form, 0);
+}
+
+GPU_FUNCTION void chain_across(const gpu_scan_args *args, GPU_SHARED float *shared, int form)
+{
+    chained(args, shared, form, 1);
 }
 
 #define SCAN_ENTRIES(body, words, registers)                                                       \
     GPU_ENTRIES(body, gpu_scan_args, words, registers)                                             \
-    GPU_ENTRY(wide_##body##_any, body, gpu_scan_args, words, 80, GPU_I64)
+    GPU_ENTRY(body##_doubles_any, body, gpu_scan_args, words, registers, GPU_F64)                  \
+    GPU_ENTRY(body##_integers_any, body, gpu_scan_args, words, registers, GPU_I64)                 \
+    GPU_ENTRY(body##_wide_any, body, gpu_scan_args, words, 80, GPU_SCAN_WIDE)
 
-SCAN_ENTRIES(along, TOTALS_AT + 2 * GPU_BLOCK / GPU_LANES, 64)
-SCAN_ENTRIES(across, TOTALS_AT + GPU_BLOCK * GPU_MAX_WIDTH, 64)
+SCAN_ENTRIES(along, ALONG_WORDS, 64)
+SCAN_ENTRIES(across, 1, 64)
+SCAN_ENTRIES(chain_along, ALONG_WORDS + PARKED_WORDS, 64)
+SCAN_ENTRIES(chain_across, ACROSS_WORDS + PARKED_WORDS, 64)
 
 /* The space counts the packs of the board. */
 GPU_FUNCTION void clear(const gpu_scan_args *args, GPU_SHARED float *shared, int form)

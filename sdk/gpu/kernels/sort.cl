@@ -162,6 +162,16 @@ GPU_FUNCTION uint64_t count_at(const gpu_sort_args *args, int64_t row, int64_t t
     return args->counts + ((row * args->tiles + tile) * GPU_DIGITS + gpu_thread()) * 4;
 }
 
+/* Keys that were gathered by their places are kept, so that `scatter` need not gather them too. */
+GPU_FUNCTION void keep_keys(const gpu_sort_args *args, gpu_piece piece, const gpu_tile keys)
+{
+    const uint64_t words = args->next_keys + (piece.row * args->length + piece.first) * 4;
+    GPU_UNROLL
+    for (int i = 0; i < GPU_SORT_ITEMS; i++)
+        if (position_of(i) < piece.count)
+            GPU_AT(uint32_t, words + position_of(i) * 4) = keys[i];
+}
+
 /* The items beyond a row count for the last digit, whose count nothing needs. */
 GPU_FUNCTION void count(const gpu_sort_args *args, GPU_SHARED float *shared, int form)
 {
@@ -169,6 +179,8 @@ GPU_FUNCTION void count(const gpu_sort_args *args, GPU_SHARED float *shared, int
     const gpu_piece piece = take_piece(args);
     gpu_tile keys;
     read_piece_keys(args, piece, args->byte, keys);
+    if (args->next_keys)
+        keep_keys(args, piece, keys);
     counts[gpu_thread()] = 0;
     gpu_barrier();
     GPU_UNROLL
@@ -191,7 +203,10 @@ GPU_FUNCTION void scatter(const gpu_sort_args *args, GPU_SHARED float *shared, i
         piece.tile ? GPU_AT(uint32_t, count_at(args, piece.row, piece.tile - 1)) : 0;
     gpu_tile keys, places;
     read_piece_keys(args, piece, args->byte, keys);
-    read_places(args, piece, places);
+    if (args->is_split && args->byte == 0)
+        read_piece_keys(args, piece, 4, places);
+    else
+        read_places(args, piece, places);
     moves[gpu_thread()] = sum_before(sorter->slots, in_row) + earlier;
     moves[gpu_thread()] -= order_by_byte(sorter, args->byte, keys, places);
     gpu_barrier();
