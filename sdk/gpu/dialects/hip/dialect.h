@@ -25,6 +25,7 @@ typedef uint32_t gpu_words __attribute__((ext_vector_type(4)));
 #define gpu_thread() ((uint32_t)__builtin_amdgcn_workitem_id_x())
 #define gpu_block() ((uint32_t)__builtin_amdgcn_workgroup_id_x())
 #define gpu_fence() __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "agent")
+#define gpu_ballot(truth) ((uint64_t)__builtin_amdgcn_uicmp(truth, 0, 33 /* not equal */))
 #define gpu_shuffle(value, lane) ((uint32_t)__builtin_amdgcn_ds_bpermute((lane) << 2, value))
 #define gpu_shuffle_xor(value, mask) gpu_shuffle(value, gpu_thread() % GPU_LANES ^ (mask))
 #define gpu_wait_for_earlier_work() ((void)0)

@@ -39,6 +39,7 @@ uint __attribute__((overloadable, convergent)) intel_sub_group_shuffle_xor(uint,
 #define gpu_barrier() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define gpu_fence()                                                                                \
     atomic_work_item_fence(CLK_GLOBAL_MEM_FENCE, memory_order_seq_cst, memory_scope_device)
+#define gpu_ballot(truth) sub_group_reduce_add((ulong)(truth) << gpu_thread() % GPU_LANES)
 #define gpu_shuffle(value, lane) intel_sub_group_shuffle((uint)(value), (uint)(lane))
 #define gpu_shuffle_xor(value, mask) intel_sub_group_shuffle_xor((uint)(value), (uint)(mask))
 #define gpu_wait_for_earlier_work() ((void)0)
