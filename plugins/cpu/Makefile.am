@@ -43,7 +43,7 @@ libdevplug_cpu_la_SOURCES += attention/heads.c attention/heads.h
 vector_sources += kernels/scatter.c kernels/sums.c kernels/sums.h kernels/sums_grouped.c
 vector_sources += kernels/adamw.c kernels/cross_entropy.c kernels/norm_bwd.c kernels/softmax.c
 vector_sources += matmul/bytes.c matmul/bytes.h vector/weights.h
-vector_sources += kernels/cumsum.c kernels/sort.c
+vector_sources += kernels/cumsum.c kernels/sort.c vector/wide.h
 vector_sources += reduce/floats.c reduce/fold.h reduce/native.c reduce/widen.c reduce/words.c
 
 vector_sources += map/bool.c map/f32.c map/f64.c map/i16.c map/i32.c map/i64.c map/i8.c map/u8.c

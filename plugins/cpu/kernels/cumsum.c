@@ -55,18 +55,28 @@ INLINE void scan_floats(dp_dtype dense, const cpu_strip *strip, cpu_row x, cpu_r
 INLINE void add_words(bool is_real, int64_t spacing, cpu_row x, cpu_row out, int64_t length,
                       cpu_word *sums)
 {
-    int64_t terms[CPU_CHUNK];
-    cpu_word sum = sums[0];
+    int64_t widened[CPU_CHUNK];
+    cpu_word sum = sums[0], unused;
+    cpu_word *target = out.data ? (cpu_word *)out.data : &unused;
+    const int64_t step = out.data ? out.stride : 0;
     for (int64_t first = 0; first < length; first += CPU_CHUNK) {
         const int64_t count = cpu_min(CPU_CHUNK, length - first);
-        PER_ISA(cpu_widen)(cpu_row_from(x, first), count, false, terms);
-        for (int64_t i = first; i < first + count; i++) {
-            sum = plus(is_real, spacing ? sums[i] : sum, (cpu_word){.integer = terms[i - first]});
-            sums[i * spacing] = sum;
-            if (out.data)
-                memcpy(out.data + i * out.stride * (int64_t)sizeof sum, &sum, sizeof sum);
+        const char *terms = cpu_row_from(x, first).data;
+        if (x.stride != 1 || dp_dtype_bytes(x.dtype) != 8) {
+            PER_ISA(cpu_widen)(cpu_row_from(x, first), count, false, widened);
+            terms = (const char *)widened;
+        }
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < count; i++, target += step) {
+            cpu_word term;
+            memcpy(&term, terms + i * (int64_t)sizeof term, sizeof term);
+            *target = sum = plus(is_real, spacing ? sums[first + i] : sum, term);
+            if (spacing)
+                sums[first + i] = sum;
         }
     }
+    if (!spacing)
+        sums[0] = sum;
 }
 
 INLINE void add_floats(dp_dtype dense, cpu_row x, cpu_row out, int64_t count, float *sums)
@@ -129,8 +139,10 @@ static void scan_across(const scanner *job, const cpu_strip *strip, cpu_word *su
     for (int64_t place = strip->begin; place < strip->end; place++) {
         cpu_row x, out;
         find_rows(job, strip, place, &x, &out);
-        if (is_wide)
-            add_words(job->is_real, 1, x, out, strip->count, sums);
+        if (is_wide && job->is_real)
+            add_words(true, 1, x, out, strip->count, sums);
+        else if (is_wide)
+            add_words(false, 1, x, out, strip->count, sums);
         else if (x.dtype == DP_F32 && x.stride == 1 && out.stride == 1)
             add_floats(DP_F32, x, out, strip->count, floats);
         else

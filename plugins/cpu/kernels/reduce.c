@@ -1,6 +1,5 @@
 /* sum, mean, prod, logsumexp, max, min, argmax, argmin, any and all. */
 #include "kernels/kernels.h"
-#include "move.h"
 #include "reduce/fold.h"
 #include "vector/access.h"
 #include "views.h"
@@ -11,7 +10,10 @@
 
 /* All have their arguments in these places, with `axis` for `axes` in argmax and argmin. */
 enum { X = DP_SUM_X, AXES = DP_SUM_AXES, KEEPDIMS = DP_SUM_KEEPDIMS, OUT = DP_SUM_OUT };
-enum { GATHERED = 32 };
+
+/* Up to FEW_LINES that fill their memory are taken as about so many of f32, or WIDE_STRIP of words,
+ * if each then has WIDE_DEPTH terms. */
+enum { FEW_LINES = 128, WIDE_STRIP = 512, WIDE_DEPTH = 16 };
 
 static void write_extreme(const cpu_reducer *job, cpu_row out, int64_t key)
 {
@@ -71,53 +73,93 @@ static void reduce_line(const cpu_reducer *job, const cpu_strip *strip, int64_t 
     hand_in(job, strip, line, all);
 }
 
+static bool reduce_directly(const cpu_reducer *job, const cpu_strip *strip)
+{
+    return cpu_is_wide(strip->x.dtype) ? PER_ISA(cpu_reduce_word_strip)(job, strip)
+                                       : PER_ISA(cpu_reduce_float_strip)(job, strip);
+}
+
 static void reduce_along(const void *data, const cpu_strip *strip)
 {
     const cpu_reducer *job = data;
-    if (job->lines.is_short && !cpu_is_wide(strip->x.dtype) &&
-        PER_ISA(cpu_reduce_float_strip)(job, strip))
+    if (job->lines.is_short && reduce_directly(job, strip))
         return;
     for (int64_t line = 0; line < strip->count; line++)
         reduce_line(job, strip, line);
 }
 
-/* For lines side by side, with a merger. */
-static void merge_across(const cpu_reducer *job, const cpu_strip *strip)
+/* The strip, or if a merger can bring it down to one term for each line, that in `room`. */
+static cpu_strip merge_across(const cpu_reducer *job, const cpu_strip *strip, void *room)
 {
-    const int64_t bytes = dp_dtype_bytes(strip->x.dtype);
-    int64_t room[CPU_STRIP];
-    const cpu_row merged = {(char *)room, 1, strip->x.dtype, false};
+    cpu_strip merged = *strip;
+    if (!job->merge || strip->x.stride != 1 || strip->begin == strip->end)
+        return merged;
     memcpy(room, cpu_strip_terms(&job->lines, strip->x, strip->begin).data,
-           (size_t)(strip->count * bytes));
+           (size_t)(strip->count * dp_dtype_bytes(strip->x.dtype)));
     for (int64_t place = strip->begin + 1; place < strip->end; place++)
         job->merge(room, cpu_strip_terms(&job->lines, strip->x, place).data, strip->count);
-    if (!job->partials && !job->kind.is_mean && job->kind.how != FOLD_TRUTH) {
-        cpu_copy_row(&strip->out, &merged, strip->count);
-        return;
-    }
-    cpu_partial all[CPU_STRIP];
+    merged.x.data = room;
+    merged.begin = 0;
+    merged.end = 1;
+    return merged;
+}
+
+static void fold_strip(const cpu_reducer *job, const cpu_strip *strip, cpu_partial *all)
+{
     for (int64_t line = 0; line < strip->count; line++)
         all[line] = job->start;
-    PER_ISA(cpu_fold_word_strip)
-    (job, &(cpu_strip){.x = merged, .count = strip->count, .end = 1}, all);
-    for (int64_t line = 0; line < strip->count; line++)
-        hand_in(job, strip, line, all[line]);
+    if (cpu_is_wide(strip->x.dtype))
+        PER_ISA(cpu_fold_word_strip)(job, strip, all);
+    else
+        PER_ISA(cpu_fold_float_strip)(job, strip, all);
+}
+
+/* Takes `ways` terms of each line side by side, to fill the vectors. False if that does not pay. */
+static bool reduce_few(const cpu_reducer *job, const cpu_strip *strip, cpu_partial *all, void *room)
+{
+    const int64_t count = strip->count;
+    if (count > FEW_LINES || strip->x.stride != 1 || job->lines.terms.rank > 1 ||
+        job->lines.terms.strides[0] != count)
+        return false;
+    const int64_t ways =
+        cpu_round_up((cpu_is_wide(strip->x.dtype) ? WIDE_STRIP : FEW_LINES) / count, 4);
+    const int64_t depth = (strip->end - strip->begin) / ways;
+    if (depth < WIDE_DEPTH)
+        return false;
+    cpu_strip rest = *strip;
+    rest.begin += depth * ways;
+    fold_strip(job, &rest, all);
+
+    cpu_reducer wide = *job;
+    wide.lines.terms.shape[0] = depth;
+    wide.lines.terms.strides[0] = ways * count;
+    const cpu_strip whole = {.x = cpu_strip_terms(&job->lines, strip->x, strip->begin),
+                             .count = ways * count,
+                             .end = depth};
+    const cpu_strip merged = merge_across(&wide, &whole, room);
+    cpu_partial *own = all + count;
+    fold_strip(&wide, &merged, own);
+    for (int64_t way = 0; way < ways; way++) {
+        for (int64_t line = 0; line < count; line++, own++) {
+            if (job->kind.how == FOLD_PLACE)
+                own->extra.integer = strip->begin + own->extra.integer * ways + way;
+            cpu_join(job->kind.how, job->is_real, &all[line], *own);
+        }
+    }
+    return true;
 }
 
 static void reduce_across(const void *data, const cpu_strip *strip)
 {
     const cpu_reducer *job = data;
-    const bool is_wide = cpu_is_wide(strip->x.dtype);
     cpu_partial all[CPU_STRIP];
-    if (job->merge && strip->x.stride == 1 && strip->begin < strip->end) {
-        merge_across(job, strip);
-        return;
+    int64_t room[CPU_STRIP];
+    if (!reduce_few(job, strip, all, room)) {
+        const cpu_strip merged = merge_across(job, strip, room);
+        if (!job->partials && reduce_directly(job, &merged))
+            return;
+        fold_strip(job, &merged, all);
     }
-    if (!is_wide && !job->partials && PER_ISA(cpu_reduce_float_strip)(job, strip))
-        return;
-    for (int64_t line = 0; line < strip->count; line++)
-        all[line] = job->start;
-    (is_wide ? PER_ISA(cpu_fold_word_strip) : PER_ISA(cpu_fold_float_strip))(job, strip, all);
     for (int64_t line = 0; line < strip->count; line++)
         hand_in(job, strip, line, all[line]);
 }
@@ -178,9 +220,6 @@ static dp_status run_reduction(const dp_call *call)
             return status;
         job.partials = memory;
     }
-    /* A line of words costs more to start than a few of its terms do to gather. */
-    job.lines.across |=
-        job.lines.is_short && cpu_is_wide(job.lines.x.dtype) && job.lines.length <= GATHERED;
     cpu_walk_strips(&job.lines, job.lines.parts, job.lines.across ? reduce_across : reduce_along,
                     &job);
     if (job.partials)

@@ -150,13 +150,21 @@ typedef struct {
 /* A vector of results stays in registers for DEPTH terms. */
 INLINE void fold_across(fold how, dp_dtype dense, step next)
 {
+    /* Terms that follow each other without gaps are asked for in the order of memory. */
+    const int64_t bytes = dp_dtype_bytes(next.row.dtype);
+    const bool packed = next.bytes == next.count * bytes;
+    const int64_t along = packed ? DEPTH * bytes : next.row.stride * bytes,
+                  down = packed ? LANES * bytes : next.bytes;
     for (int64_t first = 0; first < next.length; first += DEPTH) {
         const int64_t end = cpu_min(first + DEPTH, next.length);
         for (int64_t i = 0; i < next.count; i += LANES) {
             vfloat value = next.block->values[i / LANES], *extra = &next.block->extras[i / LANES];
+            const char *ahead =
+                next.row.data + (first + 2 * (int64_t)DEPTH) * next.bytes + i * along;
             cpu_row row = next.row;
             for (int64_t term = first; term < end; term++) {
                 row.data = next.row.data + term * next.bytes;
+                __builtin_prefetch(ahead + (term - first) * down);
                 const vfloat terms = load_terms(how, dense, row, i, next.count, next.flip);
                 const vfloat earlier = value, place = vsplat((float)(next.place + term));
                 value = combine(how, earlier, terms);
@@ -175,7 +183,10 @@ INLINE void fold_across(fold how, dp_dtype dense, step next)
 /* Lane i of the result combines the lanes of rows[i]. */
 INLINE vfloat combine_rows(fold how, vfloat rows[LANES])
 {
-    for (int count = LANES / 2; count > 0; count /= 2) {
+    UNROLLED
+    for (int round = 1; round <= __builtin_ctz(LANES); round++) {
+        const int count = LANES >> round;
+        UNROLLED
         for (int i = 0; i < count; i++) {
             vfloat halves[2];
             vinterleave(rows[i], rows[i + count], halves);
@@ -185,20 +196,40 @@ INLINE vfloat combine_rows(fold how, vfloat rows[LANES])
     return rows[0];
 }
 
-/* LANES lines are reduced to a vector each, and those to one. The last line fills up the last. */
+/* The results of LANES lines from `first` on, of which the last fills up the rest. */
+INLINE vfloat fold_lines(fold how, dp_dtype dense, step next, int64_t first)
+{
+    const int64_t end = (next.length - 1) / LANES * LANES;
+    vfloat held[LANES], rows[LANES];
+    cpu_row row = next.row;
+    if (end == 0 && first + LANES <= next.count) {
+        row.data += first * next.bytes;
+        UNROLLED
+        for (int64_t line = 0; line < LANES; line++, row.data += next.bytes) {
+            prefetch(dense, row, ROW_BLOCK);
+            held[line] = load_terms(how, dense, row, 0, next.length, next.flip);
+        }
+        return combine_rows(how, held);
+    }
+    for (int64_t line = 0; line < LANES; line++) {
+        row.data = next.row.data + cpu_min(first + line, next.count - 1) * next.bytes;
+        vfloat own = vsplat(neutral(how));
+        for (int64_t i = 0; i < end; i += LANES) {
+            prefetch(dense, row, i + ROW_BLOCK);
+            own = combine(how, own, load_terms(how, dense, row, i, i + LANES, next.flip));
+        }
+        prefetch(dense, row, end + ROW_BLOCK);
+        rows[line] = combine(how, own, load_terms(how, dense, row, end, next.length, next.flip));
+    }
+    return combine_rows(how, rows);
+}
+
 INLINE void fold_short(fold how, dp_dtype dense, step next)
 {
     for (int64_t first = 0; first < next.count; first += LANES) {
         vfloat rows[LANES], *value = &next.block->values[first / LANES];
         cpu_row row = next.row;
-        for (int64_t line = 0; line < LANES; line++) {
-            vfloat own = vsplat(neutral(how));
-            row.data = next.row.data + cpu_min(first + line, next.count - 1) * next.bytes;
-            for (int64_t i = 0; i < next.length; i += LANES)
-                own = combine(how, own, load_terms(how, dense, row, i, next.length, next.flip));
-            rows[line] = own;
-        }
-        *value = combine_rows(how, rows);
+        *value = fold_lines(how, dense, next, first);
         if (how != FOLD_LOGSUMEXP && how != FOLD_PLACE)
             continue;
         *value = how == FOLD_PLACE ? *value : make_finite(*value);

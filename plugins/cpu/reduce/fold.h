@@ -74,8 +74,9 @@ void PER_ISA(cpu_fold_float_strip)(const cpu_reducer *job, const cpu_strip *stri
                                    cpu_partial *all);
 void PER_ISA(cpu_fold_word_strip)(const cpu_reducer *job, const cpu_strip *strip, cpu_partial *all);
 
-/* Writes a strip's results without partials, and is true, if its lines are short enough. */
+/* Writes a strip's results without partials, and is true, if its lines' length allows. */
 bool PER_ISA(cpu_reduce_float_strip)(const cpu_reducer *job, const cpu_strip *strip);
+bool PER_ISA(cpu_reduce_word_strip)(const cpu_reducer *job, const cpu_strip *strip);
 
 /* Term `index` of each line of a strip. */
 static inline cpu_row cpu_strip_terms(const cpu_lines *lines, cpu_row first, int64_t index)

@@ -5,7 +5,7 @@
 
 /* What starting a strip costs, in elements. */
 enum { STRIP_COST = 64 };
-enum { SHORT_LINE = 512, SHORT_LINES = 128 };
+enum { SHORT_LINE = 512 };
 
 const dp_dtype cpu_ordered_dtypes[] = {DP_F32, DP_F16, DP_BF16, DP_F64,  DP_U8, DP_I8,
                                        DP_I16, DP_I32, DP_I64,  DP_BOOL, 0};
@@ -56,7 +56,7 @@ cpu_lines cpu_lines_of(const dp_tensor *x, const dp_tensor *out, uint32_t along,
     lines.across = distance(&lines.x, last) < distance(&lines.terms, lines.terms.rank - 1);
     lines.is_short = !lines.across && lines.length <= SHORT_LINE && lines.terms.rank == 1 &&
                      lines.terms.strides[0] == 1 && row > 1;
-    lines.width = lines.across ? CPU_STRIP : lines.is_short ? SHORT_LINES : 1;
+    lines.width = lines.across ? CPU_STRIP : lines.is_short ? CPU_SHORT_LINES : 1;
     lines.strips_per_row = cpu_divide_up(row, lines.width);
     lines.strips = count ? count / row * lines.strips_per_row : 0;
     if (!lines.is_short && lines.strips > 0 && lines.strips < cpu_pool_threads()) {

@@ -8,6 +8,7 @@
 enum {
     CPU_CHUNK = 256,       /* elements that are widened at once */
     CPU_STRIP = 2048,      /* the most lines that are walked side by side */
+    CPU_SHORT_LINES = 128, /* the most short lines that are taken together */
     CPU_LINE_GRAIN = 32768 /* elements that are worth a task */
 };
 

@@ -2,7 +2,7 @@
  * loops have a fixed count, for which the compiler uses vectors. */
 #include "reduce/fold.h"
 
-enum { GROUP = 64 };
+enum { GROUP = 64, AHEAD = 4096 /* bytes */ };
 
 /* Defines a cpu_merger that makes each `a` the `result` of itself and `b`. */
 #define MERGER(name, type, result)                                                                 \
@@ -12,6 +12,8 @@ enum { GROUP = 64 };
         element *left = all;                                                                       \
         const element *right = terms;                                                              \
         for (; count >= GROUP; count -= GROUP, left += GROUP, right += GROUP) {                    \
+            for (size_t at = 0; at < GROUP * sizeof(element); at += 64)                            \
+                __builtin_prefetch((const char *)right + at + AHEAD);                              \
             for (int i = 0; i < GROUP; i++) {                                                      \
                 const element a = left[i], b = right[i];                                           \
                 left[i] = (element)(result);                                                       \
