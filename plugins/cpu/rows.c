@@ -6,7 +6,7 @@
 
 /* In elements: the least that is worth a task, what starting a row costs, and the unit in which
  * rows are cut so that each piece keeps the row's alignment. */
-enum { GRAIN = 16384, ROW_COST = 32, PIECE = 1024 };
+enum { GRAIN = 16384, ROW_COST = 32, PIECE = 1024, HEAVY_PIECE = 16 };
 
 typedef struct {
     int64_t length;
@@ -20,7 +20,7 @@ typedef struct {
     axis inner;
     cpu_rows first;
     uint32_t streamed;
-    int64_t pieces_per_row, pieces, tasks;
+    int64_t piece_length, pieces_per_row, pieces, tasks;
 } walk_job;
 
 /* The axis that is `depth` places from the end. */
@@ -137,8 +137,10 @@ static void walk_task(const void *data, int64_t task, int thread)
     cpu_rows rows = job->first;
     for (; left > 0; piece = 0) {
         const int64_t end = cpu_min(piece + left, job->pieces_per_row);
-        rows.length = (end < job->pieces_per_row ? end * PIECE : job->inner.length) - piece * PIECE;
-        visit(job, &rows, position, piece * PIECE);
+        const int64_t column = piece * job->piece_length;
+        rows.length =
+            (end < job->pieces_per_row ? end * job->piece_length : job->inner.length) - column;
+        visit(job, &rows, position, column);
         left -= end - piece;
         for (int index = 0; index < job->rank && ++position[index] == job->outer[index].length;)
             position[index++] = 0;
@@ -147,8 +149,15 @@ static void walk_task(const void *data, int64_t task, int thread)
         cpu_finish_streaming();
 }
 
+/* Heavy elements stand for runs, of which fewer make a task. */
+static int64_t piece_length(const cpu_walk *walk)
+{
+    return walk->weight > GRAIN / PIECE ? HEAVY_PIECE : PIECE;
+}
+
 static void run_job(walk_job *job, int64_t pieces_per_row)
 {
+    job->piece_length = piece_length(job->walk);
     int64_t rows = 1;
     for (int index = 0; index < job->rank; index++)
         rows *= job->outer[index].length;
@@ -183,5 +192,5 @@ void cpu_walk_elements(const cpu_walk *walk)
         job.rank--;
         memmove(job.outer, job.outer + 1, (size_t)job.rank * sizeof(axis));
     }
-    run_job(&job, cpu_divide_up(job.inner.length, PIECE));
+    run_job(&job, cpu_divide_up(job.inner.length, piece_length(walk)));
 }

@@ -25,6 +25,34 @@ typedef vint mask;
 #define real_sigmoid vsigmoid
 #define real_tanh vtanh
 
+/* As vpolynomial, in two chains of half the length, for formulas that are little else. */
+INLINE real split_polynomial(real x, const float *coefficients, int count)
+{
+    real sums[2] = {vsplat(coefficients[0]), vsplat(coefficients[1])};
+    UNROLLED
+    for (int index = 2; index < count; index++)
+        sums[index % 2] = vfma(sums[index % 2], x * x, vsplat(coefficients[index]));
+    return vfma(sums[count % 2], x, sums[1 - count % 2]);
+}
+
+/* 1 - 2^(x P(x)), where the fraction f of that power gives 1 + f Q(f). Taking the 1 off first keeps
+ * the precision near 0. Both are minimax fits, P up to 4. */
+INLINE real real_erf(real x)
+{
+    static const float fit[] = {-5.87222967e-05F, 0.00054961635F, -0.00180573913F, -0.00029699938F,
+                                0.0278755017F,    -0.148329899F,  -0.918443441F,   -1.62790704F};
+    static const float series[] = {0.00015403521F, 0.00133907411F, 0.00961823761F,
+                                   0.0555035733F,  0.240226492F,   0.693147182F};
+    const float rounder = 0x1.8p23F + 127;
+    const real size = vmin(REAL(4), vabs(x)), slope = split_polynomial(size, fit, DP_COUNT_OF(fit));
+    const real rounded = vfma(size, slope, REAL(rounder));
+    const real fraction = vfma(size, slope, rounder - rounded);
+    const real scale = (real)((vuint)rounded << 23);
+    return real_copysign(
+        vfma(split_polynomial(fraction, series, DP_COUNT_OF(series)), scale * fraction, scale - 1),
+        x);
+}
+
 /* Quicker than vgelu's, with an absolute error only. 2 to the power of the fit is taken as in vexp.
  */
 INLINE real real_normal(real x)
@@ -33,9 +61,9 @@ INLINE real real_normal(real x)
     static const float series[] = {0.00132647273F, 0.00967151265F, 0.0555073374F,
                                    0.240222421F,   0.693146978F,   1};
     const float rounder = 0x1.8p23F + 127;
-    const real power = vmax(REAL(-127), vpolynomial(vabs(x), fit, DP_COUNT_OF(fit)));
+    const real power = vmax(REAL(-127), split_polynomial(vabs(x), fit, DP_COUNT_OF(fit)));
     const real rounded = power + rounder;
-    const real tail = vpolynomial(power - (rounded - rounder), series, DP_COUNT_OF(series)) *
+    const real tail = split_polynomial(power - (rounded - rounder), series, DP_COUNT_OF(series)) *
                       (real)((vuint)rounded << 23);
     return pick(x < 0, tail, 1 - tail);
 }

@@ -19,6 +19,7 @@ typedef int64_t mask __attribute__((vector_size(sizeof(vfloat))));
 
 #include "map/words.h"
 
+LIBRARY(erf)
 LIBRARY(erfc)
 LIBRARY(exp)
 LIBRARY(tanh)

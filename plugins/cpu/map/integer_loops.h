@@ -29,7 +29,32 @@ INLINE const char *step_at(uint32_t form, const map_span *span, uint32_t input, 
                                         : NULL;
 }
 
-INLINE bool loop(uint32_t form, integral (*formula)(integral, integral, integral),
+/* A step of powers, bit by bit in all lanes. False, with nothing done, if an exponent is negative.
+ */
+INLINE bool raise_step(const element *x, const element *y, element *out)
+{
+    natural bases[MAP_STEP], results[MAP_STEP];
+    integral bits = 0;
+    for (int i = 0; i < MAP_STEP; i++) {
+        bases[i] = (natural)x[i];
+        results[i] = 1;
+        bits = (integral)(bits | y[i]);
+    }
+    if (bits < 0)
+        return false;
+    for (natural bit = 1; bit != 0 && bit <= (natural)bits; bit = (natural)(bit << 1)) {
+        for (int i = 0; i < MAP_STEP; i++) {
+            const natural factor = bases[i];
+            results[i] = (natural)WRAPPED(results[i], *, (natural)y[i] & bit ? factor : 1);
+            bases[i] = (natural)WRAPPED(factor, *, factor);
+        }
+    }
+    for (int i = 0; i < MAP_STEP; i++)
+        out[i] = (element)results[i];
+    return true;
+}
+
+INLINE bool loop(uint32_t row, uint32_t form, integral (*formula)(integral, integral, integral),
                  const map_span *given)
 {
     const map_span span = *given;
@@ -38,6 +63,8 @@ INLINE bool loop(uint32_t form, integral (*formula)(integral, integral, integral
         const char *x = step_at(form, &span, 0, start), *y = step_at(form, &span, 1, start),
                    *z = step_at(form, &span, 2, start);
         char *out = span.out.data + start * span.out.bytes;
+        if (row == ROW_POW && raise_step((const element *)x, (const element *)y, (element *)out))
+            continue;
         for (int i = 0; form & FORM_DIVIDES && i < MAP_STEP; i++)
             by_zero |= input_at(form, 1, y, i) == 0;
 #pragma omp simd
@@ -56,7 +83,7 @@ INLINE bool loop(uint32_t form, integral (*formula)(integral, integral, integral
 #define FORMULA(name, form, dtypes, ...)                                                           \
     IF_TAKEN(                                                                                      \
         dtypes, static bool loop_##name(const map_span *span) {                                    \
-            return loop(FORM_##form, formula_##name, span);                                        \
+            return loop(ROW_##name, FORM_##form, formula_##name, span);                            \
         })
 #include <formulas/list.h>
 

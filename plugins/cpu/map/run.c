@@ -4,11 +4,14 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
-/* In elements: a chunk, and the longest last axis of which several runs share one. */
-enum { CHUNK = 512, SHORT_AXIS = 128, MAX_INPUTS = 3 };
+/* In bytes: a chunk, which is also the longest last axis that the walk leaves to this file, and the
+ * shortest that needs no help if it is whole steps. Runs with gaps are taken up to SHORT_AXIS
+ * elements. */
+enum { CHUNK = 8192, LONG_RUN = 1024, SHORT_AXIS = 128, MAX_INPUTS = 3, SPILL = 64 };
 
+/* With room for the whole of its first and last runs. */
 typedef struct {
-    _Alignas(64) char bytes[(CHUNK + MAP_STEP) * sizeof(int64_t)];
+    _Alignas(64) char bytes[3 * CHUNK + MAP_STEP * sizeof(int64_t) + SPILL];
 } chunk;
 
 /* Each element of the walk stands for a run of `width` elements, `strides` apart. */
@@ -16,8 +19,9 @@ typedef struct {
     map_loop *loop;
     int inputs;
     int64_t width, strides[1 + MAX_INPUTS];
+    int64_t part; /* the elements that fill a chunk */
     map_operand numbers[MAX_INPUTS];
-    _Alignas(64) char copies[MAX_INPUTS][MAP_STEP * sizeof(int64_t)];
+    _Alignas(64) char copies[MAX_INPUTS][MAP_STEP * sizeof(int64_t) + SPILL];
 } map_job;
 
 /* Runs of elements. Both strides count elements. */
@@ -58,22 +62,50 @@ static void move(int64_t bytes, runs target, runs source, int64_t count, int64_t
     }
 }
 
+/* Writes `count` copies of an element, and up to SPILL bytes more. */
+INLINE void fill(int64_t bytes, const void *element, char *target, int64_t count)
+{
+    typedef uint64_t words __attribute__((vector_size(16)));
+    uint64_t word = 0;
+    memcpy(&word, element, (size_t)bytes);
+    const words copies = word * (UINT64_MAX / (UINT64_MAX >> (64 - 8 * bytes))) + (words){0};
+    const char *end = target + count * bytes;
+    memcpy(target, &copies, sizeof copies);
+    target += -(uintptr_t)target % sizeof copies;
+    for (; target < end; target += SPILL) {
+#pragma GCC unroll 4
+        for (size_t at = 0; at < SPILL; at += sizeof copies)
+            memcpy(target + at, &copies, sizeof copies);
+    }
+}
+
+INLINE void spread_as(int64_t bytes, runs source, int64_t first, int64_t width, char *target,
+                      int64_t count)
+{
+    for (int64_t at = 0, length = first; at < count; at += length, length = width) {
+        fill(bytes, source.data, target + at * bytes, cpu_min(length, count - at));
+        source.data += source.between * bytes;
+    }
+}
+
+/* Writes `count` elements of runs that each repeat one. The first run has only `first` left. */
+static void spread(int64_t bytes, runs source, int64_t first, int64_t width, char *target,
+                   int64_t count)
+{
+    if (bytes == 1)
+        spread_as(1, source, first, width, target, count);
+    else if (bytes == 2)
+        spread_as(2, source, first, width, target, count);
+    else if (bytes == 4)
+        spread_as(4, source, first, width, target, count);
+    else
+        spread_as(8, source, first, width, target, count);
+}
+
 /* Writes MAP_STEP copies of an element. */
 INLINE map_operand repeat(dp_dtype dtype, const void *element, char *target)
 {
-    typedef uint64_t words __attribute__((vector_size(32)));
-    const int64_t bytes = dp_dtype_bytes(dtype);
-    uint64_t word;
-    if (bytes == 1)
-        word = *(const uint8_t *)element * UINT64_C(0x0101010101010101);
-    else if (bytes == 8)
-        memcpy(&word, element, sizeof word);
-    else
-        for (size_t at = 0; at < sizeof word; at += 2)
-            memcpy((char *)&word + at, (const char *)element + (at & (size_t)(bytes - 1)), 2);
-    const words copies = word + (words){0};
-    for (int64_t at = 0; at < MAP_STEP * bytes; at += sizeof copies)
-        memcpy(target + at, &copies, sizeof copies);
+    spread(dp_dtype_bytes(dtype), (runs){.data = (char *)element}, MAP_STEP, 0, target, MAP_STEP);
     return (map_operand){target, dtype, 0};
 }
 
@@ -94,65 +126,84 @@ INLINE runs runs_from(const map_job *job, const cpu_rows *rows, int operand, int
                   job->strides[operand]};
 }
 
-/* An element of the span fills its last step, so that nothing there is a fault or a slow case. */
-static char *gather(dp_dtype dtype, runs source, int64_t count, int64_t width, chunk *room)
+/* `count` elements without gaps, from element `start` of all runs on. An element of the tensor
+ * fills the last step, so that nothing there is a fault or a slow case. */
+static char *gather(const cpu_rows *rows, int operand, int64_t start, int64_t count, char *room)
 {
-    const int64_t bytes = dp_dtype_bytes(dtype);
-    move(bytes, (runs){room->bytes, width, 1}, source, count, width);
-    repeat(dtype, source.data, room->bytes + count * width * bytes);
-    return room->bytes;
+    const map_job *job = rows->user;
+    const cpu_row row = rows->row[operand];
+    const int64_t bytes = dp_dtype_bytes(row.dtype), width = job->width;
+    if (is_dense(job, rows, operand)) {
+        if (count % MAP_STEP == 0)
+            return row.data + start * bytes;
+        memcpy(room, row.data + start * bytes, (size_t)(count * bytes));
+        repeat(row.dtype, row.data + start * bytes, room + count * bytes);
+        return room;
+    }
+    const runs source = runs_from(job, rows, operand, start / width);
+    const int64_t skipped = start % width;
+    if (source.within == 0 && width > 1) {
+        spread(bytes, source, width - skipped, width, room, count);
+        repeat(row.dtype, source.data, room + count * bytes);
+        return room;
+    }
+    /* A run that all share is written once, often enough for any part. */
+    if (row.stride != 0 || start == 0) {
+        const int64_t taken = row.stride == 0
+                                  ? cpu_min(rows->length, cpu_divide_up(job->part, width) + 1)
+                                  : cpu_divide_up(skipped + count, width);
+        move(bytes, (runs){room, width, 1}, source, taken, width);
+        repeat(row.dtype, source.data, room + taken * width * bytes);
+    }
+    return room + skipped * bytes;
 }
 
-/* A span that has gaps or ends within a step goes through chunks, and is no longer than one. */
+/* A span that has gaps or ends within a step goes through chunks, and is no longer than one. If the
+ * output has gaps, it is whole runs. */
 static void map_part(const cpu_rows *rows, int64_t start, int64_t count, chunk *rooms)
 {
     const map_job *job = rows->user;
-    const bool whole = count * job->width % MAP_STEP == 0, direct = whole && is_dense(job, rows, 0);
-    const runs out = runs_from(job, rows, 0, start);
+    const cpu_row out = rows->row[0];
+    const int64_t bytes = dp_dtype_bytes(out.dtype);
+    const bool dense = is_dense(job, rows, 0), direct = dense && count % MAP_STEP == 0;
     map_span span;
-    span.out = (map_operand){direct ? out.data : rooms[0].bytes, rows->row[0].dtype,
-                             dp_dtype_bytes(rows->row[0].dtype)};
-    span.count = count * job->width;
-    span.streamed = direct && rows->row[0].streamed && job->width == 1;
+    span.out = (map_operand){direct ? out.data + start * bytes : rooms[0].bytes, out.dtype, bytes};
+    span.count = count;
+    span.streamed = direct && out.streamed;
     for (int i = 1; i <= job->inputs; i++) {
         const cpu_row row = rows->row[i];
-        map_operand *in = &span.in[i - 1];
-        if (!row.data) {
-            *in = job->numbers[i - 1];
-        } else if (is_constant(job, rows, i)) {
-            *in = repeat(row.dtype, row.data, rooms[i].bytes);
-        } else {
-            const runs source = runs_from(job, rows, i, start);
-            *in = (map_operand){source.data, row.dtype, dp_dtype_bytes(row.dtype)};
-            if (!whole || !is_dense(job, rows, i)) {
-                /* A run that every row shares is still there from the first part. */
-                const bool kept = start > 0 && row.stride == 0;
-                in->data =
-                    kept ? rooms[i].bytes : gather(row.dtype, source, count, job->width, &rooms[i]);
-            }
-        }
+        if (!row.data)
+            span.in[i - 1] = job->numbers[i - 1];
+        else if (is_constant(job, rows, i))
+            span.in[i - 1] = repeat(row.dtype, row.data, rooms[i].bytes);
+        else
+            span.in[i - 1] = (map_operand){gather(rows, i, start, count, rooms[i].bytes), row.dtype,
+                                           dp_dtype_bytes(row.dtype)};
     }
     if (job->loop(&span))
         dp_call_fault(rows->call, DP_FAULT_DIVISION);
-    if (!direct)
-        move(span.out.bytes, out, (runs){rooms[0].bytes, job->width, 1}, count, job->width);
+    if (!dense)
+        move(bytes, runs_from(job, rows, 0, start / job->width),
+             (runs){rooms[0].bytes, job->width, 1}, count / job->width, job->width);
+    else if (!direct)
+        memcpy(out.data + start * bytes, rooms[0].bytes, (size_t)(count * bytes));
 }
 
 static void map_rows(const cpu_rows *rows)
 {
     const map_job *job = rows->user;
+    const int64_t total = rows->length * job->width;
+    const bool dense = is_dense(job, rows, 0);
+    const int64_t unit = dense ? MAP_STEP : job->width;
     chunk rooms[1 + MAX_INPUTS];
-    bool has_gaps = !is_dense(job, rows, 0);
+    bool has_gaps = !dense;
     for (int i = 1; i <= job->inputs; i++)
         has_gaps |= !is_dense(job, rows, i) && !is_constant(job, rows, i);
-    int64_t start = has_gaps ? 0 : rows->length / MAP_STEP * MAP_STEP;
-    if (start > 0)
-        map_part(rows, 0, start, rooms);
-    while (start < rows->length) {
-        int64_t count = cpu_min(CHUNK / job->width, rows->length - start);
-        count -= count > MAP_STEP ? count % MAP_STEP : 0;
+    for (int64_t start = 0, count; start < total; start += count) {
+        count = has_gaps ? cpu_min(job->part, total - start) : total - start;
+        if (count > unit)
+            count -= dense ? count % MAP_STEP : count % job->width;
         map_part(rows, start, count, rooms);
-        start += count;
     }
 }
 
@@ -167,15 +218,21 @@ static void fold_short_axis(map_job *job, cpu_walk *walk, dp_tensor *views)
 {
     const dp_tensor *out = walk->operands[0];
     const int64_t width = out->rank > 1 ? out->shape[out->rank - 1] : 1;
-    bool merges = true;
+    int64_t bytes = 1;
+    bool merges = true, has_gaps = false;
     for (int i = 0; i <= job->inputs; i++) {
+        const dp_tensor *tensor = walk->operands[i];
+        const int64_t within = stride_from_end(tensor, 0), between = stride_from_end(tensor, 1);
         job->strides[i] = 1;
-        merges &=
-            stride_from_end(walk->operands[i], 1) == width * stride_from_end(walk->operands[i], 0);
+        merges &= between == width * within;
+        has_gaps |= within != 0 && between != 0 && (within != 1 || between != width);
+        bytes = cpu_max(bytes, tensor ? dp_dtype_bytes(tensor->dtype) : 1);
     }
     job->width = 1;
-    if (merges || width > SHORT_AXIS || stride_from_end(out, 0) != 1 ||
-        stride_from_end(out, 1) == 0)
+    job->part = CHUNK / bytes;
+    const int64_t longest =
+        has_gaps ? SHORT_AXIS : (width % MAP_STEP ? CHUNK : LONG_RUN - 1) / bytes;
+    if (merges || width > longest || stride_from_end(out, 0) != 1 || stride_from_end(out, 1) == 0)
         return;
     job->width = width;
     for (int i = 0; i <= job->inputs; i++) {
