@@ -86,16 +86,16 @@ extern const cpu_visitor cpu_reader, cpu_writer;
 /* `kind` is a constant that chooses a width or a dtype. */
 typedef void cpu_element_function(int kind, const void *how, char *table, char *value);
 
-INLINE void cpu_each_index(dp_dtype dtype, const cpu_line *line, cpu_element_function *function,
-                           int kind, const void *how)
+INLINE void cpu_each_index(dp_dtype dtype, const cpu_line *line, int64_t first,
+                           cpu_element_function *function, int kind, const void *how)
 {
     const cpu_lookup *lookup = line->lookup;
     const cpu_lookup_axis step = lookup->axes[lookup->rank - 1];
     const cpu_key key = lookup->key[0];
-    const char *at = line->indices;
-    char *table = line->table, *value = line->values;
+    const char *at = line->indices + first * step.indices;
+    char *table = line->table + first * step.table, *value = line->values + first * step.values;
 #pragma GCC unroll 4
-    for (int64_t i = 0; i < step.length;
+    for (int64_t i = first; i < step.length;
          i++, at += step.indices, table += step.table, value += step.values) {
         int64_t index = dtype == DP_I64 ? *(const int64_t *)at : *(const int32_t *)at;
         if (__builtin_expect((uint64_t)index >= (uint64_t)key.length, 0)) {
@@ -109,14 +109,14 @@ INLINE void cpu_each_index(dp_dtype dtype, const cpu_line *line, cpu_element_fun
     }
 }
 
-/* The body of a visitor's `line`. */
-INLINE void cpu_each_element(const cpu_line *line, cpu_element_function *function, int kind,
-                             const void *how)
+/* The body of a visitor's `line`, from element `first` on. */
+INLINE void cpu_each_element(const cpu_line *line, int64_t first, cpu_element_function *function,
+                             int kind, const void *how)
 {
     if (line->lookup->index_dtype == DP_I64)
-        cpu_each_index(DP_I64, line, function, kind, how);
+        cpu_each_index(DP_I64, line, first, function, kind, how);
     else
-        cpu_each_index(DP_I32, line, function, kind, how);
+        cpu_each_index(DP_I32, line, first, function, kind, how);
 }
 
 #endif

@@ -1,6 +1,8 @@
 /* The visitors that copy. */
 #include "lookup.h"
 
+#include <devplug/numeric.h>
+
 enum { LONG_RUN = 64 }; /* the fewest bytes that are left to memcpy */
 
 typedef struct {
@@ -78,27 +80,76 @@ INLINE void write_element(int width, const void *how, char *table, char *value)
     memcpy(table, value, (size_t)width);
 }
 
-INLINE void copy_line(const cpu_line *line, cpu_element_function *function)
+/* Reads as much of a line without gaps as has indices that need no care, and returns how much. A
+ * group is loaded before any of it is stored. Meanwhile the next row of the table is asked for in
+ * order, which is quicker than index by index. */
+INLINE int64_t read_groups(int64_t width, dp_dtype dtype, const cpu_line *line, const char *next)
+{
+    enum { GROUP = 8 };
+    const cpu_lookup *lookup = line->lookup;
+    const int64_t length = lookup->axes[lookup->rank - 1].length;
+    const uint64_t limit = (uint64_t)lookup->key[0].length;
+    const cpu_line own = *line;
+    int64_t done = 0;
+    for (; done + GROUP <= length; done += GROUP) {
+        uint64_t held[GROUP] = {0};
+        __builtin_prefetch(next + done * width);
+        UNROLLED
+        for (int64_t i = 0; i < GROUP; i++) {
+            const int64_t index = dp_load_int(dtype, own.indices, done + i);
+            if (__builtin_expect((uint64_t)index >= limit, 0))
+                return done;
+            memcpy(&held[i], own.table + index * width, (size_t)width);
+        }
+        UNROLLED
+        for (int64_t i = 0; i < GROUP; i++)
+            memcpy(own.values + (done + i) * width, &held[i], (size_t)width);
+    }
+    return done;
+}
+
+INLINE void read_line_as(int64_t width, const cpu_line *line)
+{
+    const cpu_lookup *lookup = line->lookup;
+    const cpu_lookup_axis step = lookup->axes[lookup->rank - 1];
+    const char *next = line->table + (lookup->rank > 1 ? lookup->axes[lookup->rank - 2].table : 0);
+    int64_t done = 0;
+    if (step.table == 0 && step.values == width && lookup->key[0].stride == width &&
+        step.indices == dp_dtype_bytes(lookup->index_dtype))
+        done = lookup->index_dtype == DP_I64 ? read_groups(width, DP_I64, line, next)
+                                             : read_groups(width, DP_I32, line, next);
+    cpu_each_element(line, done, read_element, (int)width, NULL);
+}
+
+INLINE void copy_line_as(int64_t width, bool reads, const cpu_line *line)
+{
+    if (reads)
+        read_line_as(width, line);
+    else
+        cpu_each_element(line, 0, write_element, (int)width, NULL);
+}
+
+INLINE void copy_line(bool reads, const cpu_line *line)
 {
     const int64_t width = line->lookup->width;
     if (width == 1)
-        cpu_each_element(line, function, 1, NULL);
+        copy_line_as(1, reads, line);
     else if (width == 2)
-        cpu_each_element(line, function, 2, NULL);
+        copy_line_as(2, reads, line);
     else if (width == 4)
-        cpu_each_element(line, function, 4, NULL);
+        copy_line_as(4, reads, line);
     else
-        cpu_each_element(line, function, 8, NULL);
+        copy_line_as(8, reads, line);
 }
 
 static void read_line(const cpu_line *line)
 {
-    copy_line(line, read_element);
+    copy_line(true, line);
 }
 
 static void write_line(const cpu_line *line)
 {
-    copy_line(line, write_element);
+    copy_line(false, line);
 }
 
 const cpu_visitor cpu_reader = {read_runs, read_line};

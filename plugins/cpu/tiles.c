@@ -28,6 +28,7 @@ typedef struct {
     dp_dtype dtype;
     int rank;
     bool transposes, streams;
+    bool scatters; /* it reads runs in the source's order, and streams each to its place */
     copy_axis axes[DP_MAX_RANK]; /* at least two */
     int64_t tile[DP_MAX_RANK];   /* its length on each axis, which is 1 beyond the second */
     int64_t tiles, tasks;
@@ -151,7 +152,7 @@ static void copy_rows(const copy_job *job, char *target, char *source, copy_axis
     const int64_t width = dp_dtype_bytes(job->dtype);
     const int64_t bytes = along.length * width;
     if (along.target == 1 && along.source == 1 && bytes >= 4 && bytes <= SHORT_ROW &&
-        target != source && !(job->streams && job->transposes)) {
+        target != source && !(job->streams && (job->transposes || job->scatters))) {
         const int64_t to = across.target * width, from = across.source * width;
         if (bytes >= CPU_CACHE_LINE)
             copy_short_rows(CPU_CACHE_LINE, target, to, source, from, bytes, across.length);
@@ -249,6 +250,25 @@ static void find_axes(copy_job *job, const dp_tensor *target, const dp_tensor *s
         job->axes[job->rank++] = (copy_axis){.length = 1};
 }
 
+/* Streamed runs of whole cache lines may go anywhere, but reads are quick only in order. */
+static void follow_source(copy_job *job)
+{
+    const int64_t line = CPU_CACHE_LINE / dp_dtype_bytes(job->dtype);
+    const copy_axis run = job->axes[0];
+    int next = 0;
+    bool aligned = (uintptr_t)job->target % CPU_CACHE_LINE == 0 && run.length % line == 0;
+    for (int index = 1; index < job->rank; index++) {
+        aligned &= job->axes[index].target % line == 0;
+        next = job->axes[index].source == run.length ? index : next;
+    }
+    job->scatters = aligned && next > 1 && run.target == 1 && run.source == 1;
+    if (job->scatters) {
+        const copy_axis moved = job->axes[next];
+        memmove(job->axes + 2, job->axes + 1, (size_t)(next - 1) * sizeof moved);
+        job->axes[1] = moved;
+    }
+}
+
 static void choose_tiles(copy_job *job)
 {
     int fastest = 0;
@@ -288,8 +308,10 @@ void cpu_copy_tensor(const dp_tensor *target, const dp_tensor *source)
             cpu_copy_bytes(job.target, job.source, (uint64_t)bytes);
         return;
     }
-    choose_tiles(&job);
     job.streams = bytes >= CPU_STREAMING_BYTES;
+    if (job.streams)
+        follow_source(&job);
+    choose_tiles(&job);
     job.tasks = cpu_min(job.tiles, cpu_pool_split(bytes, GRAIN_BYTES));
     cpu_pool_run(copy_task, &job, job.tasks);
 }

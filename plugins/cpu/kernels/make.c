@@ -9,7 +9,7 @@
 
 enum { GRAIN_BYTES = 64 << 10 };
 
-enum { MAX_PARTS = DP_CONCAT_X7 + 1, SHORTEST_RUN = 64, LONGEST_PERIOD = 4096 };
+enum { MAX_PARTS = DP_CONCAT_X7 + 1, SHORTEST_RUN = 16, LONG_RUN = 128, LONGEST_PERIOD = 4096 };
 
 static const int64_t zero = 0;
 
@@ -80,7 +80,19 @@ static void weave_task(const void *data, int64_t task, int thread)
     const int64_t begin = cpu_share(job->turns, job->tasks, task);
     const int64_t end = cpu_share(job->turns, job->tasks, task + 1);
     char *target = job->out + begin * job->period;
-    for (int64_t turn = begin; turn < end; turn++)
+    int64_t turn = begin;
+    /* Short runs go as whole vectors, while later turns of this task mend what those overwrite. */
+    for (; job->period < (int64_t)job->count * LONG_RUN && turn + (int64_t)sizeof(vfloat) < end;
+         turn++) {
+        for (int part = 0; part < job->count; part++) {
+            const int64_t bytes = job->bytes[part];
+            const char *source = job->parts[part] + turn * bytes;
+            for (int64_t done = 0; done < bytes; done += sizeof(vfloat))
+                vstore(target + done, vload(source + done));
+            target += bytes;
+        }
+    }
+    for (; turn < end; turn++)
         for (int part = 0; part < job->count; target += job->bytes[part++])
             memcpy(target, job->parts[part] + turn * job->bytes[part], (size_t)job->bytes[part]);
 }

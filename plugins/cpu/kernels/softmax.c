@@ -11,6 +11,7 @@ enum { X, Y, OUT, OPERANDS };
 enum {
     KEPT_WEIGHTS = 8192, /* the longest row whose exponentials are computed only once */
     STRIP = 1024,        /* the most rows that a task takes side by side */
+    AHEAD = 1024,        /* the least distance at which elements are asked for */
     GRAIN = 16384        /* elements that are worth a task */
 };
 
@@ -44,11 +45,10 @@ INLINE vfloat gradient_of(bool logarithm, vfloat dout, vfloat out, vfloat sum)
     return logarithm ? dout - vexp(out) * sum : out * (dout - sum);
 }
 
-INLINE void gradient_row(dp_dtype dense, const cpu_rows *rows)
+INLINE void gradient_row_as(bool logarithm, dp_dtype dense, const cpu_rows *rows)
 {
     const cpu_row dout = rows->row[X], out = rows->row[Y], dx = rows->row[OUT];
     const int64_t length = rows->length;
-    const bool logarithm = ((const variant *)rows->user)->logarithm;
     row_sum terms = {0};
     for (int64_t i = 0; i < length; i += LANES) {
         const vfloat term = load(dense, dout, i, length);
@@ -56,12 +56,20 @@ INLINE void gradient_row(dp_dtype dense, const cpu_rows *rows)
     }
     const vfloat sum = vsplat((float)sum_total(&terms));
     for (int64_t i = 0; i < length; i += LANES) {
-        prefetch(dense, dout, length + i);
-        prefetch(dense, out, length + i);
+        prefetch(dense, dout, cpu_max(length, AHEAD) + i);
+        prefetch(dense, out, cpu_max(length, AHEAD) + i);
         store(
             dense, dx, i, length,
             gradient_of(logarithm, load(dense, dout, i, length), load(dense, out, i, length), sum));
     }
+}
+
+INLINE void gradient_row(dp_dtype dense, const cpu_rows *rows)
+{
+    if (((const variant *)rows->user)->logarithm)
+        gradient_row_as(true, dense, rows);
+    else
+        gradient_row_as(false, dense, rows);
 }
 
 static void forward_rows(const cpu_rows *rows)

@@ -93,7 +93,7 @@ INLINE void add_as(dp_dtype dtype, const cpu_runs *runs, const cpu_line *line)
         add_runs_as(dtype, runs);
     } else {
         const addition how = *(const addition *)line->user;
-        cpu_each_element(line, add_element, (int)dtype, &how);
+        cpu_each_element(line, 0, add_element, (int)dtype, &how);
     }
 }
 

@@ -26,7 +26,7 @@ typedef struct {
     int64_t pieces, tasks; /* a task takes pieces of chains, PIECE columns wide */
 } grouping;
 
-enum { PIECE = 4096, GRAIN = 32768 };
+enum { PIECE = 4096, GRAIN = 32768, AHEAD = 32 };
 
 static uint64_t first_bucket(const grouping *job, const char *target)
 {
@@ -78,12 +78,43 @@ INLINE void sum_piece(dp_dtype dense, const grouping *job, const chain *runs, in
     }
 }
 
+INLINE vfloat widen_one(dp_dtype dtype, const char *element)
+{
+    const vshort bits = *(const uint16_t *)element + (vshort){0};
+    return dtype == DP_F16 ? vfrom_f16(bits) : vfrom_bf16(bits);
+}
+
+/* Runs of one element, whose targets are asked for well ahead. */
+INLINE void sum_elements(dp_dtype dtype, const grouping *job, int64_t begin, int64_t end)
+{
+    for (const chain *runs = job->chains + begin; runs < job->chains + end; runs++) {
+        if (job->chains + end - runs > AHEAD)
+            __builtin_prefetch(runs[AHEAD].target);
+        vfloat sum = widen_one(dtype, runs->target);
+        for (const run_link *link = runs->first; link; link = link->next)
+            sum += job->alpha * widen_one(dtype, link->values);
+        *(uint16_t *)runs->target = (dtype == DP_F16 ? vto_f16(sum) : vto_bf16(sum))[0];
+    }
+}
+
+static void sum_element_task(const void *data, int64_t task, int thread)
+{
+    (void)thread;
+    const grouping *job = data;
+    const int64_t begin = cpu_share(job->chain_count, job->tasks, task);
+    const int64_t end = cpu_share(job->chain_count, job->tasks, task + 1);
+    if (job->dtype == DP_F16)
+        sum_elements(DP_F16, job, begin, end);
+    else
+        sum_elements(DP_BF16, job, begin, end);
+}
+
 static void sum_task(const void *data, int64_t task, int thread)
 {
     (void)thread;
     const grouping *job = data;
     const cpu_lookup_axis *run = &job->lookup->run;
-    const bool dense = run->length == 1 || (run->table == 2 && run->values == 2);
+    const bool dense = run->table == 2 && run->values == 2;
     const int64_t all = job->chain_count * job->pieces, end = cpu_share(all, job->tasks, task + 1);
     for (int64_t piece = cpu_share(all, job->tasks, task); piece < end; piece++) {
         const chain *runs = &job->chains[piece / job->pieces];
@@ -120,6 +151,6 @@ dp_status PER_ISA(cpu_add_groups)(const cpu_lookup *lookup, dp_dtype dtype, floa
     job.buckets = (chain **)memset(job.chains + runs, 0, bucket_bytes);
     cpu_lookup_walk(lookup, &(cpu_visitor){.runs = link_runs}, &job);
     job.tasks = cpu_pool_split(job.link_count * (lookup->run.length + LANES), GRAIN);
-    cpu_pool_run(sum_task, &job, job.tasks);
+    cpu_pool_run(lookup->run.length == 1 ? sum_element_task : sum_task, &job, job.tasks);
     return DP_OK;
 }

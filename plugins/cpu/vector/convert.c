@@ -9,7 +9,7 @@
 #include <devplug/numeric.h>
 
 /* Steps take whole groups, so that a compiler vectorises their loops with no remainder. */
-enum { GROUP = 64, BUFFER = 256, MAX_STEPS = 5 };
+enum { GROUP = 64, BUFFER = 256, MAX_STEPS = 5, AHEAD = 4096 /* bytes */ };
 
 typedef void step(void *restrict target, const void *restrict source, int64_t count);
 
@@ -18,6 +18,9 @@ typedef void step(void *restrict target, const void *restrict source, int64_t co
     static void name(void *restrict target, const void *restrict source, int64_t count)            \
     {                                                                                              \
         for (int64_t group = 0; group < count / (lanes); group += GROUP / (lanes)) {               \
+            for (size_t at = 0; at < GROUP / (lanes) * sizeof(source_type); at += 64)              \
+                __builtin_prefetch((const char *)source + (size_t)group * sizeof(source_type) +    \
+                                   at + AHEAD);                                                    \
             for (int64_t i = 0; i < GROUP / (lanes); i++) {                                        \
                 typedef source_type loose_source __attribute__((aligned(1)));                      \
                 typedef target_type loose_target __attribute__((aligned(1)));                      \
@@ -70,6 +73,10 @@ STEP(encode_e5m2, vint, vfloat, LANES, ENCODE_E5M2)
 #define BF16_AS_I16(bits) F32_AS_I16(vfrom_bf16(bits))
 #define I32_AS_BF16(value) vto_bf16(odd_floats(value))
 #define BF16_AS_I32(bits) truncate_floats(vfrom_bf16(bits))
+#define F16_AS_F64(bits) __builtin_convertvector(vfrom_f16(bits), vdouble)
+#define BF16_AS_F64(bits) __builtin_convertvector(vfrom_bf16(bits), vdouble)
+#define HALF_IS_SET(bits) IS_SET((uint16_t)((bits) << 1))
+typedef double vdouble __attribute__((vector_size(8 * LANES)));
 STEP(byte_to_bool, uint8_t, uint8_t, 1, IS_SET)
 STEP(bool_to_i16, int16_t, uint8_t, 1, IS_SET)
 STEP(u8_to_i16, int16_t, uint8_t, 1, (int16_t))
@@ -95,21 +102,30 @@ STEP(i32_to_bf16, vshort, vint, LANES, I32_AS_BF16)
 STEP(f32_to_i16, vshort, vfloat, LANES, F32_AS_I16)
 STEP(bf16_to_i16, vshort, vshort, LANES, BF16_AS_I16)
 STEP(bf16_to_i32, vint, vshort, LANES, BF16_AS_I32)
+STEP(f16_to_f64, vdouble, vshort, LANES, F16_AS_F64)
+STEP(bf16_to_f64, vdouble, vshort, LANES, BF16_AS_F64)
+STEP(half_to_bool, uint8_t, uint16_t, 1, HALF_IS_SET)
 
 static const struct {
     dp_dtype from, to;
     step *function;
 } short_cuts[] = {
-    {DP_BOOL, DP_U8, byte_to_bool}, {DP_BOOL, DP_I8, byte_to_bool}, {DP_U8, DP_BOOL, byte_to_bool},
-    {DP_I8, DP_BOOL, byte_to_bool}, {DP_BOOL, DP_I16, bool_to_i16}, {DP_U8, DP_I16, u8_to_i16},
-    {DP_I8, DP_I16, i8_to_i16},     {DP_U8, DP_I8, u8_to_i8},       {DP_I8, DP_U8, i8_to_u8},
-    {DP_I16, DP_BOOL, i16_to_bool}, {DP_I16, DP_U8, i16_to_u8},     {DP_I16, DP_I8, i16_to_i8},
-    {DP_U8, DP_F32, u8_to_f32},     {DP_I8, DP_F32, i8_to_f32},     {DP_BOOL, DP_I64, bool_to_i64},
-    {DP_U8, DP_I64, u8_to_i64},     {DP_I8, DP_I64, i8_to_i64},     {DP_I16, DP_I64, i16_to_i64},
-    {DP_I16, DP_F32, i16_to_f32},   {DP_I16, DP_F64, i16_to_f64},   {DP_U8, DP_F64, u8_to_f64},
-    {DP_I64, DP_BOOL, i64_to_bool}, {DP_I64, DP_U8, i64_to_u8},     {DP_I64, DP_I16, i64_to_i16},
-    {DP_I32, DP_BF16, i32_to_bf16}, {DP_F32, DP_I16, f32_to_i16},   {DP_BF16, DP_I16, bf16_to_i16},
-    {DP_BF16, DP_I32, bf16_to_i32},
+    {DP_BOOL, DP_U8, byte_to_bool},  {DP_BOOL, DP_I8, byte_to_bool},
+    {DP_U8, DP_BOOL, byte_to_bool},  {DP_I8, DP_BOOL, byte_to_bool},
+    {DP_BOOL, DP_I16, bool_to_i16},  {DP_U8, DP_I16, u8_to_i16},
+    {DP_I8, DP_I16, i8_to_i16},      {DP_U8, DP_I8, u8_to_i8},
+    {DP_I8, DP_U8, i8_to_u8},        {DP_I16, DP_BOOL, i16_to_bool},
+    {DP_I16, DP_U8, i16_to_u8},      {DP_I16, DP_I8, i16_to_i8},
+    {DP_U8, DP_F32, u8_to_f32},      {DP_I8, DP_F32, i8_to_f32},
+    {DP_BOOL, DP_I64, bool_to_i64},  {DP_U8, DP_I64, u8_to_i64},
+    {DP_I8, DP_I64, i8_to_i64},      {DP_I16, DP_I64, i16_to_i64},
+    {DP_I16, DP_F32, i16_to_f32},    {DP_I16, DP_F64, i16_to_f64},
+    {DP_U8, DP_F64, u8_to_f64},      {DP_I64, DP_BOOL, i64_to_bool},
+    {DP_I64, DP_U8, i64_to_u8},      {DP_I64, DP_I16, i64_to_i16},
+    {DP_I32, DP_BF16, i32_to_bf16},  {DP_F32, DP_I16, f32_to_i16},
+    {DP_BF16, DP_I16, bf16_to_i16},  {DP_BF16, DP_I32, bf16_to_i32},
+    {DP_F16, DP_F64, f16_to_f64},    {DP_BF16, DP_F64, bf16_to_f64},
+    {DP_F16, DP_BOOL, half_to_bool}, {DP_BF16, DP_BOOL, half_to_bool},
 };
 
 typedef struct {
