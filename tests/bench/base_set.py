@@ -17,6 +17,7 @@ from common import (
     Stream,
     Table,
     Timer,
+    Work,
     describe,
     format_time,
     keep_freed_memory,
@@ -44,6 +45,9 @@ FAMILIES = {
 # Of the root mean square of the peer's result. The conformance suite is the strict judge.
 TOLERANCE = 0.02
 
+# On cpu one sample settles a row that is so many times as quick as PyTorch.
+CLEAR_LEAD = 2
+
 
 def check(ours: Tensor, peer: Tensor) -> None:
     """Of a result whose size depends on the data, the peer has only what counts."""
@@ -57,6 +61,10 @@ def check(ours: Tensor, peer: Tensor) -> None:
 class Bench:
     stream: Stream
     timer: Timer
+
+    def times_on_cpu(self, *works: Work) -> list[float]:
+        ours, peer = map(self.timer.seconds_once, works)
+        return [ours, peer] if peer > CLEAR_LEAD * ours else list(map(self.timer.seconds, works))
 
     def measure(self, row: Row) -> list[str]:
         outputs = {
@@ -73,8 +81,11 @@ class Bench:
         if row.agrees:
             check(next(iter(outputs.values())), row.peer())
         on_gpu = self.timer.device == "cuda"
-        clock = self.timer.seconds_with_wait if row.waits and on_gpu else self.timer.seconds
-        ours, peer = clock(call if on_gpu else call_and_wait), clock(row.peer)
+        if on_gpu:
+            clock = self.timer.seconds_with_wait if row.waits else self.timer.seconds
+            ours, peer = clock(call), clock(row.peer)
+        else:
+            ours, peer = self.times_on_cpu(call_and_wait, row.peer)
         tensors = [*row.arguments.values(), *outputs.values()]
         moved = sum(tensor.nbytes for tensor in tensors if isinstance(tensor, Tensor))
         share = self.timer.copy_seconds(moved) / ours if on_gpu and row.share else None
@@ -89,12 +100,13 @@ def main() -> int:
     parser.add_argument("--op", default="*", metavar="GLOB", help="only the operators that match")
     parser.add_argument("--family", action="append", choices=[f.__name__ for f in FAMILIES])
     parser.add_argument("--floats", action="store_true", help="only f32 and bf16")
-    parser.add_argument("--repeats", type=int, default=7, help="samples for each median")
+    parser.add_argument("--repeats", type=int, help="for each median (default: 5, or 7 on cuda)")
     parser.add_argument(
         "--mib", type=int, default=0, help="a tensor's size (default: 64, or 256 on cuda)"
     )
     options = parser.parse_args()
     size = (options.mib or (256 if options.device == "cuda" else 64)) << 20
+    repeats = options.repeats or (7 if options.device == "cuda" else 5)
     makers = [
         (family, Maker(options.device, dtype, size // dtype.itemsize // WIDTH))
         for family, dtypes in FAMILIES.items()
@@ -105,6 +117,8 @@ def main() -> int:
     keep_freed_memory()
     torch.manual_seed(0)
     print(f"{describe(options.device)}; tensors of {size >> 20} MiB; medians with cold caches.")
+    if options.device == "cpu":
+        print(f"A ratio above {CLEAR_LEAD} may come from one sample.")
     print("ratio: PyTorch's time over ours. of copy: that of a copy of as many bytes, over ours.\n")
     names = {"operator": 20, "case": 16, "dtype": 8}
     table = Table(
@@ -114,9 +128,7 @@ def main() -> int:
     with ExitStack() as cleanup:
         device = cleanup.enter_context(Library(options.prefix).open(options.device))
         device.set_fallback("error")
-        bench = Bench(
-            open_stream(device, options.device, cleanup), Timer(options.device, options.repeats)
-        )
+        bench = Bench(open_stream(device, options.device, cleanup), Timer(options.device, repeats))
         for family, maker in makers:
             for row in family(maker):
                 if not fnmatch.fnmatchcase(row.op, options.op):

@@ -99,6 +99,11 @@ class Timer:
             return statistics.median(self._sample_by_events(work))
         return statistics.median(self._sample_by_clock(work) for _ in range(self.repeats))
 
+    def seconds_once(self, work: Work) -> float:
+        """One sample on cpu, after a call that warms it up."""
+        work()
+        return self._sample_by_clock(work)
+
     def seconds_with_wait(self, work: Work) -> float:
         """By the clock, up to the end of the device's work: for work that itself waits for it."""
         wait: Work = torch.cuda.synchronize if self.device == "cuda" else lambda: None
