@@ -12,7 +12,7 @@ libdevplug_cuda_la_SOURCES += dnn/kernels.h
 if CUDNN
 libdevplug_cuda_la_SOURCES += dnn/attention.c dnn/attention.h dnn/build.c dnn/build.h dnn/graph.c \
     dnn/graph.h dnn/kernels.c dnn/library.c dnn/library.h dnn/plan.c dnn/plan.h
-libdevplug_cuda_la_SOURCES += dnn/attention_graph.c dnn/packing.c dnn/packing_args.h
+libdevplug_cuda_la_SOURCES += dnn/attention_graph.c dnn/gathered.c dnn/packing.c dnn/packing_args.h
 libdevplug_cuda_la_SOURCES += dnn/attention_plan.c dnn/attention_plan.h dnn/masking.c \
     dnn/masking_args.h
 GPU_OWN_MODULES = dnn_masking dnn_packing

@@ -5,6 +5,7 @@ Run as a program, this file does one of the checks that need a process of their 
 
 import itertools
 import math
+import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import byref, c_void_p
@@ -51,7 +52,7 @@ def soil_pool(stream):
 
 def run_on_cudnn(device, args, op="attention"):
     for name, arguments in ((op, forward_of(args)), (f"{op}_bwd", args)):
-        assert device.route(name, **arguments)[1] == "kernel cudnn takes it"
+        assert re.search("kernel cudnn( on copies)? takes it$", device.route(name, **arguments)[1])
     with device.wrap(0) as stream:
         soil_pool(stream)
         call_both(stream, args, op)

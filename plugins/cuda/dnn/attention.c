@@ -220,8 +220,9 @@ static const char *check_packed(const dp_call *call, const dnn_attention *of)
         const dp_tensor *view = &of->views[role];
         if (view->strides[ROWS] < view->shape[HEADS] * view->strides[HEADS])
             return "a token's heads do not lie together";
-        if (role >= DQ && view->strides[ROWS] != view->shape[HEADS] * view->shape[COLUMNS])
-            return "a gradient is not contiguous";
+        if (of->schema->is_backward &&
+            !dp_tensor_is_contiguous(call->args[of->schema->tensors[role]].as.tensor))
+            return "a tensor of the gradient is not contiguous";
     }
     return NULL;
 }

@@ -57,4 +57,8 @@ dnn_attention_tables dnn_attention_graph(const dnn_attention *of, dnn_graph *gra
 /* As dp_kernel describes it. */
 const char *dnn_attention_accepts(const dp_call *call);
 
+/* The kernel of gathered.c. */
+const char *dnn_gathered_accepts(const dp_call *call);
+dp_status dnn_gathered_run(const dp_call *call);
+
 #endif

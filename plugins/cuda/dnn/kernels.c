@@ -30,6 +30,8 @@ static const dp_kernel kernels[] = {
     DP_KERNEL(ATTENTION_BWD, ON_CUDNN(dense_bwd)),
     DP_KERNEL(ATTENTION_VARLEN, ON_CUDNN(packed)),
     DP_KERNEL(ATTENTION_VARLEN_BWD, ON_CUDNN(packed_bwd)),
+    DP_KERNEL(ATTENTION_VARLEN_BWD, .name = "cudnn on copies", .dtypes = halves,
+              .data = &packed_bwd, .accepts = dnn_gathered_accepts, .run = dnn_gathered_run),
 };
 
 void dnn_kernels(const dp_kernel **out_kernels, uint32_t *out_count)
