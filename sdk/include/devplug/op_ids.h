@@ -8,123 +8,123 @@
 enum {
     DP_OP_COPY = 1,
     DP_OP_CAST = 2,
-    DP_OP_ADD = 3,
-    DP_OP_GELU = 4,
-    DP_OP_SWIGLU = 5,
-    DP_OP_FUSED_SWIGLU_BWD = 6,
-    DP_OP_FUSED_SWIGLU_SCALE = 7,
-    DP_OP_FUSED_SWIGLU_SCALE_BWD = 8,
-    DP_OP_LAYER_NORM = 9,
-    DP_OP_RMS_NORM = 10,
-    DP_OP_ADD_RMS_NORM = 11,
-    DP_OP_SOFTMAX = 12,
-    DP_OP_ROPE = 13,
-    DP_OP_MATMUL = 14,
-    DP_OP_EMBEDDING = 15,
-    DP_OP_ARGMAX = 16,
-    DP_OP_KV_CACHE_WRITE = 17,
-    DP_OP_PAGED_ATTENTION = 18,
-    DP_OP_SPECULATE_PRE_PROCESS = 19,
-    DP_OP_FULL = 20,
-    DP_OP_ARANGE = 21,
-    DP_OP_EYE = 22,
-    DP_OP_CONCAT = 23,
-    DP_OP_TRIL = 24,
-    DP_OP_TRIU = 25,
-    DP_OP_UNIFORM = 26,
-    DP_OP_NORMAL = 27,
-    DP_OP_MULTINOMIAL = 28,
-    DP_OP_DROPOUT = 29,
-    DP_OP_ATTENTION = 30,
-    DP_OP_ATTENTION_BWD = 31,
-    DP_OP_ATTENTION_VARLEN = 32,
-    DP_OP_ATTENTION_VARLEN_BWD = 33,
-    DP_OP_SUM = 34,
-    DP_OP_MEAN = 35,
-    DP_OP_PROD = 36,
-    DP_OP_MAX = 37,
-    DP_OP_MIN = 38,
-    DP_OP_ANY = 39,
-    DP_OP_ALL = 40,
-    DP_OP_LOGSUMEXP = 41,
-    DP_OP_ARGMIN = 42,
-    DP_OP_CUMSUM = 43,
-    DP_OP_SORT = 44,
-    DP_OP_TOPK = 45,
-    DP_OP_LOG_SOFTMAX = 46,
-    DP_OP_SOFTMAX_BWD = 47,
-    DP_OP_LOG_SOFTMAX_BWD = 48,
-    DP_OP_LAYER_NORM_BWD = 49,
-    DP_OP_RMS_NORM_BWD = 50,
-    DP_OP_ROPE_BWD = 51,
-    DP_OP_CROSS_ENTROPY = 52,
-    DP_OP_CROSS_ENTROPY_BWD = 53,
-    DP_OP_ADAMW = 54,
-    DP_OP_INDEX_SELECT = 55,
-    DP_OP_TAKE_ALONG_AXIS = 56,
-    DP_OP_INDEX_ADD = 57,
-    DP_OP_INDEX_PUT = 58,
-    DP_OP_PUT_ALONG_AXIS = 59,
-    DP_OP_MASKED_SELECT = 60,
-    DP_OP_NONZERO = 61,
-    DP_OP_EMBEDDING_BWD = 62,
-    DP_OP_REPEAT_INTERLEAVE = 63,
-    DP_OP_NEG = 64,
-    DP_OP_ABS = 65,
-    DP_OP_SIGN = 66,
-    DP_OP_FLOOR = 67,
-    DP_OP_CEIL = 68,
-    DP_OP_ROUND = 69,
-    DP_OP_TRUNC = 70,
-    DP_OP_ISNAN = 71,
-    DP_OP_ISINF = 72,
-    DP_OP_ISFINITE = 73,
-    DP_OP_LOGICAL_NOT = 74,
-    DP_OP_RELU = 75,
-    DP_OP_SQRT = 76,
-    DP_OP_RSQRT = 77,
-    DP_OP_RECIPROCAL = 78,
-    DP_OP_EXP = 79,
-    DP_OP_EXPM1 = 80,
-    DP_OP_LOG = 81,
-    DP_OP_LOG1P = 82,
-    DP_OP_SIN = 83,
-    DP_OP_COS = 84,
-    DP_OP_TAN = 85,
-    DP_OP_ASIN = 86,
-    DP_OP_ACOS = 87,
-    DP_OP_ATAN = 88,
-    DP_OP_TANH = 89,
-    DP_OP_ERF = 90,
-    DP_OP_SIGMOID = 91,
-    DP_OP_SILU = 92,
-    DP_OP_SUBTRACT = 93,
-    DP_OP_MULTIPLY = 94,
-    DP_OP_DIVIDE = 95,
-    DP_OP_FLOOR_DIVIDE = 96,
-    DP_OP_REMAINDER = 97,
-    DP_OP_POW = 98,
-    DP_OP_MAXIMUM = 99,
-    DP_OP_MINIMUM = 100,
-    DP_OP_EQUAL = 101,
-    DP_OP_NOT_EQUAL = 102,
-    DP_OP_LESS = 103,
-    DP_OP_LESS_EQUAL = 104,
-    DP_OP_GREATER = 105,
-    DP_OP_GREATER_EQUAL = 106,
-    DP_OP_LOGICAL_AND = 107,
-    DP_OP_LOGICAL_OR = 108,
-    DP_OP_LOGICAL_XOR = 109,
-    DP_OP_BITWISE_AND = 110,
-    DP_OP_BITWISE_OR = 111,
-    DP_OP_BITWISE_XOR = 112,
-    DP_OP_WHERE = 113,
-    DP_OP_CLIP = 114,
-    DP_OP_RELU_BWD = 115,
-    DP_OP_SILU_BWD = 116,
-    DP_OP_GELU_BWD = 117,
-    DP_OP_SIGMOID_BWD = 118,
-    DP_OP_TANH_BWD = 119
+    DP_OP_FULL = 3,
+    DP_OP_ARANGE = 4,
+    DP_OP_EYE = 5,
+    DP_OP_CONCAT = 6,
+    DP_OP_TRIL = 7,
+    DP_OP_TRIU = 8,
+    DP_OP_REPEAT_INTERLEAVE = 9,
+    DP_OP_UNIFORM = 10,
+    DP_OP_NORMAL = 11,
+    DP_OP_MULTINOMIAL = 12,
+    DP_OP_NEG = 13,
+    DP_OP_ABS = 14,
+    DP_OP_SIGN = 15,
+    DP_OP_SQRT = 16,
+    DP_OP_RSQRT = 17,
+    DP_OP_RECIPROCAL = 18,
+    DP_OP_EXP = 19,
+    DP_OP_EXPM1 = 20,
+    DP_OP_LOG = 21,
+    DP_OP_LOG1P = 22,
+    DP_OP_SIN = 23,
+    DP_OP_COS = 24,
+    DP_OP_TAN = 25,
+    DP_OP_ASIN = 26,
+    DP_OP_ACOS = 27,
+    DP_OP_ATAN = 28,
+    DP_OP_TANH = 29,
+    DP_OP_ERF = 30,
+    DP_OP_FLOOR = 31,
+    DP_OP_CEIL = 32,
+    DP_OP_ROUND = 33,
+    DP_OP_TRUNC = 34,
+    DP_OP_ISNAN = 35,
+    DP_OP_ISINF = 36,
+    DP_OP_ISFINITE = 37,
+    DP_OP_LOGICAL_NOT = 38,
+    DP_OP_RELU = 39,
+    DP_OP_SIGMOID = 40,
+    DP_OP_SILU = 41,
+    DP_OP_GELU = 42,
+    DP_OP_ADD = 43,
+    DP_OP_SUBTRACT = 44,
+    DP_OP_MULTIPLY = 45,
+    DP_OP_DIVIDE = 46,
+    DP_OP_FLOOR_DIVIDE = 47,
+    DP_OP_REMAINDER = 48,
+    DP_OP_POW = 49,
+    DP_OP_MAXIMUM = 50,
+    DP_OP_MINIMUM = 51,
+    DP_OP_EQUAL = 52,
+    DP_OP_NOT_EQUAL = 53,
+    DP_OP_LESS = 54,
+    DP_OP_LESS_EQUAL = 55,
+    DP_OP_GREATER = 56,
+    DP_OP_GREATER_EQUAL = 57,
+    DP_OP_LOGICAL_AND = 58,
+    DP_OP_LOGICAL_OR = 59,
+    DP_OP_LOGICAL_XOR = 60,
+    DP_OP_BITWISE_AND = 61,
+    DP_OP_BITWISE_OR = 62,
+    DP_OP_BITWISE_XOR = 63,
+    DP_OP_WHERE = 64,
+    DP_OP_CLIP = 65,
+    DP_OP_SUM = 66,
+    DP_OP_MEAN = 67,
+    DP_OP_PROD = 68,
+    DP_OP_MAX = 69,
+    DP_OP_MIN = 70,
+    DP_OP_ARGMAX = 71,
+    DP_OP_ARGMIN = 72,
+    DP_OP_ANY = 73,
+    DP_OP_ALL = 74,
+    DP_OP_LOGSUMEXP = 75,
+    DP_OP_CUMSUM = 76,
+    DP_OP_SORT = 77,
+    DP_OP_TOPK = 78,
+    DP_OP_EMBEDDING = 79,
+    DP_OP_INDEX_SELECT = 80,
+    DP_OP_INDEX_ADD = 81,
+    DP_OP_INDEX_PUT = 82,
+    DP_OP_TAKE_ALONG_AXIS = 83,
+    DP_OP_PUT_ALONG_AXIS = 84,
+    DP_OP_MASKED_SELECT = 85,
+    DP_OP_NONZERO = 86,
+    DP_OP_CROSS_ENTROPY = 87,
+    DP_OP_CROSS_ENTROPY_BWD = 88,
+    DP_OP_DROPOUT = 89,
+    DP_OP_ADAMW = 90,
+    DP_OP_EMBEDDING_BWD = 91,
+    DP_OP_RELU_BWD = 92,
+    DP_OP_SIGMOID_BWD = 93,
+    DP_OP_TANH_BWD = 94,
+    DP_OP_SILU_BWD = 95,
+    DP_OP_GELU_BWD = 96,
+    DP_OP_SWIGLU = 97,
+    DP_OP_FUSED_SWIGLU_BWD = 98,
+    DP_OP_FUSED_SWIGLU_SCALE = 99,
+    DP_OP_FUSED_SWIGLU_SCALE_BWD = 100,
+    DP_OP_LAYER_NORM = 101,
+    DP_OP_LAYER_NORM_BWD = 102,
+    DP_OP_RMS_NORM = 103,
+    DP_OP_RMS_NORM_BWD = 104,
+    DP_OP_ADD_RMS_NORM = 105,
+    DP_OP_SOFTMAX = 106,
+    DP_OP_SOFTMAX_BWD = 107,
+    DP_OP_LOG_SOFTMAX = 108,
+    DP_OP_LOG_SOFTMAX_BWD = 109,
+    DP_OP_ROPE = 110,
+    DP_OP_ROPE_BWD = 111,
+    DP_OP_MATMUL = 112,
+    DP_OP_ATTENTION = 113,
+    DP_OP_ATTENTION_BWD = 114,
+    DP_OP_ATTENTION_VARLEN = 115,
+    DP_OP_ATTENTION_VARLEN_BWD = 116,
+    DP_OP_KV_CACHE_WRITE = 117,
+    DP_OP_PAGED_ATTENTION = 118,
+    DP_OP_SPECULATE_PRE_PROCESS = 119
 };
 
 /* copy(x) -> out */
@@ -142,216 +142,6 @@ enum {
     DP_CAST_DTYPE = 1,
     DP_CAST_OUT = 2,
     DP_CAST_ARG_COUNT = 3
-};
-
-/* add(x, y) -> out */
-#define DP_ADD_NAME "add"
-enum {
-    DP_ADD_X = 0,
-    DP_ADD_Y = 1,
-    DP_ADD_OUT = 2,
-    DP_ADD_ARG_COUNT = 3
-};
-
-/* gelu(x; approximate=none) -> out */
-#define DP_GELU_NAME "gelu"
-enum {
-    DP_GELU_X = 0,
-    DP_GELU_APPROXIMATE = 1,
-    DP_GELU_OUT = 2,
-    DP_GELU_ARG_COUNT = 3
-};
-/* The choices of `approximate`. */
-enum {
-    DP_GELU_NONE = 0,
-    DP_GELU_TANH = 1
-};
-
-/* swiglu(x, y?, bias?) -> out */
-#define DP_SWIGLU_NAME "swiglu"
-enum {
-    DP_SWIGLU_X = 0,
-    DP_SWIGLU_Y = 1,
-    DP_SWIGLU_BIAS = 2,
-    DP_SWIGLU_OUT = 3,
-    DP_SWIGLU_ARG_COUNT = 4
-};
-
-/* fused_swiglu_bwd(dout, x) -> dx */
-#define DP_FUSED_SWIGLU_BWD_NAME "fused_swiglu_bwd"
-enum {
-    DP_FUSED_SWIGLU_BWD_DOUT = 0,
-    DP_FUSED_SWIGLU_BWD_X = 1,
-    DP_FUSED_SWIGLU_BWD_DX = 2,
-    DP_FUSED_SWIGLU_BWD_ARG_COUNT = 3
-};
-
-/* fused_swiglu_scale(x, scale) -> out */
-#define DP_FUSED_SWIGLU_SCALE_NAME "fused_swiglu_scale"
-enum {
-    DP_FUSED_SWIGLU_SCALE_X = 0,
-    DP_FUSED_SWIGLU_SCALE_SCALE = 1,
-    DP_FUSED_SWIGLU_SCALE_OUT = 2,
-    DP_FUSED_SWIGLU_SCALE_ARG_COUNT = 3
-};
-
-/* fused_swiglu_scale_bwd(x, scale, dout) -> dx, dscale */
-#define DP_FUSED_SWIGLU_SCALE_BWD_NAME "fused_swiglu_scale_bwd"
-enum {
-    DP_FUSED_SWIGLU_SCALE_BWD_X = 0,
-    DP_FUSED_SWIGLU_SCALE_BWD_SCALE = 1,
-    DP_FUSED_SWIGLU_SCALE_BWD_DOUT = 2,
-    DP_FUSED_SWIGLU_SCALE_BWD_DX = 3,
-    DP_FUSED_SWIGLU_SCALE_BWD_DSCALE = 4,
-    DP_FUSED_SWIGLU_SCALE_BWD_ARG_COUNT = 5
-};
-
-/* layer_norm(x, weight?, bias?; eps=1e-05, axis=-1) -> out, mean?, variance? */
-#define DP_LAYER_NORM_NAME "layer_norm"
-enum {
-    DP_LAYER_NORM_X = 0,
-    DP_LAYER_NORM_WEIGHT = 1,
-    DP_LAYER_NORM_BIAS = 2,
-    DP_LAYER_NORM_EPS = 3,
-    DP_LAYER_NORM_AXIS = 4,
-    DP_LAYER_NORM_OUT = 5,
-    DP_LAYER_NORM_MEAN = 6,
-    DP_LAYER_NORM_VARIANCE = 7,
-    DP_LAYER_NORM_ARG_COUNT = 8
-};
-
-/* rms_norm(x, weight?; eps=1e-06) -> out */
-#define DP_RMS_NORM_NAME "rms_norm"
-enum {
-    DP_RMS_NORM_X = 0,
-    DP_RMS_NORM_WEIGHT = 1,
-    DP_RMS_NORM_EPS = 2,
-    DP_RMS_NORM_OUT = 3,
-    DP_RMS_NORM_ARG_COUNT = 4
-};
-
-/* add_rms_norm(x, residual, weight?; eps=1e-06) -> out, sum */
-#define DP_ADD_RMS_NORM_NAME "add_rms_norm"
-enum {
-    DP_ADD_RMS_NORM_X = 0,
-    DP_ADD_RMS_NORM_RESIDUAL = 1,
-    DP_ADD_RMS_NORM_WEIGHT = 2,
-    DP_ADD_RMS_NORM_EPS = 3,
-    DP_ADD_RMS_NORM_OUT = 4,
-    DP_ADD_RMS_NORM_SUM = 5,
-    DP_ADD_RMS_NORM_ARG_COUNT = 6
-};
-
-/* softmax(x; axis=-1) -> out */
-#define DP_SOFTMAX_NAME "softmax"
-enum {
-    DP_SOFTMAX_X = 0,
-    DP_SOFTMAX_AXIS = 1,
-    DP_SOFTMAX_OUT = 2,
-    DP_SOFTMAX_ARG_COUNT = 3
-};
-
-/* rope(x, positions, cos, sin; style=half) -> out */
-#define DP_ROPE_NAME "rope"
-enum {
-    DP_ROPE_X = 0,
-    DP_ROPE_POSITIONS = 1,
-    DP_ROPE_COS = 2,
-    DP_ROPE_SIN = 3,
-    DP_ROPE_STYLE = 4,
-    DP_ROPE_OUT = 5,
-    DP_ROPE_ARG_COUNT = 6
-};
-/* The choices of `style`. */
-enum {
-    DP_ROPE_HALF = 0,
-    DP_ROPE_INTERLEAVED = 1
-};
-
-/* matmul(a, b, bias?; transpose_a=false, transpose_b=false, activation=identity) -> out */
-#define DP_MATMUL_NAME "matmul"
-enum {
-    DP_MATMUL_A = 0,
-    DP_MATMUL_B = 1,
-    DP_MATMUL_BIAS = 2,
-    DP_MATMUL_TRANSPOSE_A = 3,
-    DP_MATMUL_TRANSPOSE_B = 4,
-    DP_MATMUL_ACTIVATION = 5,
-    DP_MATMUL_OUT = 6,
-    DP_MATMUL_ARG_COUNT = 7
-};
-/* The choices of `activation`. */
-enum {
-    DP_ACTIVATION_IDENTITY = 0,
-    DP_ACTIVATION_RELU = 1,
-    DP_ACTIVATION_RELU6 = 2,
-    DP_ACTIVATION_SIGMOID = 3,
-    DP_ACTIVATION_TANH = 4,
-    DP_ACTIVATION_SILU = 5,
-    DP_ACTIVATION_GELU = 6,
-    DP_ACTIVATION_GELU_TANH = 7
-};
-
-/* embedding(x, weight) -> out */
-#define DP_EMBEDDING_NAME "embedding"
-enum {
-    DP_EMBEDDING_X = 0,
-    DP_EMBEDDING_WEIGHT = 1,
-    DP_EMBEDDING_OUT = 2,
-    DP_EMBEDDING_ARG_COUNT = 3
-};
-
-/* argmax(x; axis?, keepdims=false) -> out */
-#define DP_ARGMAX_NAME "argmax"
-enum {
-    DP_ARGMAX_X = 0,
-    DP_ARGMAX_AXIS = 1,
-    DP_ARGMAX_KEEPDIMS = 2,
-    DP_ARGMAX_OUT = 3,
-    DP_ARGMAX_ARG_COUNT = 4
-};
-
-/* kv_cache_write(k, v, slots, k_cache, v_cache) */
-#define DP_KV_CACHE_WRITE_NAME "kv_cache_write"
-enum {
-    DP_KV_CACHE_WRITE_K = 0,
-    DP_KV_CACHE_WRITE_V = 1,
-    DP_KV_CACHE_WRITE_SLOTS = 2,
-    DP_KV_CACHE_WRITE_K_CACHE = 3,
-    DP_KV_CACHE_WRITE_V_CACHE = 4,
-    DP_KV_CACHE_WRITE_ARG_COUNT = 5
-};
-
-/* paged_attention(q, k_cache, v_cache, block_tables, cu_seqlens_q, kv_lens; scale?) -> out */
-#define DP_PAGED_ATTENTION_NAME "paged_attention"
-enum {
-    DP_PAGED_ATTENTION_Q = 0,
-    DP_PAGED_ATTENTION_K_CACHE = 1,
-    DP_PAGED_ATTENTION_V_CACHE = 2,
-    DP_PAGED_ATTENTION_BLOCK_TABLES = 3,
-    DP_PAGED_ATTENTION_CU_SEQLENS_Q = 4,
-    DP_PAGED_ATTENTION_KV_LENS = 5,
-    DP_PAGED_ATTENTION_SCALE = 6,
-    DP_PAGED_ATTENTION_OUT = 7,
-    DP_PAGED_ATTENTION_ARG_COUNT = 8
-};
-
-/* speculate_pre_process(input_ids, seq_lens, draft_tokens, seq_lens_encoder; token_num) -> ids_remove_padding, batch_id_per_token, cu_seqlens_q, cu_seqlens_k, cu_seq_lens_q_output, batch_id_per_token_output, real_output_token_num */
-#define DP_SPECULATE_PRE_PROCESS_NAME "speculate_pre_process"
-enum {
-    DP_SPECULATE_PRE_PROCESS_INPUT_IDS = 0,
-    DP_SPECULATE_PRE_PROCESS_SEQ_LENS = 1,
-    DP_SPECULATE_PRE_PROCESS_DRAFT_TOKENS = 2,
-    DP_SPECULATE_PRE_PROCESS_SEQ_LENS_ENCODER = 3,
-    DP_SPECULATE_PRE_PROCESS_TOKEN_NUM = 4,
-    DP_SPECULATE_PRE_PROCESS_IDS_REMOVE_PADDING = 5,
-    DP_SPECULATE_PRE_PROCESS_BATCH_ID_PER_TOKEN = 6,
-    DP_SPECULATE_PRE_PROCESS_CU_SEQLENS_Q = 7,
-    DP_SPECULATE_PRE_PROCESS_CU_SEQLENS_K = 8,
-    DP_SPECULATE_PRE_PROCESS_CU_SEQ_LENS_Q_OUTPUT = 9,
-    DP_SPECULATE_PRE_PROCESS_BATCH_ID_PER_TOKEN_OUTPUT = 10,
-    DP_SPECULATE_PRE_PROCESS_REAL_OUTPUT_TOKEN_NUM = 11,
-    DP_SPECULATE_PRE_PROCESS_ARG_COUNT = 12
 };
 
 /* full(; value, shape, dtype) -> out */
@@ -420,6 +210,18 @@ enum {
     DP_TRIU_ARG_COUNT = 3
 };
 
+/* repeat_interleave(x, counts?; repeats?, axis?, output_size?) -> out */
+#define DP_REPEAT_INTERLEAVE_NAME "repeat_interleave"
+enum {
+    DP_REPEAT_INTERLEAVE_X = 0,
+    DP_REPEAT_INTERLEAVE_COUNTS = 1,
+    DP_REPEAT_INTERLEAVE_REPEATS = 2,
+    DP_REPEAT_INTERLEAVE_AXIS = 3,
+    DP_REPEAT_INTERLEAVE_OUTPUT_SIZE = 4,
+    DP_REPEAT_INTERLEAVE_OUT = 5,
+    DP_REPEAT_INTERLEAVE_ARG_COUNT = 6
+};
+
 /* uniform(; shape, dtype, seed, offset=0, low=0, high=1) -> out */
 #define DP_UNIFORM_NAME "uniform"
 enum {
@@ -458,427 +260,6 @@ enum {
     DP_MULTINOMIAL_ARG_COUNT = 6
 };
 
-/* dropout(x; seed, offset=0, p=0.5) -> out, mask? */
-#define DP_DROPOUT_NAME "dropout"
-enum {
-    DP_DROPOUT_X = 0,
-    DP_DROPOUT_SEED = 1,
-    DP_DROPOUT_OFFSET = 2,
-    DP_DROPOUT_P = 3,
-    DP_DROPOUT_OUT = 4,
-    DP_DROPOUT_MASK = 5,
-    DP_DROPOUT_ARG_COUNT = 6
-};
-
-/* attention(q, k, v, mask?; causal=false, scale?) -> out, lse? */
-#define DP_ATTENTION_NAME "attention"
-enum {
-    DP_ATTENTION_Q = 0,
-    DP_ATTENTION_K = 1,
-    DP_ATTENTION_V = 2,
-    DP_ATTENTION_MASK = 3,
-    DP_ATTENTION_CAUSAL = 4,
-    DP_ATTENTION_SCALE = 5,
-    DP_ATTENTION_OUT = 6,
-    DP_ATTENTION_LSE = 7,
-    DP_ATTENTION_ARG_COUNT = 8
-};
-
-/* attention_bwd(dout, q, k, v, out, lse, mask?; causal=false, scale?) -> dq, dk, dv */
-#define DP_ATTENTION_BWD_NAME "attention_bwd"
-enum {
-    DP_ATTENTION_BWD_DOUT = 0,
-    DP_ATTENTION_BWD_Q = 1,
-    DP_ATTENTION_BWD_K = 2,
-    DP_ATTENTION_BWD_V = 3,
-    DP_ATTENTION_BWD_OUT = 4,
-    DP_ATTENTION_BWD_LSE = 5,
-    DP_ATTENTION_BWD_MASK = 6,
-    DP_ATTENTION_BWD_CAUSAL = 7,
-    DP_ATTENTION_BWD_SCALE = 8,
-    DP_ATTENTION_BWD_DQ = 9,
-    DP_ATTENTION_BWD_DK = 10,
-    DP_ATTENTION_BWD_DV = 11,
-    DP_ATTENTION_BWD_ARG_COUNT = 12
-};
-
-/* attention_varlen(q, k, v, cu_seqlens_q, cu_seqlens_k; causal=false, scale?, max_seqlen_q?, max_seqlen_k?) -> out, lse? */
-#define DP_ATTENTION_VARLEN_NAME "attention_varlen"
-enum {
-    DP_ATTENTION_VARLEN_Q = 0,
-    DP_ATTENTION_VARLEN_K = 1,
-    DP_ATTENTION_VARLEN_V = 2,
-    DP_ATTENTION_VARLEN_CU_SEQLENS_Q = 3,
-    DP_ATTENTION_VARLEN_CU_SEQLENS_K = 4,
-    DP_ATTENTION_VARLEN_CAUSAL = 5,
-    DP_ATTENTION_VARLEN_SCALE = 6,
-    DP_ATTENTION_VARLEN_MAX_SEQLEN_Q = 7,
-    DP_ATTENTION_VARLEN_MAX_SEQLEN_K = 8,
-    DP_ATTENTION_VARLEN_OUT = 9,
-    DP_ATTENTION_VARLEN_LSE = 10,
-    DP_ATTENTION_VARLEN_ARG_COUNT = 11
-};
-
-/* attention_varlen_bwd(dout, q, k, v, out, lse, cu_seqlens_q, cu_seqlens_k; causal=false, scale?, max_seqlen_q?, max_seqlen_k?) -> dq, dk, dv */
-#define DP_ATTENTION_VARLEN_BWD_NAME "attention_varlen_bwd"
-enum {
-    DP_ATTENTION_VARLEN_BWD_DOUT = 0,
-    DP_ATTENTION_VARLEN_BWD_Q = 1,
-    DP_ATTENTION_VARLEN_BWD_K = 2,
-    DP_ATTENTION_VARLEN_BWD_V = 3,
-    DP_ATTENTION_VARLEN_BWD_OUT = 4,
-    DP_ATTENTION_VARLEN_BWD_LSE = 5,
-    DP_ATTENTION_VARLEN_BWD_CU_SEQLENS_Q = 6,
-    DP_ATTENTION_VARLEN_BWD_CU_SEQLENS_K = 7,
-    DP_ATTENTION_VARLEN_BWD_CAUSAL = 8,
-    DP_ATTENTION_VARLEN_BWD_SCALE = 9,
-    DP_ATTENTION_VARLEN_BWD_MAX_SEQLEN_Q = 10,
-    DP_ATTENTION_VARLEN_BWD_MAX_SEQLEN_K = 11,
-    DP_ATTENTION_VARLEN_BWD_DQ = 12,
-    DP_ATTENTION_VARLEN_BWD_DK = 13,
-    DP_ATTENTION_VARLEN_BWD_DV = 14,
-    DP_ATTENTION_VARLEN_BWD_ARG_COUNT = 15
-};
-
-/* sum(x; axes?, keepdims=false) -> out */
-#define DP_SUM_NAME "sum"
-enum {
-    DP_SUM_X = 0,
-    DP_SUM_AXES = 1,
-    DP_SUM_KEEPDIMS = 2,
-    DP_SUM_OUT = 3,
-    DP_SUM_ARG_COUNT = 4
-};
-
-/* mean(x; axes?, keepdims=false) -> out */
-#define DP_MEAN_NAME "mean"
-enum {
-    DP_MEAN_X = 0,
-    DP_MEAN_AXES = 1,
-    DP_MEAN_KEEPDIMS = 2,
-    DP_MEAN_OUT = 3,
-    DP_MEAN_ARG_COUNT = 4
-};
-
-/* prod(x; axes?, keepdims=false) -> out */
-#define DP_PROD_NAME "prod"
-enum {
-    DP_PROD_X = 0,
-    DP_PROD_AXES = 1,
-    DP_PROD_KEEPDIMS = 2,
-    DP_PROD_OUT = 3,
-    DP_PROD_ARG_COUNT = 4
-};
-
-/* max(x; axes?, keepdims=false) -> out */
-#define DP_MAX_NAME "max"
-enum {
-    DP_MAX_X = 0,
-    DP_MAX_AXES = 1,
-    DP_MAX_KEEPDIMS = 2,
-    DP_MAX_OUT = 3,
-    DP_MAX_ARG_COUNT = 4
-};
-
-/* min(x; axes?, keepdims=false) -> out */
-#define DP_MIN_NAME "min"
-enum {
-    DP_MIN_X = 0,
-    DP_MIN_AXES = 1,
-    DP_MIN_KEEPDIMS = 2,
-    DP_MIN_OUT = 3,
-    DP_MIN_ARG_COUNT = 4
-};
-
-/* any(x; axes?, keepdims=false) -> out */
-#define DP_ANY_NAME "any"
-enum {
-    DP_ANY_X = 0,
-    DP_ANY_AXES = 1,
-    DP_ANY_KEEPDIMS = 2,
-    DP_ANY_OUT = 3,
-    DP_ANY_ARG_COUNT = 4
-};
-
-/* all(x; axes?, keepdims=false) -> out */
-#define DP_ALL_NAME "all"
-enum {
-    DP_ALL_X = 0,
-    DP_ALL_AXES = 1,
-    DP_ALL_KEEPDIMS = 2,
-    DP_ALL_OUT = 3,
-    DP_ALL_ARG_COUNT = 4
-};
-
-/* logsumexp(x; axes?, keepdims=false) -> out */
-#define DP_LOGSUMEXP_NAME "logsumexp"
-enum {
-    DP_LOGSUMEXP_X = 0,
-    DP_LOGSUMEXP_AXES = 1,
-    DP_LOGSUMEXP_KEEPDIMS = 2,
-    DP_LOGSUMEXP_OUT = 3,
-    DP_LOGSUMEXP_ARG_COUNT = 4
-};
-
-/* argmin(x; axis?, keepdims=false) -> out */
-#define DP_ARGMIN_NAME "argmin"
-enum {
-    DP_ARGMIN_X = 0,
-    DP_ARGMIN_AXIS = 1,
-    DP_ARGMIN_KEEPDIMS = 2,
-    DP_ARGMIN_OUT = 3,
-    DP_ARGMIN_ARG_COUNT = 4
-};
-
-/* cumsum(x; axis=-1) -> out */
-#define DP_CUMSUM_NAME "cumsum"
-enum {
-    DP_CUMSUM_X = 0,
-    DP_CUMSUM_AXIS = 1,
-    DP_CUMSUM_OUT = 2,
-    DP_CUMSUM_ARG_COUNT = 3
-};
-
-/* sort(x; axis=-1, descending=false) -> out, indices? */
-#define DP_SORT_NAME "sort"
-enum {
-    DP_SORT_X = 0,
-    DP_SORT_AXIS = 1,
-    DP_SORT_DESCENDING = 2,
-    DP_SORT_OUT = 3,
-    DP_SORT_INDICES = 4,
-    DP_SORT_ARG_COUNT = 5
-};
-
-/* topk(x; k, axis=-1, largest=true) -> out, indices? */
-#define DP_TOPK_NAME "topk"
-enum {
-    DP_TOPK_X = 0,
-    DP_TOPK_K = 1,
-    DP_TOPK_AXIS = 2,
-    DP_TOPK_LARGEST = 3,
-    DP_TOPK_OUT = 4,
-    DP_TOPK_INDICES = 5,
-    DP_TOPK_ARG_COUNT = 6
-};
-
-/* log_softmax(x; axis=-1) -> out */
-#define DP_LOG_SOFTMAX_NAME "log_softmax"
-enum {
-    DP_LOG_SOFTMAX_X = 0,
-    DP_LOG_SOFTMAX_AXIS = 1,
-    DP_LOG_SOFTMAX_OUT = 2,
-    DP_LOG_SOFTMAX_ARG_COUNT = 3
-};
-
-/* softmax_bwd(dout, out; axis=-1) -> dx */
-#define DP_SOFTMAX_BWD_NAME "softmax_bwd"
-enum {
-    DP_SOFTMAX_BWD_DOUT = 0,
-    DP_SOFTMAX_BWD_OUT = 1,
-    DP_SOFTMAX_BWD_AXIS = 2,
-    DP_SOFTMAX_BWD_DX = 3,
-    DP_SOFTMAX_BWD_ARG_COUNT = 4
-};
-
-/* log_softmax_bwd(dout, out; axis=-1) -> dx */
-#define DP_LOG_SOFTMAX_BWD_NAME "log_softmax_bwd"
-enum {
-    DP_LOG_SOFTMAX_BWD_DOUT = 0,
-    DP_LOG_SOFTMAX_BWD_OUT = 1,
-    DP_LOG_SOFTMAX_BWD_AXIS = 2,
-    DP_LOG_SOFTMAX_BWD_DX = 3,
-    DP_LOG_SOFTMAX_BWD_ARG_COUNT = 4
-};
-
-/* layer_norm_bwd(dout, x, mean, variance, weight?; eps=1e-05, axis=-1) -> dx, dweight?, dbias? */
-#define DP_LAYER_NORM_BWD_NAME "layer_norm_bwd"
-enum {
-    DP_LAYER_NORM_BWD_DOUT = 0,
-    DP_LAYER_NORM_BWD_X = 1,
-    DP_LAYER_NORM_BWD_MEAN = 2,
-    DP_LAYER_NORM_BWD_VARIANCE = 3,
-    DP_LAYER_NORM_BWD_WEIGHT = 4,
-    DP_LAYER_NORM_BWD_EPS = 5,
-    DP_LAYER_NORM_BWD_AXIS = 6,
-    DP_LAYER_NORM_BWD_DX = 7,
-    DP_LAYER_NORM_BWD_DWEIGHT = 8,
-    DP_LAYER_NORM_BWD_DBIAS = 9,
-    DP_LAYER_NORM_BWD_ARG_COUNT = 10
-};
-
-/* rms_norm_bwd(dout, x, weight?; eps=1e-06) -> dx, dweight? */
-#define DP_RMS_NORM_BWD_NAME "rms_norm_bwd"
-enum {
-    DP_RMS_NORM_BWD_DOUT = 0,
-    DP_RMS_NORM_BWD_X = 1,
-    DP_RMS_NORM_BWD_WEIGHT = 2,
-    DP_RMS_NORM_BWD_EPS = 3,
-    DP_RMS_NORM_BWD_DX = 4,
-    DP_RMS_NORM_BWD_DWEIGHT = 5,
-    DP_RMS_NORM_BWD_ARG_COUNT = 6
-};
-
-/* rope_bwd(dout, positions, cos, sin; style=half) -> dx */
-#define DP_ROPE_BWD_NAME "rope_bwd"
-enum {
-    DP_ROPE_BWD_DOUT = 0,
-    DP_ROPE_BWD_POSITIONS = 1,
-    DP_ROPE_BWD_COS = 2,
-    DP_ROPE_BWD_SIN = 3,
-    DP_ROPE_BWD_STYLE = 4,
-    DP_ROPE_BWD_DX = 5,
-    DP_ROPE_BWD_ARG_COUNT = 6
-};
-
-/* cross_entropy(x, target, weight?; ignore_index=-100, label_smoothing=0, reduction=mean) -> out, lse? */
-#define DP_CROSS_ENTROPY_NAME "cross_entropy"
-enum {
-    DP_CROSS_ENTROPY_X = 0,
-    DP_CROSS_ENTROPY_TARGET = 1,
-    DP_CROSS_ENTROPY_WEIGHT = 2,
-    DP_CROSS_ENTROPY_IGNORE_INDEX = 3,
-    DP_CROSS_ENTROPY_LABEL_SMOOTHING = 4,
-    DP_CROSS_ENTROPY_REDUCTION = 5,
-    DP_CROSS_ENTROPY_OUT = 6,
-    DP_CROSS_ENTROPY_LSE = 7,
-    DP_CROSS_ENTROPY_ARG_COUNT = 8
-};
-/* The choices of `reduction`. */
-enum {
-    DP_REDUCTION_MEAN = 0,
-    DP_REDUCTION_SUM = 1,
-    DP_REDUCTION_NONE = 2
-};
-
-/* cross_entropy_bwd(dout, x, target, lse, weight?; ignore_index=-100, label_smoothing=0, reduction=mean) -> dx */
-#define DP_CROSS_ENTROPY_BWD_NAME "cross_entropy_bwd"
-enum {
-    DP_CROSS_ENTROPY_BWD_DOUT = 0,
-    DP_CROSS_ENTROPY_BWD_X = 1,
-    DP_CROSS_ENTROPY_BWD_TARGET = 2,
-    DP_CROSS_ENTROPY_BWD_LSE = 3,
-    DP_CROSS_ENTROPY_BWD_WEIGHT = 4,
-    DP_CROSS_ENTROPY_BWD_IGNORE_INDEX = 5,
-    DP_CROSS_ENTROPY_BWD_LABEL_SMOOTHING = 6,
-    DP_CROSS_ENTROPY_BWD_REDUCTION = 7,
-    DP_CROSS_ENTROPY_BWD_DX = 8,
-    DP_CROSS_ENTROPY_BWD_ARG_COUNT = 9
-};
-
-/* adamw(param, grad, exp_avg, exp_avg_sq; step, lr=0.001, beta1=0.9, beta2=0.999, eps=1e-08, weight_decay=0.01) */
-#define DP_ADAMW_NAME "adamw"
-enum {
-    DP_ADAMW_PARAM = 0,
-    DP_ADAMW_GRAD = 1,
-    DP_ADAMW_EXP_AVG = 2,
-    DP_ADAMW_EXP_AVG_SQ = 3,
-    DP_ADAMW_STEP = 4,
-    DP_ADAMW_LR = 5,
-    DP_ADAMW_BETA1 = 6,
-    DP_ADAMW_BETA2 = 7,
-    DP_ADAMW_EPS = 8,
-    DP_ADAMW_WEIGHT_DECAY = 9,
-    DP_ADAMW_ARG_COUNT = 10
-};
-
-/* index_select(x, indices; axis=0) -> out */
-#define DP_INDEX_SELECT_NAME "index_select"
-enum {
-    DP_INDEX_SELECT_X = 0,
-    DP_INDEX_SELECT_INDICES = 1,
-    DP_INDEX_SELECT_AXIS = 2,
-    DP_INDEX_SELECT_OUT = 3,
-    DP_INDEX_SELECT_ARG_COUNT = 4
-};
-
-/* take_along_axis(x, indices; axis=-1) -> out */
-#define DP_TAKE_ALONG_AXIS_NAME "take_along_axis"
-enum {
-    DP_TAKE_ALONG_AXIS_X = 0,
-    DP_TAKE_ALONG_AXIS_INDICES = 1,
-    DP_TAKE_ALONG_AXIS_AXIS = 2,
-    DP_TAKE_ALONG_AXIS_OUT = 3,
-    DP_TAKE_ALONG_AXIS_ARG_COUNT = 4
-};
-
-/* index_add(x, indices, source; axis=0, alpha=1) -> out */
-#define DP_INDEX_ADD_NAME "index_add"
-enum {
-    DP_INDEX_ADD_X = 0,
-    DP_INDEX_ADD_INDICES = 1,
-    DP_INDEX_ADD_SOURCE = 2,
-    DP_INDEX_ADD_AXIS = 3,
-    DP_INDEX_ADD_ALPHA = 4,
-    DP_INDEX_ADD_OUT = 5,
-    DP_INDEX_ADD_ARG_COUNT = 6
-};
-
-/* index_put(x, indices, values; accumulate=false) -> out */
-#define DP_INDEX_PUT_NAME "index_put"
-enum {
-    DP_INDEX_PUT_X = 0,
-    DP_INDEX_PUT_INDICES = 1,
-    DP_INDEX_PUT_VALUES = 2,
-    DP_INDEX_PUT_ACCUMULATE = 3,
-    DP_INDEX_PUT_OUT = 4,
-    DP_INDEX_PUT_ARG_COUNT = 5
-};
-
-/* put_along_axis(x, indices, values; axis=-1, accumulate=false) -> out */
-#define DP_PUT_ALONG_AXIS_NAME "put_along_axis"
-enum {
-    DP_PUT_ALONG_AXIS_X = 0,
-    DP_PUT_ALONG_AXIS_INDICES = 1,
-    DP_PUT_ALONG_AXIS_VALUES = 2,
-    DP_PUT_ALONG_AXIS_AXIS = 3,
-    DP_PUT_ALONG_AXIS_ACCUMULATE = 4,
-    DP_PUT_ALONG_AXIS_OUT = 5,
-    DP_PUT_ALONG_AXIS_ARG_COUNT = 6
-};
-
-/* masked_select(x, mask) -> out, count */
-#define DP_MASKED_SELECT_NAME "masked_select"
-enum {
-    DP_MASKED_SELECT_X = 0,
-    DP_MASKED_SELECT_MASK = 1,
-    DP_MASKED_SELECT_OUT = 2,
-    DP_MASKED_SELECT_COUNT = 3,
-    DP_MASKED_SELECT_ARG_COUNT = 4
-};
-
-/* nonzero(x) -> out, count */
-#define DP_NONZERO_NAME "nonzero"
-enum {
-    DP_NONZERO_X = 0,
-    DP_NONZERO_OUT = 1,
-    DP_NONZERO_COUNT = 2,
-    DP_NONZERO_ARG_COUNT = 3
-};
-
-/* embedding_bwd(dout, x; num_embeddings, padding_index?) -> dweight */
-#define DP_EMBEDDING_BWD_NAME "embedding_bwd"
-enum {
-    DP_EMBEDDING_BWD_DOUT = 0,
-    DP_EMBEDDING_BWD_X = 1,
-    DP_EMBEDDING_BWD_NUM_EMBEDDINGS = 2,
-    DP_EMBEDDING_BWD_PADDING_INDEX = 3,
-    DP_EMBEDDING_BWD_DWEIGHT = 4,
-    DP_EMBEDDING_BWD_ARG_COUNT = 5
-};
-
-/* repeat_interleave(x, counts?; repeats?, axis?, output_size?) -> out */
-#define DP_REPEAT_INTERLEAVE_NAME "repeat_interleave"
-enum {
-    DP_REPEAT_INTERLEAVE_X = 0,
-    DP_REPEAT_INTERLEAVE_COUNTS = 1,
-    DP_REPEAT_INTERLEAVE_REPEATS = 2,
-    DP_REPEAT_INTERLEAVE_AXIS = 3,
-    DP_REPEAT_INTERLEAVE_OUTPUT_SIZE = 4,
-    DP_REPEAT_INTERLEAVE_OUT = 5,
-    DP_REPEAT_INTERLEAVE_ARG_COUNT = 6
-};
-
 /* neg(x) -> out */
 #define DP_NEG_NAME "neg"
 enum {
@@ -901,78 +282,6 @@ enum {
     DP_SIGN_X = 0,
     DP_SIGN_OUT = 1,
     DP_SIGN_ARG_COUNT = 2
-};
-
-/* floor(x) -> out */
-#define DP_FLOOR_NAME "floor"
-enum {
-    DP_FLOOR_X = 0,
-    DP_FLOOR_OUT = 1,
-    DP_FLOOR_ARG_COUNT = 2
-};
-
-/* ceil(x) -> out */
-#define DP_CEIL_NAME "ceil"
-enum {
-    DP_CEIL_X = 0,
-    DP_CEIL_OUT = 1,
-    DP_CEIL_ARG_COUNT = 2
-};
-
-/* round(x) -> out */
-#define DP_ROUND_NAME "round"
-enum {
-    DP_ROUND_X = 0,
-    DP_ROUND_OUT = 1,
-    DP_ROUND_ARG_COUNT = 2
-};
-
-/* trunc(x) -> out */
-#define DP_TRUNC_NAME "trunc"
-enum {
-    DP_TRUNC_X = 0,
-    DP_TRUNC_OUT = 1,
-    DP_TRUNC_ARG_COUNT = 2
-};
-
-/* isnan(x) -> out */
-#define DP_ISNAN_NAME "isnan"
-enum {
-    DP_ISNAN_X = 0,
-    DP_ISNAN_OUT = 1,
-    DP_ISNAN_ARG_COUNT = 2
-};
-
-/* isinf(x) -> out */
-#define DP_ISINF_NAME "isinf"
-enum {
-    DP_ISINF_X = 0,
-    DP_ISINF_OUT = 1,
-    DP_ISINF_ARG_COUNT = 2
-};
-
-/* isfinite(x) -> out */
-#define DP_ISFINITE_NAME "isfinite"
-enum {
-    DP_ISFINITE_X = 0,
-    DP_ISFINITE_OUT = 1,
-    DP_ISFINITE_ARG_COUNT = 2
-};
-
-/* logical_not(x) -> out */
-#define DP_LOGICAL_NOT_NAME "logical_not"
-enum {
-    DP_LOGICAL_NOT_X = 0,
-    DP_LOGICAL_NOT_OUT = 1,
-    DP_LOGICAL_NOT_ARG_COUNT = 2
-};
-
-/* relu(x) -> out */
-#define DP_RELU_NAME "relu"
-enum {
-    DP_RELU_X = 0,
-    DP_RELU_OUT = 1,
-    DP_RELU_ARG_COUNT = 2
 };
 
 /* sqrt(x) -> out */
@@ -1095,6 +404,78 @@ enum {
     DP_ERF_ARG_COUNT = 2
 };
 
+/* floor(x) -> out */
+#define DP_FLOOR_NAME "floor"
+enum {
+    DP_FLOOR_X = 0,
+    DP_FLOOR_OUT = 1,
+    DP_FLOOR_ARG_COUNT = 2
+};
+
+/* ceil(x) -> out */
+#define DP_CEIL_NAME "ceil"
+enum {
+    DP_CEIL_X = 0,
+    DP_CEIL_OUT = 1,
+    DP_CEIL_ARG_COUNT = 2
+};
+
+/* round(x) -> out */
+#define DP_ROUND_NAME "round"
+enum {
+    DP_ROUND_X = 0,
+    DP_ROUND_OUT = 1,
+    DP_ROUND_ARG_COUNT = 2
+};
+
+/* trunc(x) -> out */
+#define DP_TRUNC_NAME "trunc"
+enum {
+    DP_TRUNC_X = 0,
+    DP_TRUNC_OUT = 1,
+    DP_TRUNC_ARG_COUNT = 2
+};
+
+/* isnan(x) -> out */
+#define DP_ISNAN_NAME "isnan"
+enum {
+    DP_ISNAN_X = 0,
+    DP_ISNAN_OUT = 1,
+    DP_ISNAN_ARG_COUNT = 2
+};
+
+/* isinf(x) -> out */
+#define DP_ISINF_NAME "isinf"
+enum {
+    DP_ISINF_X = 0,
+    DP_ISINF_OUT = 1,
+    DP_ISINF_ARG_COUNT = 2
+};
+
+/* isfinite(x) -> out */
+#define DP_ISFINITE_NAME "isfinite"
+enum {
+    DP_ISFINITE_X = 0,
+    DP_ISFINITE_OUT = 1,
+    DP_ISFINITE_ARG_COUNT = 2
+};
+
+/* logical_not(x) -> out */
+#define DP_LOGICAL_NOT_NAME "logical_not"
+enum {
+    DP_LOGICAL_NOT_X = 0,
+    DP_LOGICAL_NOT_OUT = 1,
+    DP_LOGICAL_NOT_ARG_COUNT = 2
+};
+
+/* relu(x) -> out */
+#define DP_RELU_NAME "relu"
+enum {
+    DP_RELU_X = 0,
+    DP_RELU_OUT = 1,
+    DP_RELU_ARG_COUNT = 2
+};
+
 /* sigmoid(x) -> out */
 #define DP_SIGMOID_NAME "sigmoid"
 enum {
@@ -1109,6 +490,29 @@ enum {
     DP_SILU_X = 0,
     DP_SILU_OUT = 1,
     DP_SILU_ARG_COUNT = 2
+};
+
+/* gelu(x; approximate=none) -> out */
+#define DP_GELU_NAME "gelu"
+enum {
+    DP_GELU_X = 0,
+    DP_GELU_APPROXIMATE = 1,
+    DP_GELU_OUT = 2,
+    DP_GELU_ARG_COUNT = 3
+};
+/* The choices of `approximate`. */
+enum {
+    DP_GELU_NONE = 0,
+    DP_GELU_TANH = 1
+};
+
+/* add(x, y) -> out */
+#define DP_ADD_NAME "add"
+enum {
+    DP_ADD_X = 0,
+    DP_ADD_Y = 1,
+    DP_ADD_OUT = 2,
+    DP_ADD_ARG_COUNT = 3
 };
 
 /* subtract(x, y) -> out */
@@ -1311,6 +715,295 @@ enum {
     DP_CLIP_ARG_COUNT = 4
 };
 
+/* sum(x; axes?, keepdims=false) -> out */
+#define DP_SUM_NAME "sum"
+enum {
+    DP_SUM_X = 0,
+    DP_SUM_AXES = 1,
+    DP_SUM_KEEPDIMS = 2,
+    DP_SUM_OUT = 3,
+    DP_SUM_ARG_COUNT = 4
+};
+
+/* mean(x; axes?, keepdims=false) -> out */
+#define DP_MEAN_NAME "mean"
+enum {
+    DP_MEAN_X = 0,
+    DP_MEAN_AXES = 1,
+    DP_MEAN_KEEPDIMS = 2,
+    DP_MEAN_OUT = 3,
+    DP_MEAN_ARG_COUNT = 4
+};
+
+/* prod(x; axes?, keepdims=false) -> out */
+#define DP_PROD_NAME "prod"
+enum {
+    DP_PROD_X = 0,
+    DP_PROD_AXES = 1,
+    DP_PROD_KEEPDIMS = 2,
+    DP_PROD_OUT = 3,
+    DP_PROD_ARG_COUNT = 4
+};
+
+/* max(x; axes?, keepdims=false) -> out */
+#define DP_MAX_NAME "max"
+enum {
+    DP_MAX_X = 0,
+    DP_MAX_AXES = 1,
+    DP_MAX_KEEPDIMS = 2,
+    DP_MAX_OUT = 3,
+    DP_MAX_ARG_COUNT = 4
+};
+
+/* min(x; axes?, keepdims=false) -> out */
+#define DP_MIN_NAME "min"
+enum {
+    DP_MIN_X = 0,
+    DP_MIN_AXES = 1,
+    DP_MIN_KEEPDIMS = 2,
+    DP_MIN_OUT = 3,
+    DP_MIN_ARG_COUNT = 4
+};
+
+/* argmax(x; axis?, keepdims=false) -> out */
+#define DP_ARGMAX_NAME "argmax"
+enum {
+    DP_ARGMAX_X = 0,
+    DP_ARGMAX_AXIS = 1,
+    DP_ARGMAX_KEEPDIMS = 2,
+    DP_ARGMAX_OUT = 3,
+    DP_ARGMAX_ARG_COUNT = 4
+};
+
+/* argmin(x; axis?, keepdims=false) -> out */
+#define DP_ARGMIN_NAME "argmin"
+enum {
+    DP_ARGMIN_X = 0,
+    DP_ARGMIN_AXIS = 1,
+    DP_ARGMIN_KEEPDIMS = 2,
+    DP_ARGMIN_OUT = 3,
+    DP_ARGMIN_ARG_COUNT = 4
+};
+
+/* any(x; axes?, keepdims=false) -> out */
+#define DP_ANY_NAME "any"
+enum {
+    DP_ANY_X = 0,
+    DP_ANY_AXES = 1,
+    DP_ANY_KEEPDIMS = 2,
+    DP_ANY_OUT = 3,
+    DP_ANY_ARG_COUNT = 4
+};
+
+/* all(x; axes?, keepdims=false) -> out */
+#define DP_ALL_NAME "all"
+enum {
+    DP_ALL_X = 0,
+    DP_ALL_AXES = 1,
+    DP_ALL_KEEPDIMS = 2,
+    DP_ALL_OUT = 3,
+    DP_ALL_ARG_COUNT = 4
+};
+
+/* logsumexp(x; axes?, keepdims=false) -> out */
+#define DP_LOGSUMEXP_NAME "logsumexp"
+enum {
+    DP_LOGSUMEXP_X = 0,
+    DP_LOGSUMEXP_AXES = 1,
+    DP_LOGSUMEXP_KEEPDIMS = 2,
+    DP_LOGSUMEXP_OUT = 3,
+    DP_LOGSUMEXP_ARG_COUNT = 4
+};
+
+/* cumsum(x; axis=-1) -> out */
+#define DP_CUMSUM_NAME "cumsum"
+enum {
+    DP_CUMSUM_X = 0,
+    DP_CUMSUM_AXIS = 1,
+    DP_CUMSUM_OUT = 2,
+    DP_CUMSUM_ARG_COUNT = 3
+};
+
+/* sort(x; axis=-1, descending=false) -> out, indices? */
+#define DP_SORT_NAME "sort"
+enum {
+    DP_SORT_X = 0,
+    DP_SORT_AXIS = 1,
+    DP_SORT_DESCENDING = 2,
+    DP_SORT_OUT = 3,
+    DP_SORT_INDICES = 4,
+    DP_SORT_ARG_COUNT = 5
+};
+
+/* topk(x; k, axis=-1, largest=true) -> out, indices? */
+#define DP_TOPK_NAME "topk"
+enum {
+    DP_TOPK_X = 0,
+    DP_TOPK_K = 1,
+    DP_TOPK_AXIS = 2,
+    DP_TOPK_LARGEST = 3,
+    DP_TOPK_OUT = 4,
+    DP_TOPK_INDICES = 5,
+    DP_TOPK_ARG_COUNT = 6
+};
+
+/* embedding(x, weight) -> out */
+#define DP_EMBEDDING_NAME "embedding"
+enum {
+    DP_EMBEDDING_X = 0,
+    DP_EMBEDDING_WEIGHT = 1,
+    DP_EMBEDDING_OUT = 2,
+    DP_EMBEDDING_ARG_COUNT = 3
+};
+
+/* index_select(x, indices; axis=0) -> out */
+#define DP_INDEX_SELECT_NAME "index_select"
+enum {
+    DP_INDEX_SELECT_X = 0,
+    DP_INDEX_SELECT_INDICES = 1,
+    DP_INDEX_SELECT_AXIS = 2,
+    DP_INDEX_SELECT_OUT = 3,
+    DP_INDEX_SELECT_ARG_COUNT = 4
+};
+
+/* index_add(x, indices, source; axis=0, alpha=1) -> out */
+#define DP_INDEX_ADD_NAME "index_add"
+enum {
+    DP_INDEX_ADD_X = 0,
+    DP_INDEX_ADD_INDICES = 1,
+    DP_INDEX_ADD_SOURCE = 2,
+    DP_INDEX_ADD_AXIS = 3,
+    DP_INDEX_ADD_ALPHA = 4,
+    DP_INDEX_ADD_OUT = 5,
+    DP_INDEX_ADD_ARG_COUNT = 6
+};
+
+/* index_put(x, indices, values; accumulate=false) -> out */
+#define DP_INDEX_PUT_NAME "index_put"
+enum {
+    DP_INDEX_PUT_X = 0,
+    DP_INDEX_PUT_INDICES = 1,
+    DP_INDEX_PUT_VALUES = 2,
+    DP_INDEX_PUT_ACCUMULATE = 3,
+    DP_INDEX_PUT_OUT = 4,
+    DP_INDEX_PUT_ARG_COUNT = 5
+};
+
+/* take_along_axis(x, indices; axis=-1) -> out */
+#define DP_TAKE_ALONG_AXIS_NAME "take_along_axis"
+enum {
+    DP_TAKE_ALONG_AXIS_X = 0,
+    DP_TAKE_ALONG_AXIS_INDICES = 1,
+    DP_TAKE_ALONG_AXIS_AXIS = 2,
+    DP_TAKE_ALONG_AXIS_OUT = 3,
+    DP_TAKE_ALONG_AXIS_ARG_COUNT = 4
+};
+
+/* put_along_axis(x, indices, values; axis=-1, accumulate=false) -> out */
+#define DP_PUT_ALONG_AXIS_NAME "put_along_axis"
+enum {
+    DP_PUT_ALONG_AXIS_X = 0,
+    DP_PUT_ALONG_AXIS_INDICES = 1,
+    DP_PUT_ALONG_AXIS_VALUES = 2,
+    DP_PUT_ALONG_AXIS_AXIS = 3,
+    DP_PUT_ALONG_AXIS_ACCUMULATE = 4,
+    DP_PUT_ALONG_AXIS_OUT = 5,
+    DP_PUT_ALONG_AXIS_ARG_COUNT = 6
+};
+
+/* masked_select(x, mask) -> out, count */
+#define DP_MASKED_SELECT_NAME "masked_select"
+enum {
+    DP_MASKED_SELECT_X = 0,
+    DP_MASKED_SELECT_MASK = 1,
+    DP_MASKED_SELECT_OUT = 2,
+    DP_MASKED_SELECT_COUNT = 3,
+    DP_MASKED_SELECT_ARG_COUNT = 4
+};
+
+/* nonzero(x) -> out, count */
+#define DP_NONZERO_NAME "nonzero"
+enum {
+    DP_NONZERO_X = 0,
+    DP_NONZERO_OUT = 1,
+    DP_NONZERO_COUNT = 2,
+    DP_NONZERO_ARG_COUNT = 3
+};
+
+/* cross_entropy(x, target, weight?; ignore_index=-100, label_smoothing=0, reduction=mean) -> out, lse? */
+#define DP_CROSS_ENTROPY_NAME "cross_entropy"
+enum {
+    DP_CROSS_ENTROPY_X = 0,
+    DP_CROSS_ENTROPY_TARGET = 1,
+    DP_CROSS_ENTROPY_WEIGHT = 2,
+    DP_CROSS_ENTROPY_IGNORE_INDEX = 3,
+    DP_CROSS_ENTROPY_LABEL_SMOOTHING = 4,
+    DP_CROSS_ENTROPY_REDUCTION = 5,
+    DP_CROSS_ENTROPY_OUT = 6,
+    DP_CROSS_ENTROPY_LSE = 7,
+    DP_CROSS_ENTROPY_ARG_COUNT = 8
+};
+/* The choices of `reduction`. */
+enum {
+    DP_REDUCTION_MEAN = 0,
+    DP_REDUCTION_SUM = 1,
+    DP_REDUCTION_NONE = 2
+};
+
+/* cross_entropy_bwd(dout, x, target, lse, weight?; ignore_index=-100, label_smoothing=0, reduction=mean) -> dx */
+#define DP_CROSS_ENTROPY_BWD_NAME "cross_entropy_bwd"
+enum {
+    DP_CROSS_ENTROPY_BWD_DOUT = 0,
+    DP_CROSS_ENTROPY_BWD_X = 1,
+    DP_CROSS_ENTROPY_BWD_TARGET = 2,
+    DP_CROSS_ENTROPY_BWD_LSE = 3,
+    DP_CROSS_ENTROPY_BWD_WEIGHT = 4,
+    DP_CROSS_ENTROPY_BWD_IGNORE_INDEX = 5,
+    DP_CROSS_ENTROPY_BWD_LABEL_SMOOTHING = 6,
+    DP_CROSS_ENTROPY_BWD_REDUCTION = 7,
+    DP_CROSS_ENTROPY_BWD_DX = 8,
+    DP_CROSS_ENTROPY_BWD_ARG_COUNT = 9
+};
+
+/* dropout(x; seed, offset=0, p=0.5) -> out, mask? */
+#define DP_DROPOUT_NAME "dropout"
+enum {
+    DP_DROPOUT_X = 0,
+    DP_DROPOUT_SEED = 1,
+    DP_DROPOUT_OFFSET = 2,
+    DP_DROPOUT_P = 3,
+    DP_DROPOUT_OUT = 4,
+    DP_DROPOUT_MASK = 5,
+    DP_DROPOUT_ARG_COUNT = 6
+};
+
+/* adamw(param, grad, exp_avg, exp_avg_sq; step, lr=0.001, beta1=0.9, beta2=0.999, eps=1e-08, weight_decay=0.01) */
+#define DP_ADAMW_NAME "adamw"
+enum {
+    DP_ADAMW_PARAM = 0,
+    DP_ADAMW_GRAD = 1,
+    DP_ADAMW_EXP_AVG = 2,
+    DP_ADAMW_EXP_AVG_SQ = 3,
+    DP_ADAMW_STEP = 4,
+    DP_ADAMW_LR = 5,
+    DP_ADAMW_BETA1 = 6,
+    DP_ADAMW_BETA2 = 7,
+    DP_ADAMW_EPS = 8,
+    DP_ADAMW_WEIGHT_DECAY = 9,
+    DP_ADAMW_ARG_COUNT = 10
+};
+
+/* embedding_bwd(dout, x; num_embeddings, padding_index?) -> dweight */
+#define DP_EMBEDDING_BWD_NAME "embedding_bwd"
+enum {
+    DP_EMBEDDING_BWD_DOUT = 0,
+    DP_EMBEDDING_BWD_X = 1,
+    DP_EMBEDDING_BWD_NUM_EMBEDDINGS = 2,
+    DP_EMBEDDING_BWD_PADDING_INDEX = 3,
+    DP_EMBEDDING_BWD_DWEIGHT = 4,
+    DP_EMBEDDING_BWD_ARG_COUNT = 5
+};
+
 /* relu_bwd(dout, x) -> dx */
 #define DP_RELU_BWD_NAME "relu_bwd"
 enum {
@@ -1318,6 +1011,24 @@ enum {
     DP_RELU_BWD_X = 1,
     DP_RELU_BWD_DX = 2,
     DP_RELU_BWD_ARG_COUNT = 3
+};
+
+/* sigmoid_bwd(dout, out) -> dx */
+#define DP_SIGMOID_BWD_NAME "sigmoid_bwd"
+enum {
+    DP_SIGMOID_BWD_DOUT = 0,
+    DP_SIGMOID_BWD_OUT = 1,
+    DP_SIGMOID_BWD_DX = 2,
+    DP_SIGMOID_BWD_ARG_COUNT = 3
+};
+
+/* tanh_bwd(dout, out) -> dx */
+#define DP_TANH_BWD_NAME "tanh_bwd"
+enum {
+    DP_TANH_BWD_DOUT = 0,
+    DP_TANH_BWD_OUT = 1,
+    DP_TANH_BWD_DX = 2,
+    DP_TANH_BWD_ARG_COUNT = 3
 };
 
 /* silu_bwd(dout, x) -> dx */
@@ -1339,22 +1050,311 @@ enum {
     DP_GELU_BWD_ARG_COUNT = 4
 };
 
-/* sigmoid_bwd(dout, out) -> dx */
-#define DP_SIGMOID_BWD_NAME "sigmoid_bwd"
+/* swiglu(x, y?, bias?) -> out */
+#define DP_SWIGLU_NAME "swiglu"
 enum {
-    DP_SIGMOID_BWD_DOUT = 0,
-    DP_SIGMOID_BWD_OUT = 1,
-    DP_SIGMOID_BWD_DX = 2,
-    DP_SIGMOID_BWD_ARG_COUNT = 3
+    DP_SWIGLU_X = 0,
+    DP_SWIGLU_Y = 1,
+    DP_SWIGLU_BIAS = 2,
+    DP_SWIGLU_OUT = 3,
+    DP_SWIGLU_ARG_COUNT = 4
 };
 
-/* tanh_bwd(dout, out) -> dx */
-#define DP_TANH_BWD_NAME "tanh_bwd"
+/* fused_swiglu_bwd(dout, x) -> dx */
+#define DP_FUSED_SWIGLU_BWD_NAME "fused_swiglu_bwd"
 enum {
-    DP_TANH_BWD_DOUT = 0,
-    DP_TANH_BWD_OUT = 1,
-    DP_TANH_BWD_DX = 2,
-    DP_TANH_BWD_ARG_COUNT = 3
+    DP_FUSED_SWIGLU_BWD_DOUT = 0,
+    DP_FUSED_SWIGLU_BWD_X = 1,
+    DP_FUSED_SWIGLU_BWD_DX = 2,
+    DP_FUSED_SWIGLU_BWD_ARG_COUNT = 3
+};
+
+/* fused_swiglu_scale(x, scale) -> out */
+#define DP_FUSED_SWIGLU_SCALE_NAME "fused_swiglu_scale"
+enum {
+    DP_FUSED_SWIGLU_SCALE_X = 0,
+    DP_FUSED_SWIGLU_SCALE_SCALE = 1,
+    DP_FUSED_SWIGLU_SCALE_OUT = 2,
+    DP_FUSED_SWIGLU_SCALE_ARG_COUNT = 3
+};
+
+/* fused_swiglu_scale_bwd(x, scale, dout) -> dx, dscale */
+#define DP_FUSED_SWIGLU_SCALE_BWD_NAME "fused_swiglu_scale_bwd"
+enum {
+    DP_FUSED_SWIGLU_SCALE_BWD_X = 0,
+    DP_FUSED_SWIGLU_SCALE_BWD_SCALE = 1,
+    DP_FUSED_SWIGLU_SCALE_BWD_DOUT = 2,
+    DP_FUSED_SWIGLU_SCALE_BWD_DX = 3,
+    DP_FUSED_SWIGLU_SCALE_BWD_DSCALE = 4,
+    DP_FUSED_SWIGLU_SCALE_BWD_ARG_COUNT = 5
+};
+
+/* layer_norm(x, weight?, bias?; eps=1e-05, axis=-1) -> out, mean?, variance? */
+#define DP_LAYER_NORM_NAME "layer_norm"
+enum {
+    DP_LAYER_NORM_X = 0,
+    DP_LAYER_NORM_WEIGHT = 1,
+    DP_LAYER_NORM_BIAS = 2,
+    DP_LAYER_NORM_EPS = 3,
+    DP_LAYER_NORM_AXIS = 4,
+    DP_LAYER_NORM_OUT = 5,
+    DP_LAYER_NORM_MEAN = 6,
+    DP_LAYER_NORM_VARIANCE = 7,
+    DP_LAYER_NORM_ARG_COUNT = 8
+};
+
+/* layer_norm_bwd(dout, x, mean, variance, weight?; eps=1e-05, axis=-1) -> dx, dweight?, dbias? */
+#define DP_LAYER_NORM_BWD_NAME "layer_norm_bwd"
+enum {
+    DP_LAYER_NORM_BWD_DOUT = 0,
+    DP_LAYER_NORM_BWD_X = 1,
+    DP_LAYER_NORM_BWD_MEAN = 2,
+    DP_LAYER_NORM_BWD_VARIANCE = 3,
+    DP_LAYER_NORM_BWD_WEIGHT = 4,
+    DP_LAYER_NORM_BWD_EPS = 5,
+    DP_LAYER_NORM_BWD_AXIS = 6,
+    DP_LAYER_NORM_BWD_DX = 7,
+    DP_LAYER_NORM_BWD_DWEIGHT = 8,
+    DP_LAYER_NORM_BWD_DBIAS = 9,
+    DP_LAYER_NORM_BWD_ARG_COUNT = 10
+};
+
+/* rms_norm(x, weight?; eps=1e-06) -> out */
+#define DP_RMS_NORM_NAME "rms_norm"
+enum {
+    DP_RMS_NORM_X = 0,
+    DP_RMS_NORM_WEIGHT = 1,
+    DP_RMS_NORM_EPS = 2,
+    DP_RMS_NORM_OUT = 3,
+    DP_RMS_NORM_ARG_COUNT = 4
+};
+
+/* rms_norm_bwd(dout, x, weight?; eps=1e-06) -> dx, dweight? */
+#define DP_RMS_NORM_BWD_NAME "rms_norm_bwd"
+enum {
+    DP_RMS_NORM_BWD_DOUT = 0,
+    DP_RMS_NORM_BWD_X = 1,
+    DP_RMS_NORM_BWD_WEIGHT = 2,
+    DP_RMS_NORM_BWD_EPS = 3,
+    DP_RMS_NORM_BWD_DX = 4,
+    DP_RMS_NORM_BWD_DWEIGHT = 5,
+    DP_RMS_NORM_BWD_ARG_COUNT = 6
+};
+
+/* add_rms_norm(x, residual, weight?; eps=1e-06) -> out, sum */
+#define DP_ADD_RMS_NORM_NAME "add_rms_norm"
+enum {
+    DP_ADD_RMS_NORM_X = 0,
+    DP_ADD_RMS_NORM_RESIDUAL = 1,
+    DP_ADD_RMS_NORM_WEIGHT = 2,
+    DP_ADD_RMS_NORM_EPS = 3,
+    DP_ADD_RMS_NORM_OUT = 4,
+    DP_ADD_RMS_NORM_SUM = 5,
+    DP_ADD_RMS_NORM_ARG_COUNT = 6
+};
+
+/* softmax(x; axis=-1) -> out */
+#define DP_SOFTMAX_NAME "softmax"
+enum {
+    DP_SOFTMAX_X = 0,
+    DP_SOFTMAX_AXIS = 1,
+    DP_SOFTMAX_OUT = 2,
+    DP_SOFTMAX_ARG_COUNT = 3
+};
+
+/* softmax_bwd(dout, out; axis=-1) -> dx */
+#define DP_SOFTMAX_BWD_NAME "softmax_bwd"
+enum {
+    DP_SOFTMAX_BWD_DOUT = 0,
+    DP_SOFTMAX_BWD_OUT = 1,
+    DP_SOFTMAX_BWD_AXIS = 2,
+    DP_SOFTMAX_BWD_DX = 3,
+    DP_SOFTMAX_BWD_ARG_COUNT = 4
+};
+
+/* log_softmax(x; axis=-1) -> out */
+#define DP_LOG_SOFTMAX_NAME "log_softmax"
+enum {
+    DP_LOG_SOFTMAX_X = 0,
+    DP_LOG_SOFTMAX_AXIS = 1,
+    DP_LOG_SOFTMAX_OUT = 2,
+    DP_LOG_SOFTMAX_ARG_COUNT = 3
+};
+
+/* log_softmax_bwd(dout, out; axis=-1) -> dx */
+#define DP_LOG_SOFTMAX_BWD_NAME "log_softmax_bwd"
+enum {
+    DP_LOG_SOFTMAX_BWD_DOUT = 0,
+    DP_LOG_SOFTMAX_BWD_OUT = 1,
+    DP_LOG_SOFTMAX_BWD_AXIS = 2,
+    DP_LOG_SOFTMAX_BWD_DX = 3,
+    DP_LOG_SOFTMAX_BWD_ARG_COUNT = 4
+};
+
+/* rope(x, positions, cos, sin; style=half) -> out */
+#define DP_ROPE_NAME "rope"
+enum {
+    DP_ROPE_X = 0,
+    DP_ROPE_POSITIONS = 1,
+    DP_ROPE_COS = 2,
+    DP_ROPE_SIN = 3,
+    DP_ROPE_STYLE = 4,
+    DP_ROPE_OUT = 5,
+    DP_ROPE_ARG_COUNT = 6
+};
+/* The choices of `style`. */
+enum {
+    DP_ROPE_HALF = 0,
+    DP_ROPE_INTERLEAVED = 1
+};
+
+/* rope_bwd(dout, positions, cos, sin; style=half) -> dx */
+#define DP_ROPE_BWD_NAME "rope_bwd"
+enum {
+    DP_ROPE_BWD_DOUT = 0,
+    DP_ROPE_BWD_POSITIONS = 1,
+    DP_ROPE_BWD_COS = 2,
+    DP_ROPE_BWD_SIN = 3,
+    DP_ROPE_BWD_STYLE = 4,
+    DP_ROPE_BWD_DX = 5,
+    DP_ROPE_BWD_ARG_COUNT = 6
+};
+
+/* matmul(a, b, bias?; transpose_a=false, transpose_b=false, activation=identity) -> out */
+#define DP_MATMUL_NAME "matmul"
+enum {
+    DP_MATMUL_A = 0,
+    DP_MATMUL_B = 1,
+    DP_MATMUL_BIAS = 2,
+    DP_MATMUL_TRANSPOSE_A = 3,
+    DP_MATMUL_TRANSPOSE_B = 4,
+    DP_MATMUL_ACTIVATION = 5,
+    DP_MATMUL_OUT = 6,
+    DP_MATMUL_ARG_COUNT = 7
+};
+/* The choices of `activation`. */
+enum {
+    DP_ACTIVATION_IDENTITY = 0,
+    DP_ACTIVATION_RELU = 1,
+    DP_ACTIVATION_RELU6 = 2,
+    DP_ACTIVATION_SIGMOID = 3,
+    DP_ACTIVATION_TANH = 4,
+    DP_ACTIVATION_SILU = 5,
+    DP_ACTIVATION_GELU = 6,
+    DP_ACTIVATION_GELU_TANH = 7
+};
+
+/* attention(q, k, v, mask?; causal=false, scale?) -> out, lse? */
+#define DP_ATTENTION_NAME "attention"
+enum {
+    DP_ATTENTION_Q = 0,
+    DP_ATTENTION_K = 1,
+    DP_ATTENTION_V = 2,
+    DP_ATTENTION_MASK = 3,
+    DP_ATTENTION_CAUSAL = 4,
+    DP_ATTENTION_SCALE = 5,
+    DP_ATTENTION_OUT = 6,
+    DP_ATTENTION_LSE = 7,
+    DP_ATTENTION_ARG_COUNT = 8
+};
+
+/* attention_bwd(dout, q, k, v, out, lse, mask?; causal=false, scale?) -> dq, dk, dv */
+#define DP_ATTENTION_BWD_NAME "attention_bwd"
+enum {
+    DP_ATTENTION_BWD_DOUT = 0,
+    DP_ATTENTION_BWD_Q = 1,
+    DP_ATTENTION_BWD_K = 2,
+    DP_ATTENTION_BWD_V = 3,
+    DP_ATTENTION_BWD_OUT = 4,
+    DP_ATTENTION_BWD_LSE = 5,
+    DP_ATTENTION_BWD_MASK = 6,
+    DP_ATTENTION_BWD_CAUSAL = 7,
+    DP_ATTENTION_BWD_SCALE = 8,
+    DP_ATTENTION_BWD_DQ = 9,
+    DP_ATTENTION_BWD_DK = 10,
+    DP_ATTENTION_BWD_DV = 11,
+    DP_ATTENTION_BWD_ARG_COUNT = 12
+};
+
+/* attention_varlen(q, k, v, cu_seqlens_q, cu_seqlens_k; causal=false, scale?, max_seqlen_q?, max_seqlen_k?) -> out, lse? */
+#define DP_ATTENTION_VARLEN_NAME "attention_varlen"
+enum {
+    DP_ATTENTION_VARLEN_Q = 0,
+    DP_ATTENTION_VARLEN_K = 1,
+    DP_ATTENTION_VARLEN_V = 2,
+    DP_ATTENTION_VARLEN_CU_SEQLENS_Q = 3,
+    DP_ATTENTION_VARLEN_CU_SEQLENS_K = 4,
+    DP_ATTENTION_VARLEN_CAUSAL = 5,
+    DP_ATTENTION_VARLEN_SCALE = 6,
+    DP_ATTENTION_VARLEN_MAX_SEQLEN_Q = 7,
+    DP_ATTENTION_VARLEN_MAX_SEQLEN_K = 8,
+    DP_ATTENTION_VARLEN_OUT = 9,
+    DP_ATTENTION_VARLEN_LSE = 10,
+    DP_ATTENTION_VARLEN_ARG_COUNT = 11
+};
+
+/* attention_varlen_bwd(dout, q, k, v, out, lse, cu_seqlens_q, cu_seqlens_k; causal=false, scale?, max_seqlen_q?, max_seqlen_k?) -> dq, dk, dv */
+#define DP_ATTENTION_VARLEN_BWD_NAME "attention_varlen_bwd"
+enum {
+    DP_ATTENTION_VARLEN_BWD_DOUT = 0,
+    DP_ATTENTION_VARLEN_BWD_Q = 1,
+    DP_ATTENTION_VARLEN_BWD_K = 2,
+    DP_ATTENTION_VARLEN_BWD_V = 3,
+    DP_ATTENTION_VARLEN_BWD_OUT = 4,
+    DP_ATTENTION_VARLEN_BWD_LSE = 5,
+    DP_ATTENTION_VARLEN_BWD_CU_SEQLENS_Q = 6,
+    DP_ATTENTION_VARLEN_BWD_CU_SEQLENS_K = 7,
+    DP_ATTENTION_VARLEN_BWD_CAUSAL = 8,
+    DP_ATTENTION_VARLEN_BWD_SCALE = 9,
+    DP_ATTENTION_VARLEN_BWD_MAX_SEQLEN_Q = 10,
+    DP_ATTENTION_VARLEN_BWD_MAX_SEQLEN_K = 11,
+    DP_ATTENTION_VARLEN_BWD_DQ = 12,
+    DP_ATTENTION_VARLEN_BWD_DK = 13,
+    DP_ATTENTION_VARLEN_BWD_DV = 14,
+    DP_ATTENTION_VARLEN_BWD_ARG_COUNT = 15
+};
+
+/* kv_cache_write(k, v, slots, k_cache, v_cache) */
+#define DP_KV_CACHE_WRITE_NAME "kv_cache_write"
+enum {
+    DP_KV_CACHE_WRITE_K = 0,
+    DP_KV_CACHE_WRITE_V = 1,
+    DP_KV_CACHE_WRITE_SLOTS = 2,
+    DP_KV_CACHE_WRITE_K_CACHE = 3,
+    DP_KV_CACHE_WRITE_V_CACHE = 4,
+    DP_KV_CACHE_WRITE_ARG_COUNT = 5
+};
+
+/* paged_attention(q, k_cache, v_cache, block_tables, cu_seqlens_q, kv_lens; scale?) -> out */
+#define DP_PAGED_ATTENTION_NAME "paged_attention"
+enum {
+    DP_PAGED_ATTENTION_Q = 0,
+    DP_PAGED_ATTENTION_K_CACHE = 1,
+    DP_PAGED_ATTENTION_V_CACHE = 2,
+    DP_PAGED_ATTENTION_BLOCK_TABLES = 3,
+    DP_PAGED_ATTENTION_CU_SEQLENS_Q = 4,
+    DP_PAGED_ATTENTION_KV_LENS = 5,
+    DP_PAGED_ATTENTION_SCALE = 6,
+    DP_PAGED_ATTENTION_OUT = 7,
+    DP_PAGED_ATTENTION_ARG_COUNT = 8
+};
+
+/* speculate_pre_process(input_ids, seq_lens, draft_tokens, seq_lens_encoder; token_num) -> ids_remove_padding, batch_id_per_token, cu_seqlens_q, cu_seqlens_k, cu_seq_lens_q_output, batch_id_per_token_output, real_output_token_num */
+#define DP_SPECULATE_PRE_PROCESS_NAME "speculate_pre_process"
+enum {
+    DP_SPECULATE_PRE_PROCESS_INPUT_IDS = 0,
+    DP_SPECULATE_PRE_PROCESS_SEQ_LENS = 1,
+    DP_SPECULATE_PRE_PROCESS_DRAFT_TOKENS = 2,
+    DP_SPECULATE_PRE_PROCESS_SEQ_LENS_ENCODER = 3,
+    DP_SPECULATE_PRE_PROCESS_TOKEN_NUM = 4,
+    DP_SPECULATE_PRE_PROCESS_IDS_REMOVE_PADDING = 5,
+    DP_SPECULATE_PRE_PROCESS_BATCH_ID_PER_TOKEN = 6,
+    DP_SPECULATE_PRE_PROCESS_CU_SEQLENS_Q = 7,
+    DP_SPECULATE_PRE_PROCESS_CU_SEQLENS_K = 8,
+    DP_SPECULATE_PRE_PROCESS_CU_SEQ_LENS_Q_OUTPUT = 9,
+    DP_SPECULATE_PRE_PROCESS_BATCH_ID_PER_TOKEN_OUTPUT = 10,
+    DP_SPECULATE_PRE_PROCESS_REAL_OUTPUT_TOKEN_NUM = 11,
+    DP_SPECULATE_PRE_PROCESS_ARG_COUNT = 12
 };
 
 #endif

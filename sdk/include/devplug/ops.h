@@ -39,478 +39,6 @@ static inline dp_status dp_op_cast(
     return dp_op_call(stream, DP_OP_CAST, args, 3);
 }
 
-/* add(x, y) -> out */
-static inline dp_status dp_op_add(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *y,
-    const dp_tensor *out)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        dp_tensor_value(y),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_ADD, args, 3);
-}
-
-static inline dp_status dp_op_add_values(
-    dp_stream *stream,
-    dp_value x,
-    dp_value y,
-    const dp_tensor *out)
-{
-    const dp_value args[] = {
-        x,
-        y,
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_ADD, args, 3);
-}
-
-/* gelu(x; approximate=none) -> out */
-typedef struct dp_gelu_options {
-    int approximate; /* DP_GELU_* */
-} dp_gelu_options;
-
-static inline dp_status dp_op_gelu_with(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out,
-    const dp_gelu_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        options ? dp_int(options->approximate) : dp_none(),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_GELU, args, 3);
-}
-
-static inline dp_status dp_op_gelu(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out)
-{
-    return dp_op_gelu_with(stream, x, out, NULL);
-}
-
-/* swiglu(x, y?, bias?) -> out */
-typedef struct dp_swiglu_options {
-    const dp_tensor *y;
-    const dp_tensor *bias;
-} dp_swiglu_options;
-
-static inline dp_status dp_op_swiglu_with(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out,
-    const dp_swiglu_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        options ? dp_tensor_value(options->y) : dp_none(),
-        options ? dp_tensor_value(options->bias) : dp_none(),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_SWIGLU, args, 4);
-}
-
-static inline dp_status dp_op_swiglu(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out)
-{
-    return dp_op_swiglu_with(stream, x, out, NULL);
-}
-
-/* fused_swiglu_bwd(dout, x) -> dx */
-static inline dp_status dp_op_fused_swiglu_bwd(
-    dp_stream *stream,
-    const dp_tensor *dout,
-    const dp_tensor *x,
-    const dp_tensor *dx)
-{
-    const dp_value args[] = {
-        dp_tensor_value(dout),
-        dp_tensor_value(x),
-        dp_tensor_value(dx),
-    };
-    return dp_op_call(stream, DP_OP_FUSED_SWIGLU_BWD, args, 3);
-}
-
-/* fused_swiglu_scale(x, scale) -> out */
-static inline dp_status dp_op_fused_swiglu_scale(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *scale,
-    const dp_tensor *out)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        dp_tensor_value(scale),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_FUSED_SWIGLU_SCALE, args, 3);
-}
-
-/* fused_swiglu_scale_bwd(x, scale, dout) -> dx, dscale */
-static inline dp_status dp_op_fused_swiglu_scale_bwd(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *scale,
-    const dp_tensor *dout,
-    const dp_tensor *dx,
-    const dp_tensor *dscale)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        dp_tensor_value(scale),
-        dp_tensor_value(dout),
-        dp_tensor_value(dx),
-        dp_tensor_value(dscale),
-    };
-    return dp_op_call(stream, DP_OP_FUSED_SWIGLU_SCALE_BWD, args, 5);
-}
-
-/* layer_norm(x, weight?, bias?; eps=1e-05, axis=-1) -> out, mean?, variance? */
-typedef struct dp_layer_norm_options {
-    const dp_tensor *weight;
-    const dp_tensor *bias;
-    dp_value eps; /* dp_float(...) */
-    dp_value axis; /* dp_int(...) */
-    const dp_tensor *mean;
-    const dp_tensor *variance;
-} dp_layer_norm_options;
-
-static inline dp_status dp_op_layer_norm_with(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out,
-    const dp_layer_norm_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        options ? dp_tensor_value(options->weight) : dp_none(),
-        options ? dp_tensor_value(options->bias) : dp_none(),
-        options ? options->eps : dp_none(),
-        options ? options->axis : dp_none(),
-        dp_tensor_value(out),
-        options ? dp_tensor_value(options->mean) : dp_none(),
-        options ? dp_tensor_value(options->variance) : dp_none(),
-    };
-    return dp_op_call(stream, DP_OP_LAYER_NORM, args, 8);
-}
-
-static inline dp_status dp_op_layer_norm(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out)
-{
-    return dp_op_layer_norm_with(stream, x, out, NULL);
-}
-
-/* rms_norm(x, weight?; eps=1e-06) -> out */
-typedef struct dp_rms_norm_options {
-    const dp_tensor *weight;
-    dp_value eps; /* dp_float(...) */
-} dp_rms_norm_options;
-
-static inline dp_status dp_op_rms_norm_with(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out,
-    const dp_rms_norm_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        options ? dp_tensor_value(options->weight) : dp_none(),
-        options ? options->eps : dp_none(),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_RMS_NORM, args, 4);
-}
-
-static inline dp_status dp_op_rms_norm(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out)
-{
-    return dp_op_rms_norm_with(stream, x, out, NULL);
-}
-
-/* add_rms_norm(x, residual, weight?; eps=1e-06) -> out, sum */
-typedef struct dp_add_rms_norm_options {
-    const dp_tensor *weight;
-    dp_value eps; /* dp_float(...) */
-} dp_add_rms_norm_options;
-
-static inline dp_status dp_op_add_rms_norm_with(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *residual,
-    const dp_tensor *out,
-    const dp_tensor *sum,
-    const dp_add_rms_norm_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        dp_tensor_value(residual),
-        options ? dp_tensor_value(options->weight) : dp_none(),
-        options ? options->eps : dp_none(),
-        dp_tensor_value(out),
-        dp_tensor_value(sum),
-    };
-    return dp_op_call(stream, DP_OP_ADD_RMS_NORM, args, 6);
-}
-
-static inline dp_status dp_op_add_rms_norm(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *residual,
-    const dp_tensor *out,
-    const dp_tensor *sum)
-{
-    return dp_op_add_rms_norm_with(stream, x, residual, out, sum, NULL);
-}
-
-/* softmax(x; axis=-1) -> out */
-typedef struct dp_softmax_options {
-    dp_value axis; /* dp_int(...) */
-} dp_softmax_options;
-
-static inline dp_status dp_op_softmax_with(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out,
-    const dp_softmax_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        options ? options->axis : dp_none(),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_SOFTMAX, args, 3);
-}
-
-static inline dp_status dp_op_softmax(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out)
-{
-    return dp_op_softmax_with(stream, x, out, NULL);
-}
-
-/* rope(x, positions, cos, sin; style=half) -> out */
-typedef struct dp_rope_options {
-    int style; /* DP_ROPE_* */
-} dp_rope_options;
-
-static inline dp_status dp_op_rope_with(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *positions,
-    const dp_tensor *cos,
-    const dp_tensor *sin,
-    const dp_tensor *out,
-    const dp_rope_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        dp_tensor_value(positions),
-        dp_tensor_value(cos),
-        dp_tensor_value(sin),
-        options ? dp_int(options->style) : dp_none(),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_ROPE, args, 6);
-}
-
-static inline dp_status dp_op_rope(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *positions,
-    const dp_tensor *cos,
-    const dp_tensor *sin,
-    const dp_tensor *out)
-{
-    return dp_op_rope_with(stream, x, positions, cos, sin, out, NULL);
-}
-
-/* matmul(a, b, bias?; transpose_a=false, transpose_b=false, activation=identity) -> out */
-typedef struct dp_matmul_options {
-    const dp_tensor *bias;
-    int transpose_a;
-    int transpose_b;
-    int activation; /* DP_ACTIVATION_* */
-} dp_matmul_options;
-
-static inline dp_status dp_op_matmul_with(
-    dp_stream *stream,
-    const dp_tensor *a,
-    const dp_tensor *b,
-    const dp_tensor *out,
-    const dp_matmul_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(a),
-        dp_tensor_value(b),
-        options ? dp_tensor_value(options->bias) : dp_none(),
-        options ? dp_bool(options->transpose_a) : dp_none(),
-        options ? dp_bool(options->transpose_b) : dp_none(),
-        options ? dp_int(options->activation) : dp_none(),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_MATMUL, args, 7);
-}
-
-static inline dp_status dp_op_matmul(
-    dp_stream *stream,
-    const dp_tensor *a,
-    const dp_tensor *b,
-    const dp_tensor *out)
-{
-    return dp_op_matmul_with(stream, a, b, out, NULL);
-}
-
-/* embedding(x, weight) -> out */
-static inline dp_status dp_op_embedding(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *weight,
-    const dp_tensor *out)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        dp_tensor_value(weight),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_EMBEDDING, args, 3);
-}
-
-/* argmax(x; axis?, keepdims=false) -> out */
-typedef struct dp_argmax_options {
-    dp_value axis; /* dp_int(...) */
-    int keepdims;
-} dp_argmax_options;
-
-static inline dp_status dp_op_argmax_with(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out,
-    const dp_argmax_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        options ? options->axis : dp_none(),
-        options ? dp_bool(options->keepdims) : dp_none(),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_ARGMAX, args, 4);
-}
-
-static inline dp_status dp_op_argmax(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out)
-{
-    return dp_op_argmax_with(stream, x, out, NULL);
-}
-
-/* kv_cache_write(k, v, slots, k_cache, v_cache) */
-static inline dp_status dp_op_kv_cache_write(
-    dp_stream *stream,
-    const dp_tensor *k,
-    const dp_tensor *v,
-    const dp_tensor *slots,
-    const dp_tensor *k_cache,
-    const dp_tensor *v_cache)
-{
-    const dp_value args[] = {
-        dp_tensor_value(k),
-        dp_tensor_value(v),
-        dp_tensor_value(slots),
-        dp_tensor_value(k_cache),
-        dp_tensor_value(v_cache),
-    };
-    return dp_op_call(stream, DP_OP_KV_CACHE_WRITE, args, 5);
-}
-
-/* paged_attention(q, k_cache, v_cache, block_tables, cu_seqlens_q, kv_lens; scale?) -> out */
-typedef struct dp_paged_attention_options {
-    dp_value scale; /* dp_float(...) */
-} dp_paged_attention_options;
-
-static inline dp_status dp_op_paged_attention_with(
-    dp_stream *stream,
-    const dp_tensor *q,
-    const dp_tensor *k_cache,
-    const dp_tensor *v_cache,
-    const dp_tensor *block_tables,
-    const dp_tensor *cu_seqlens_q,
-    const dp_tensor *kv_lens,
-    const dp_tensor *out,
-    const dp_paged_attention_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(q),
-        dp_tensor_value(k_cache),
-        dp_tensor_value(v_cache),
-        dp_tensor_value(block_tables),
-        dp_tensor_value(cu_seqlens_q),
-        dp_tensor_value(kv_lens),
-        options ? options->scale : dp_none(),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_PAGED_ATTENTION, args, 8);
-}
-
-static inline dp_status dp_op_paged_attention(
-    dp_stream *stream,
-    const dp_tensor *q,
-    const dp_tensor *k_cache,
-    const dp_tensor *v_cache,
-    const dp_tensor *block_tables,
-    const dp_tensor *cu_seqlens_q,
-    const dp_tensor *kv_lens,
-    const dp_tensor *out)
-{
-    return dp_op_paged_attention_with(stream, q, k_cache, v_cache, block_tables, cu_seqlens_q, kv_lens, out, NULL);
-}
-
-/* speculate_pre_process(input_ids, seq_lens, draft_tokens, seq_lens_encoder; token_num) -> ids_remove_padding, batch_id_per_token, cu_seqlens_q, cu_seqlens_k, cu_seq_lens_q_output, batch_id_per_token_output, real_output_token_num */
-static inline dp_status dp_op_speculate_pre_process(
-    dp_stream *stream,
-    const dp_tensor *input_ids,
-    const dp_tensor *seq_lens,
-    const dp_tensor *draft_tokens,
-    const dp_tensor *seq_lens_encoder,
-    int64_t token_num,
-    const dp_tensor *ids_remove_padding,
-    const dp_tensor *batch_id_per_token,
-    const dp_tensor *cu_seqlens_q,
-    const dp_tensor *cu_seqlens_k,
-    const dp_tensor *cu_seq_lens_q_output,
-    const dp_tensor *batch_id_per_token_output,
-    const dp_tensor *real_output_token_num)
-{
-    const dp_value args[] = {
-        dp_tensor_value(input_ids),
-        dp_tensor_value(seq_lens),
-        dp_tensor_value(draft_tokens),
-        dp_tensor_value(seq_lens_encoder),
-        dp_int(token_num),
-        dp_tensor_value(ids_remove_padding),
-        dp_tensor_value(batch_id_per_token),
-        dp_tensor_value(cu_seqlens_q),
-        dp_tensor_value(cu_seqlens_k),
-        dp_tensor_value(cu_seq_lens_q_output),
-        dp_tensor_value(batch_id_per_token_output),
-        dp_tensor_value(real_output_token_num),
-    };
-    return dp_op_call(stream, DP_OP_SPECULATE_PRE_PROCESS, args, 12);
-}
-
 /* full(; value, shape, dtype) -> out */
 static inline dp_status dp_op_full(
     dp_stream *stream,
@@ -688,6 +216,39 @@ static inline dp_status dp_op_triu(
     return dp_op_triu_with(stream, x, out, NULL);
 }
 
+/* repeat_interleave(x, counts?; repeats?, axis?, output_size?) -> out */
+typedef struct dp_repeat_interleave_options {
+    const dp_tensor *counts;
+    dp_value repeats; /* dp_int(...) */
+    dp_value axis; /* dp_int(...) */
+    dp_value output_size; /* dp_int(...) */
+} dp_repeat_interleave_options;
+
+static inline dp_status dp_op_repeat_interleave_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_repeat_interleave_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? dp_tensor_value(options->counts) : dp_none(),
+        options ? options->repeats : dp_none(),
+        options ? options->axis : dp_none(),
+        options ? options->output_size : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_REPEAT_INTERLEAVE, args, 6);
+}
+
+static inline dp_status dp_op_repeat_interleave(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_repeat_interleave_with(stream, x, out, NULL);
+}
+
 /* uniform(; shape, dtype, seed, offset=0, low=0, high=1) -> out */
 typedef struct dp_uniform_options {
     dp_value offset; /* dp_int(...) */
@@ -796,1214 +357,6 @@ static inline dp_status dp_op_multinomial(
     return dp_op_multinomial_with(stream, x, seed, out, NULL);
 }
 
-/* dropout(x; seed, offset=0, p=0.5) -> out, mask? */
-typedef struct dp_dropout_options {
-    dp_value offset; /* dp_int(...) */
-    dp_value p; /* dp_float(...) */
-    const dp_tensor *mask;
-} dp_dropout_options;
-
-static inline dp_status dp_op_dropout_with(
-    dp_stream *stream,
-    const dp_tensor *x,
-    int64_t seed,
-    const dp_tensor *out,
-    const dp_dropout_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        dp_int(seed),
-        options ? options->offset : dp_none(),
-        options ? options->p : dp_none(),
-        dp_tensor_value(out),
-        options ? dp_tensor_value(options->mask) : dp_none(),
-    };
-    return dp_op_call(stream, DP_OP_DROPOUT, args, 6);
-}
-
-static inline dp_status dp_op_dropout(
-    dp_stream *stream,
-    const dp_tensor *x,
-    int64_t seed,
-    const dp_tensor *out)
-{
-    return dp_op_dropout_with(stream, x, seed, out, NULL);
-}
-
-/* attention(q, k, v, mask?; causal=false, scale?) -> out, lse? */
-typedef struct dp_attention_options {
-    const dp_tensor *mask;
-    int causal;
-    dp_value scale; /* dp_float(...) */
-    const dp_tensor *lse;
-} dp_attention_options;
-
-static inline dp_status dp_op_attention_with(
-    dp_stream *stream,
-    const dp_tensor *q,
-    const dp_tensor *k,
-    const dp_tensor *v,
-    const dp_tensor *out,
-    const dp_attention_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(q),
-        dp_tensor_value(k),
-        dp_tensor_value(v),
-        options ? dp_tensor_value(options->mask) : dp_none(),
-        options ? dp_bool(options->causal) : dp_none(),
-        options ? options->scale : dp_none(),
-        dp_tensor_value(out),
-        options ? dp_tensor_value(options->lse) : dp_none(),
-    };
-    return dp_op_call(stream, DP_OP_ATTENTION, args, 8);
-}
-
-static inline dp_status dp_op_attention(
-    dp_stream *stream,
-    const dp_tensor *q,
-    const dp_tensor *k,
-    const dp_tensor *v,
-    const dp_tensor *out)
-{
-    return dp_op_attention_with(stream, q, k, v, out, NULL);
-}
-
-/* attention_bwd(dout, q, k, v, out, lse, mask?; causal=false, scale?) -> dq, dk, dv */
-typedef struct dp_attention_bwd_options {
-    const dp_tensor *mask;
-    int causal;
-    dp_value scale; /* dp_float(...) */
-} dp_attention_bwd_options;
-
-static inline dp_status dp_op_attention_bwd_with(
-    dp_stream *stream,
-    const dp_tensor *dout,
-    const dp_tensor *q,
-    const dp_tensor *k,
-    const dp_tensor *v,
-    const dp_tensor *out,
-    const dp_tensor *lse,
-    const dp_tensor *dq,
-    const dp_tensor *dk,
-    const dp_tensor *dv,
-    const dp_attention_bwd_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(dout),
-        dp_tensor_value(q),
-        dp_tensor_value(k),
-        dp_tensor_value(v),
-        dp_tensor_value(out),
-        dp_tensor_value(lse),
-        options ? dp_tensor_value(options->mask) : dp_none(),
-        options ? dp_bool(options->causal) : dp_none(),
-        options ? options->scale : dp_none(),
-        dp_tensor_value(dq),
-        dp_tensor_value(dk),
-        dp_tensor_value(dv),
-    };
-    return dp_op_call(stream, DP_OP_ATTENTION_BWD, args, 12);
-}
-
-static inline dp_status dp_op_attention_bwd(
-    dp_stream *stream,
-    const dp_tensor *dout,
-    const dp_tensor *q,
-    const dp_tensor *k,
-    const dp_tensor *v,
-    const dp_tensor *out,
-    const dp_tensor *lse,
-    const dp_tensor *dq,
-    const dp_tensor *dk,
-    const dp_tensor *dv)
-{
-    return dp_op_attention_bwd_with(stream, dout, q, k, v, out, lse, dq, dk, dv, NULL);
-}
-
-/* attention_varlen(q, k, v, cu_seqlens_q, cu_seqlens_k; causal=false, scale?, max_seqlen_q?, max_seqlen_k?) -> out, lse? */
-typedef struct dp_attention_varlen_options {
-    int causal;
-    dp_value scale; /* dp_float(...) */
-    dp_value max_seqlen_q; /* dp_int(...) */
-    dp_value max_seqlen_k; /* dp_int(...) */
-    const dp_tensor *lse;
-} dp_attention_varlen_options;
-
-static inline dp_status dp_op_attention_varlen_with(
-    dp_stream *stream,
-    const dp_tensor *q,
-    const dp_tensor *k,
-    const dp_tensor *v,
-    const dp_tensor *cu_seqlens_q,
-    const dp_tensor *cu_seqlens_k,
-    const dp_tensor *out,
-    const dp_attention_varlen_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(q),
-        dp_tensor_value(k),
-        dp_tensor_value(v),
-        dp_tensor_value(cu_seqlens_q),
-        dp_tensor_value(cu_seqlens_k),
-        options ? dp_bool(options->causal) : dp_none(),
-        options ? options->scale : dp_none(),
-        options ? options->max_seqlen_q : dp_none(),
-        options ? options->max_seqlen_k : dp_none(),
-        dp_tensor_value(out),
-        options ? dp_tensor_value(options->lse) : dp_none(),
-    };
-    return dp_op_call(stream, DP_OP_ATTENTION_VARLEN, args, 11);
-}
-
-static inline dp_status dp_op_attention_varlen(
-    dp_stream *stream,
-    const dp_tensor *q,
-    const dp_tensor *k,
-    const dp_tensor *v,
-    const dp_tensor *cu_seqlens_q,
-    const dp_tensor *cu_seqlens_k,
-    const dp_tensor *out)
-{
-    return dp_op_attention_varlen_with(stream, q, k, v, cu_seqlens_q, cu_seqlens_k, out, NULL);
-}
-
-/* attention_varlen_bwd(dout, q, k, v, out, lse, cu_seqlens_q, cu_seqlens_k; causal=false, scale?, max_seqlen_q?, max_seqlen_k?) -> dq, dk, dv */
-typedef struct dp_attention_varlen_bwd_options {
-    int causal;
-    dp_value scale; /* dp_float(...) */
-    dp_value max_seqlen_q; /* dp_int(...) */
-    dp_value max_seqlen_k; /* dp_int(...) */
-} dp_attention_varlen_bwd_options;
-
-static inline dp_status dp_op_attention_varlen_bwd_with(
-    dp_stream *stream,
-    const dp_tensor *dout,
-    const dp_tensor *q,
-    const dp_tensor *k,
-    const dp_tensor *v,
-    const dp_tensor *out,
-    const dp_tensor *lse,
-    const dp_tensor *cu_seqlens_q,
-    const dp_tensor *cu_seqlens_k,
-    const dp_tensor *dq,
-    const dp_tensor *dk,
-    const dp_tensor *dv,
-    const dp_attention_varlen_bwd_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(dout),
-        dp_tensor_value(q),
-        dp_tensor_value(k),
-        dp_tensor_value(v),
-        dp_tensor_value(out),
-        dp_tensor_value(lse),
-        dp_tensor_value(cu_seqlens_q),
-        dp_tensor_value(cu_seqlens_k),
-        options ? dp_bool(options->causal) : dp_none(),
-        options ? options->scale : dp_none(),
-        options ? options->max_seqlen_q : dp_none(),
-        options ? options->max_seqlen_k : dp_none(),
-        dp_tensor_value(dq),
-        dp_tensor_value(dk),
-        dp_tensor_value(dv),
-    };
-    return dp_op_call(stream, DP_OP_ATTENTION_VARLEN_BWD, args, 15);
-}
-
-static inline dp_status dp_op_attention_varlen_bwd(
-    dp_stream *stream,
-    const dp_tensor *dout,
-    const dp_tensor *q,
-    const dp_tensor *k,
-    const dp_tensor *v,
-    const dp_tensor *out,
-    const dp_tensor *lse,
-    const dp_tensor *cu_seqlens_q,
-    const dp_tensor *cu_seqlens_k,
-    const dp_tensor *dq,
-    const dp_tensor *dk,
-    const dp_tensor *dv)
-{
-    return dp_op_attention_varlen_bwd_with(stream, dout, q, k, v, out, lse, cu_seqlens_q, cu_seqlens_k, dq, dk, dv, NULL);
-}
-
-/* sum(x; axes?, keepdims=false) -> out */
-typedef struct dp_sum_options {
-    dp_value axes; /* dp_ints(...) */
-    int keepdims;
-} dp_sum_options;
-
-static inline dp_status dp_op_sum_with(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out,
-    const dp_sum_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        options ? options->axes : dp_none(),
-        options ? dp_bool(options->keepdims) : dp_none(),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_SUM, args, 4);
-}
-
-static inline dp_status dp_op_sum(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out)
-{
-    return dp_op_sum_with(stream, x, out, NULL);
-}
-
-/* mean(x; axes?, keepdims=false) -> out */
-typedef struct dp_mean_options {
-    dp_value axes; /* dp_ints(...) */
-    int keepdims;
-} dp_mean_options;
-
-static inline dp_status dp_op_mean_with(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out,
-    const dp_mean_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        options ? options->axes : dp_none(),
-        options ? dp_bool(options->keepdims) : dp_none(),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_MEAN, args, 4);
-}
-
-static inline dp_status dp_op_mean(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out)
-{
-    return dp_op_mean_with(stream, x, out, NULL);
-}
-
-/* prod(x; axes?, keepdims=false) -> out */
-typedef struct dp_prod_options {
-    dp_value axes; /* dp_ints(...) */
-    int keepdims;
-} dp_prod_options;
-
-static inline dp_status dp_op_prod_with(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out,
-    const dp_prod_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        options ? options->axes : dp_none(),
-        options ? dp_bool(options->keepdims) : dp_none(),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_PROD, args, 4);
-}
-
-static inline dp_status dp_op_prod(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out)
-{
-    return dp_op_prod_with(stream, x, out, NULL);
-}
-
-/* max(x; axes?, keepdims=false) -> out */
-typedef struct dp_max_options {
-    dp_value axes; /* dp_ints(...) */
-    int keepdims;
-} dp_max_options;
-
-static inline dp_status dp_op_max_with(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out,
-    const dp_max_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        options ? options->axes : dp_none(),
-        options ? dp_bool(options->keepdims) : dp_none(),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_MAX, args, 4);
-}
-
-static inline dp_status dp_op_max(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out)
-{
-    return dp_op_max_with(stream, x, out, NULL);
-}
-
-/* min(x; axes?, keepdims=false) -> out */
-typedef struct dp_min_options {
-    dp_value axes; /* dp_ints(...) */
-    int keepdims;
-} dp_min_options;
-
-static inline dp_status dp_op_min_with(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out,
-    const dp_min_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        options ? options->axes : dp_none(),
-        options ? dp_bool(options->keepdims) : dp_none(),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_MIN, args, 4);
-}
-
-static inline dp_status dp_op_min(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out)
-{
-    return dp_op_min_with(stream, x, out, NULL);
-}
-
-/* any(x; axes?, keepdims=false) -> out */
-typedef struct dp_any_options {
-    dp_value axes; /* dp_ints(...) */
-    int keepdims;
-} dp_any_options;
-
-static inline dp_status dp_op_any_with(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out,
-    const dp_any_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        options ? options->axes : dp_none(),
-        options ? dp_bool(options->keepdims) : dp_none(),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_ANY, args, 4);
-}
-
-static inline dp_status dp_op_any(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out)
-{
-    return dp_op_any_with(stream, x, out, NULL);
-}
-
-/* all(x; axes?, keepdims=false) -> out */
-typedef struct dp_all_options {
-    dp_value axes; /* dp_ints(...) */
-    int keepdims;
-} dp_all_options;
-
-static inline dp_status dp_op_all_with(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out,
-    const dp_all_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        options ? options->axes : dp_none(),
-        options ? dp_bool(options->keepdims) : dp_none(),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_ALL, args, 4);
-}
-
-static inline dp_status dp_op_all(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out)
-{
-    return dp_op_all_with(stream, x, out, NULL);
-}
-
-/* logsumexp(x; axes?, keepdims=false) -> out */
-typedef struct dp_logsumexp_options {
-    dp_value axes; /* dp_ints(...) */
-    int keepdims;
-} dp_logsumexp_options;
-
-static inline dp_status dp_op_logsumexp_with(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out,
-    const dp_logsumexp_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        options ? options->axes : dp_none(),
-        options ? dp_bool(options->keepdims) : dp_none(),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_LOGSUMEXP, args, 4);
-}
-
-static inline dp_status dp_op_logsumexp(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out)
-{
-    return dp_op_logsumexp_with(stream, x, out, NULL);
-}
-
-/* argmin(x; axis?, keepdims=false) -> out */
-typedef struct dp_argmin_options {
-    dp_value axis; /* dp_int(...) */
-    int keepdims;
-} dp_argmin_options;
-
-static inline dp_status dp_op_argmin_with(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out,
-    const dp_argmin_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        options ? options->axis : dp_none(),
-        options ? dp_bool(options->keepdims) : dp_none(),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_ARGMIN, args, 4);
-}
-
-static inline dp_status dp_op_argmin(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out)
-{
-    return dp_op_argmin_with(stream, x, out, NULL);
-}
-
-/* cumsum(x; axis=-1) -> out */
-typedef struct dp_cumsum_options {
-    dp_value axis; /* dp_int(...) */
-} dp_cumsum_options;
-
-static inline dp_status dp_op_cumsum_with(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out,
-    const dp_cumsum_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        options ? options->axis : dp_none(),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_CUMSUM, args, 3);
-}
-
-static inline dp_status dp_op_cumsum(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out)
-{
-    return dp_op_cumsum_with(stream, x, out, NULL);
-}
-
-/* sort(x; axis=-1, descending=false) -> out, indices? */
-typedef struct dp_sort_options {
-    dp_value axis; /* dp_int(...) */
-    int descending;
-    const dp_tensor *indices;
-} dp_sort_options;
-
-static inline dp_status dp_op_sort_with(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out,
-    const dp_sort_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        options ? options->axis : dp_none(),
-        options ? dp_bool(options->descending) : dp_none(),
-        dp_tensor_value(out),
-        options ? dp_tensor_value(options->indices) : dp_none(),
-    };
-    return dp_op_call(stream, DP_OP_SORT, args, 5);
-}
-
-static inline dp_status dp_op_sort(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out)
-{
-    return dp_op_sort_with(stream, x, out, NULL);
-}
-
-/* topk(x; k, axis=-1, largest=true) -> out, indices? */
-typedef struct dp_topk_options {
-    dp_value axis; /* dp_int(...) */
-    dp_value largest; /* dp_bool(...) */
-    const dp_tensor *indices;
-} dp_topk_options;
-
-static inline dp_status dp_op_topk_with(
-    dp_stream *stream,
-    const dp_tensor *x,
-    int64_t k,
-    const dp_tensor *out,
-    const dp_topk_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        dp_int(k),
-        options ? options->axis : dp_none(),
-        options ? options->largest : dp_none(),
-        dp_tensor_value(out),
-        options ? dp_tensor_value(options->indices) : dp_none(),
-    };
-    return dp_op_call(stream, DP_OP_TOPK, args, 6);
-}
-
-static inline dp_status dp_op_topk(
-    dp_stream *stream,
-    const dp_tensor *x,
-    int64_t k,
-    const dp_tensor *out)
-{
-    return dp_op_topk_with(stream, x, k, out, NULL);
-}
-
-/* log_softmax(x; axis=-1) -> out */
-typedef struct dp_log_softmax_options {
-    dp_value axis; /* dp_int(...) */
-} dp_log_softmax_options;
-
-static inline dp_status dp_op_log_softmax_with(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out,
-    const dp_log_softmax_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        options ? options->axis : dp_none(),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_LOG_SOFTMAX, args, 3);
-}
-
-static inline dp_status dp_op_log_softmax(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out)
-{
-    return dp_op_log_softmax_with(stream, x, out, NULL);
-}
-
-/* softmax_bwd(dout, out; axis=-1) -> dx */
-typedef struct dp_softmax_bwd_options {
-    dp_value axis; /* dp_int(...) */
-} dp_softmax_bwd_options;
-
-static inline dp_status dp_op_softmax_bwd_with(
-    dp_stream *stream,
-    const dp_tensor *dout,
-    const dp_tensor *out,
-    const dp_tensor *dx,
-    const dp_softmax_bwd_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(dout),
-        dp_tensor_value(out),
-        options ? options->axis : dp_none(),
-        dp_tensor_value(dx),
-    };
-    return dp_op_call(stream, DP_OP_SOFTMAX_BWD, args, 4);
-}
-
-static inline dp_status dp_op_softmax_bwd(
-    dp_stream *stream,
-    const dp_tensor *dout,
-    const dp_tensor *out,
-    const dp_tensor *dx)
-{
-    return dp_op_softmax_bwd_with(stream, dout, out, dx, NULL);
-}
-
-/* log_softmax_bwd(dout, out; axis=-1) -> dx */
-typedef struct dp_log_softmax_bwd_options {
-    dp_value axis; /* dp_int(...) */
-} dp_log_softmax_bwd_options;
-
-static inline dp_status dp_op_log_softmax_bwd_with(
-    dp_stream *stream,
-    const dp_tensor *dout,
-    const dp_tensor *out,
-    const dp_tensor *dx,
-    const dp_log_softmax_bwd_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(dout),
-        dp_tensor_value(out),
-        options ? options->axis : dp_none(),
-        dp_tensor_value(dx),
-    };
-    return dp_op_call(stream, DP_OP_LOG_SOFTMAX_BWD, args, 4);
-}
-
-static inline dp_status dp_op_log_softmax_bwd(
-    dp_stream *stream,
-    const dp_tensor *dout,
-    const dp_tensor *out,
-    const dp_tensor *dx)
-{
-    return dp_op_log_softmax_bwd_with(stream, dout, out, dx, NULL);
-}
-
-/* layer_norm_bwd(dout, x, mean, variance, weight?; eps=1e-05, axis=-1) -> dx, dweight?, dbias? */
-typedef struct dp_layer_norm_bwd_options {
-    const dp_tensor *weight;
-    dp_value eps; /* dp_float(...) */
-    dp_value axis; /* dp_int(...) */
-    const dp_tensor *dweight;
-    const dp_tensor *dbias;
-} dp_layer_norm_bwd_options;
-
-static inline dp_status dp_op_layer_norm_bwd_with(
-    dp_stream *stream,
-    const dp_tensor *dout,
-    const dp_tensor *x,
-    const dp_tensor *mean,
-    const dp_tensor *variance,
-    const dp_tensor *dx,
-    const dp_layer_norm_bwd_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(dout),
-        dp_tensor_value(x),
-        dp_tensor_value(mean),
-        dp_tensor_value(variance),
-        options ? dp_tensor_value(options->weight) : dp_none(),
-        options ? options->eps : dp_none(),
-        options ? options->axis : dp_none(),
-        dp_tensor_value(dx),
-        options ? dp_tensor_value(options->dweight) : dp_none(),
-        options ? dp_tensor_value(options->dbias) : dp_none(),
-    };
-    return dp_op_call(stream, DP_OP_LAYER_NORM_BWD, args, 10);
-}
-
-static inline dp_status dp_op_layer_norm_bwd(
-    dp_stream *stream,
-    const dp_tensor *dout,
-    const dp_tensor *x,
-    const dp_tensor *mean,
-    const dp_tensor *variance,
-    const dp_tensor *dx)
-{
-    return dp_op_layer_norm_bwd_with(stream, dout, x, mean, variance, dx, NULL);
-}
-
-/* rms_norm_bwd(dout, x, weight?; eps=1e-06) -> dx, dweight? */
-typedef struct dp_rms_norm_bwd_options {
-    const dp_tensor *weight;
-    dp_value eps; /* dp_float(...) */
-    const dp_tensor *dweight;
-} dp_rms_norm_bwd_options;
-
-static inline dp_status dp_op_rms_norm_bwd_with(
-    dp_stream *stream,
-    const dp_tensor *dout,
-    const dp_tensor *x,
-    const dp_tensor *dx,
-    const dp_rms_norm_bwd_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(dout),
-        dp_tensor_value(x),
-        options ? dp_tensor_value(options->weight) : dp_none(),
-        options ? options->eps : dp_none(),
-        dp_tensor_value(dx),
-        options ? dp_tensor_value(options->dweight) : dp_none(),
-    };
-    return dp_op_call(stream, DP_OP_RMS_NORM_BWD, args, 6);
-}
-
-static inline dp_status dp_op_rms_norm_bwd(
-    dp_stream *stream,
-    const dp_tensor *dout,
-    const dp_tensor *x,
-    const dp_tensor *dx)
-{
-    return dp_op_rms_norm_bwd_with(stream, dout, x, dx, NULL);
-}
-
-/* rope_bwd(dout, positions, cos, sin; style=half) -> dx */
-typedef struct dp_rope_bwd_options {
-    int style; /* DP_ROPE_* */
-} dp_rope_bwd_options;
-
-static inline dp_status dp_op_rope_bwd_with(
-    dp_stream *stream,
-    const dp_tensor *dout,
-    const dp_tensor *positions,
-    const dp_tensor *cos,
-    const dp_tensor *sin,
-    const dp_tensor *dx,
-    const dp_rope_bwd_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(dout),
-        dp_tensor_value(positions),
-        dp_tensor_value(cos),
-        dp_tensor_value(sin),
-        options ? dp_int(options->style) : dp_none(),
-        dp_tensor_value(dx),
-    };
-    return dp_op_call(stream, DP_OP_ROPE_BWD, args, 6);
-}
-
-static inline dp_status dp_op_rope_bwd(
-    dp_stream *stream,
-    const dp_tensor *dout,
-    const dp_tensor *positions,
-    const dp_tensor *cos,
-    const dp_tensor *sin,
-    const dp_tensor *dx)
-{
-    return dp_op_rope_bwd_with(stream, dout, positions, cos, sin, dx, NULL);
-}
-
-/* cross_entropy(x, target, weight?; ignore_index=-100, label_smoothing=0, reduction=mean) -> out, lse? */
-typedef struct dp_cross_entropy_options {
-    const dp_tensor *weight;
-    dp_value ignore_index; /* dp_int(...) */
-    dp_value label_smoothing; /* dp_float(...) */
-    int reduction; /* DP_REDUCTION_* */
-    const dp_tensor *lse;
-} dp_cross_entropy_options;
-
-static inline dp_status dp_op_cross_entropy_with(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *target,
-    const dp_tensor *out,
-    const dp_cross_entropy_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        dp_tensor_value(target),
-        options ? dp_tensor_value(options->weight) : dp_none(),
-        options ? options->ignore_index : dp_none(),
-        options ? options->label_smoothing : dp_none(),
-        options ? dp_int(options->reduction) : dp_none(),
-        dp_tensor_value(out),
-        options ? dp_tensor_value(options->lse) : dp_none(),
-    };
-    return dp_op_call(stream, DP_OP_CROSS_ENTROPY, args, 8);
-}
-
-static inline dp_status dp_op_cross_entropy(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *target,
-    const dp_tensor *out)
-{
-    return dp_op_cross_entropy_with(stream, x, target, out, NULL);
-}
-
-/* cross_entropy_bwd(dout, x, target, lse, weight?; ignore_index=-100, label_smoothing=0, reduction=mean) -> dx */
-typedef struct dp_cross_entropy_bwd_options {
-    const dp_tensor *weight;
-    dp_value ignore_index; /* dp_int(...) */
-    dp_value label_smoothing; /* dp_float(...) */
-    int reduction; /* DP_REDUCTION_* */
-} dp_cross_entropy_bwd_options;
-
-static inline dp_status dp_op_cross_entropy_bwd_with(
-    dp_stream *stream,
-    const dp_tensor *dout,
-    const dp_tensor *x,
-    const dp_tensor *target,
-    const dp_tensor *lse,
-    const dp_tensor *dx,
-    const dp_cross_entropy_bwd_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(dout),
-        dp_tensor_value(x),
-        dp_tensor_value(target),
-        dp_tensor_value(lse),
-        options ? dp_tensor_value(options->weight) : dp_none(),
-        options ? options->ignore_index : dp_none(),
-        options ? options->label_smoothing : dp_none(),
-        options ? dp_int(options->reduction) : dp_none(),
-        dp_tensor_value(dx),
-    };
-    return dp_op_call(stream, DP_OP_CROSS_ENTROPY_BWD, args, 9);
-}
-
-static inline dp_status dp_op_cross_entropy_bwd(
-    dp_stream *stream,
-    const dp_tensor *dout,
-    const dp_tensor *x,
-    const dp_tensor *target,
-    const dp_tensor *lse,
-    const dp_tensor *dx)
-{
-    return dp_op_cross_entropy_bwd_with(stream, dout, x, target, lse, dx, NULL);
-}
-
-/* adamw(param, grad, exp_avg, exp_avg_sq; step, lr=0.001, beta1=0.9, beta2=0.999, eps=1e-08, weight_decay=0.01) */
-typedef struct dp_adamw_options {
-    dp_value lr; /* dp_float(...) */
-    dp_value beta1; /* dp_float(...) */
-    dp_value beta2; /* dp_float(...) */
-    dp_value eps; /* dp_float(...) */
-    dp_value weight_decay; /* dp_float(...) */
-} dp_adamw_options;
-
-static inline dp_status dp_op_adamw_with(
-    dp_stream *stream,
-    const dp_tensor *param,
-    const dp_tensor *grad,
-    const dp_tensor *exp_avg,
-    const dp_tensor *exp_avg_sq,
-    int64_t step,
-    const dp_adamw_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(param),
-        dp_tensor_value(grad),
-        dp_tensor_value(exp_avg),
-        dp_tensor_value(exp_avg_sq),
-        dp_int(step),
-        options ? options->lr : dp_none(),
-        options ? options->beta1 : dp_none(),
-        options ? options->beta2 : dp_none(),
-        options ? options->eps : dp_none(),
-        options ? options->weight_decay : dp_none(),
-    };
-    return dp_op_call(stream, DP_OP_ADAMW, args, 10);
-}
-
-static inline dp_status dp_op_adamw(
-    dp_stream *stream,
-    const dp_tensor *param,
-    const dp_tensor *grad,
-    const dp_tensor *exp_avg,
-    const dp_tensor *exp_avg_sq,
-    int64_t step)
-{
-    return dp_op_adamw_with(stream, param, grad, exp_avg, exp_avg_sq, step, NULL);
-}
-
-/* index_select(x, indices; axis=0) -> out */
-typedef struct dp_index_select_options {
-    dp_value axis; /* dp_int(...) */
-} dp_index_select_options;
-
-static inline dp_status dp_op_index_select_with(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *indices,
-    const dp_tensor *out,
-    const dp_index_select_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        dp_tensor_value(indices),
-        options ? options->axis : dp_none(),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_INDEX_SELECT, args, 4);
-}
-
-static inline dp_status dp_op_index_select(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *indices,
-    const dp_tensor *out)
-{
-    return dp_op_index_select_with(stream, x, indices, out, NULL);
-}
-
-/* take_along_axis(x, indices; axis=-1) -> out */
-typedef struct dp_take_along_axis_options {
-    dp_value axis; /* dp_int(...) */
-} dp_take_along_axis_options;
-
-static inline dp_status dp_op_take_along_axis_with(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *indices,
-    const dp_tensor *out,
-    const dp_take_along_axis_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        dp_tensor_value(indices),
-        options ? options->axis : dp_none(),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_TAKE_ALONG_AXIS, args, 4);
-}
-
-static inline dp_status dp_op_take_along_axis(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *indices,
-    const dp_tensor *out)
-{
-    return dp_op_take_along_axis_with(stream, x, indices, out, NULL);
-}
-
-/* index_add(x, indices, source; axis=0, alpha=1) -> out */
-typedef struct dp_index_add_options {
-    dp_value axis; /* dp_int(...) */
-    dp_value alpha; /* dp_int(...) or dp_float(...) */
-} dp_index_add_options;
-
-static inline dp_status dp_op_index_add_with(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *indices,
-    const dp_tensor *source,
-    const dp_tensor *out,
-    const dp_index_add_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        dp_tensor_value(indices),
-        dp_tensor_value(source),
-        options ? options->axis : dp_none(),
-        options ? options->alpha : dp_none(),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_INDEX_ADD, args, 6);
-}
-
-static inline dp_status dp_op_index_add(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *indices,
-    const dp_tensor *source,
-    const dp_tensor *out)
-{
-    return dp_op_index_add_with(stream, x, indices, source, out, NULL);
-}
-
-/* index_put(x, indices, values; accumulate=false) -> out */
-typedef struct dp_index_put_options {
-    int accumulate;
-} dp_index_put_options;
-
-static inline dp_status dp_op_index_put_with(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *indices,
-    const dp_tensor *values,
-    const dp_tensor *out,
-    const dp_index_put_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        dp_tensor_value(indices),
-        dp_tensor_value(values),
-        options ? dp_bool(options->accumulate) : dp_none(),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_INDEX_PUT, args, 5);
-}
-
-static inline dp_status dp_op_index_put(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *indices,
-    const dp_tensor *values,
-    const dp_tensor *out)
-{
-    return dp_op_index_put_with(stream, x, indices, values, out, NULL);
-}
-
-static inline dp_status dp_op_index_put_values(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *indices,
-    dp_value values,
-    const dp_tensor *out,
-    const dp_index_put_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        dp_tensor_value(indices),
-        values,
-        options ? dp_bool(options->accumulate) : dp_none(),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_INDEX_PUT, args, 5);
-}
-
-/* put_along_axis(x, indices, values; axis=-1, accumulate=false) -> out */
-typedef struct dp_put_along_axis_options {
-    dp_value axis; /* dp_int(...) */
-    int accumulate;
-} dp_put_along_axis_options;
-
-static inline dp_status dp_op_put_along_axis_with(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *indices,
-    const dp_tensor *values,
-    const dp_tensor *out,
-    const dp_put_along_axis_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        dp_tensor_value(indices),
-        dp_tensor_value(values),
-        options ? options->axis : dp_none(),
-        options ? dp_bool(options->accumulate) : dp_none(),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_PUT_ALONG_AXIS, args, 6);
-}
-
-static inline dp_status dp_op_put_along_axis(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *indices,
-    const dp_tensor *values,
-    const dp_tensor *out)
-{
-    return dp_op_put_along_axis_with(stream, x, indices, values, out, NULL);
-}
-
-static inline dp_status dp_op_put_along_axis_values(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *indices,
-    dp_value values,
-    const dp_tensor *out,
-    const dp_put_along_axis_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        dp_tensor_value(indices),
-        values,
-        options ? options->axis : dp_none(),
-        options ? dp_bool(options->accumulate) : dp_none(),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_PUT_ALONG_AXIS, args, 6);
-}
-
-/* masked_select(x, mask) -> out, count */
-static inline dp_status dp_op_masked_select(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *mask,
-    const dp_tensor *out,
-    const dp_tensor *count)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        dp_tensor_value(mask),
-        dp_tensor_value(out),
-        dp_tensor_value(count),
-    };
-    return dp_op_call(stream, DP_OP_MASKED_SELECT, args, 4);
-}
-
-/* nonzero(x) -> out, count */
-static inline dp_status dp_op_nonzero(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out,
-    const dp_tensor *count)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        dp_tensor_value(out),
-        dp_tensor_value(count),
-    };
-    return dp_op_call(stream, DP_OP_NONZERO, args, 3);
-}
-
-/* embedding_bwd(dout, x; num_embeddings, padding_index?) -> dweight */
-typedef struct dp_embedding_bwd_options {
-    dp_value padding_index; /* dp_int(...) */
-} dp_embedding_bwd_options;
-
-static inline dp_status dp_op_embedding_bwd_with(
-    dp_stream *stream,
-    const dp_tensor *dout,
-    const dp_tensor *x,
-    int64_t num_embeddings,
-    const dp_tensor *dweight,
-    const dp_embedding_bwd_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(dout),
-        dp_tensor_value(x),
-        dp_int(num_embeddings),
-        options ? options->padding_index : dp_none(),
-        dp_tensor_value(dweight),
-    };
-    return dp_op_call(stream, DP_OP_EMBEDDING_BWD, args, 5);
-}
-
-static inline dp_status dp_op_embedding_bwd(
-    dp_stream *stream,
-    const dp_tensor *dout,
-    const dp_tensor *x,
-    int64_t num_embeddings,
-    const dp_tensor *dweight)
-{
-    return dp_op_embedding_bwd_with(stream, dout, x, num_embeddings, dweight, NULL);
-}
-
-/* repeat_interleave(x, counts?; repeats?, axis?, output_size?) -> out */
-typedef struct dp_repeat_interleave_options {
-    const dp_tensor *counts;
-    dp_value repeats; /* dp_int(...) */
-    dp_value axis; /* dp_int(...) */
-    dp_value output_size; /* dp_int(...) */
-} dp_repeat_interleave_options;
-
-static inline dp_status dp_op_repeat_interleave_with(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out,
-    const dp_repeat_interleave_options *options)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        options ? dp_tensor_value(options->counts) : dp_none(),
-        options ? options->repeats : dp_none(),
-        options ? options->axis : dp_none(),
-        options ? options->output_size : dp_none(),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_REPEAT_INTERLEAVE, args, 6);
-}
-
-static inline dp_status dp_op_repeat_interleave(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out)
-{
-    return dp_op_repeat_interleave_with(stream, x, out, NULL);
-}
-
 /* neg(x) -> out */
 static inline dp_status dp_op_neg(
     dp_stream *stream,
@@ -2041,123 +394,6 @@ static inline dp_status dp_op_sign(
         dp_tensor_value(out),
     };
     return dp_op_call(stream, DP_OP_SIGN, args, 2);
-}
-
-/* floor(x) -> out */
-static inline dp_status dp_op_floor(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_FLOOR, args, 2);
-}
-
-/* ceil(x) -> out */
-static inline dp_status dp_op_ceil(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_CEIL, args, 2);
-}
-
-/* round(x) -> out */
-static inline dp_status dp_op_round(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_ROUND, args, 2);
-}
-
-/* trunc(x) -> out */
-static inline dp_status dp_op_trunc(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_TRUNC, args, 2);
-}
-
-/* isnan(x) -> out */
-static inline dp_status dp_op_isnan(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_ISNAN, args, 2);
-}
-
-/* isinf(x) -> out */
-static inline dp_status dp_op_isinf(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_ISINF, args, 2);
-}
-
-/* isfinite(x) -> out */
-static inline dp_status dp_op_isfinite(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_ISFINITE, args, 2);
-}
-
-/* logical_not(x) -> out */
-static inline dp_status dp_op_logical_not(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_LOGICAL_NOT, args, 2);
-}
-
-/* relu(x) -> out */
-static inline dp_status dp_op_relu(
-    dp_stream *stream,
-    const dp_tensor *x,
-    const dp_tensor *out)
-{
-    const dp_value args[] = {
-        dp_tensor_value(x),
-        dp_tensor_value(out),
-    };
-    return dp_op_call(stream, DP_OP_RELU, args, 2);
 }
 
 /* sqrt(x) -> out */
@@ -2355,6 +591,123 @@ static inline dp_status dp_op_erf(
     return dp_op_call(stream, DP_OP_ERF, args, 2);
 }
 
+/* floor(x) -> out */
+static inline dp_status dp_op_floor(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_FLOOR, args, 2);
+}
+
+/* ceil(x) -> out */
+static inline dp_status dp_op_ceil(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_CEIL, args, 2);
+}
+
+/* round(x) -> out */
+static inline dp_status dp_op_round(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ROUND, args, 2);
+}
+
+/* trunc(x) -> out */
+static inline dp_status dp_op_trunc(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_TRUNC, args, 2);
+}
+
+/* isnan(x) -> out */
+static inline dp_status dp_op_isnan(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ISNAN, args, 2);
+}
+
+/* isinf(x) -> out */
+static inline dp_status dp_op_isinf(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ISINF, args, 2);
+}
+
+/* isfinite(x) -> out */
+static inline dp_status dp_op_isfinite(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ISFINITE, args, 2);
+}
+
+/* logical_not(x) -> out */
+static inline dp_status dp_op_logical_not(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_LOGICAL_NOT, args, 2);
+}
+
+/* relu(x) -> out */
+static inline dp_status dp_op_relu(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_RELU, args, 2);
+}
+
 /* sigmoid(x) -> out */
 static inline dp_status dp_op_sigmoid(
     dp_stream *stream,
@@ -2379,6 +732,62 @@ static inline dp_status dp_op_silu(
         dp_tensor_value(out),
     };
     return dp_op_call(stream, DP_OP_SILU, args, 2);
+}
+
+/* gelu(x; approximate=none) -> out */
+typedef struct dp_gelu_options {
+    int approximate; /* DP_GELU_* */
+} dp_gelu_options;
+
+static inline dp_status dp_op_gelu_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_gelu_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? dp_int(options->approximate) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_GELU, args, 3);
+}
+
+static inline dp_status dp_op_gelu(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_gelu_with(stream, x, out, NULL);
+}
+
+/* add(x, y) -> out */
+static inline dp_status dp_op_add(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(y),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ADD, args, 3);
+}
+
+static inline dp_status dp_op_add_values(
+    dp_stream *stream,
+    dp_value x,
+    dp_value y,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        x,
+        y,
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ADD, args, 3);
 }
 
 /* subtract(x, y) -> out */
@@ -3023,6 +1432,826 @@ static inline dp_status dp_op_clip(
     return dp_op_clip_with(stream, x, out, NULL);
 }
 
+/* sum(x; axes?, keepdims=false) -> out */
+typedef struct dp_sum_options {
+    dp_value axes; /* dp_ints(...) */
+    int keepdims;
+} dp_sum_options;
+
+static inline dp_status dp_op_sum_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_sum_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? options->axes : dp_none(),
+        options ? dp_bool(options->keepdims) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_SUM, args, 4);
+}
+
+static inline dp_status dp_op_sum(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_sum_with(stream, x, out, NULL);
+}
+
+/* mean(x; axes?, keepdims=false) -> out */
+typedef struct dp_mean_options {
+    dp_value axes; /* dp_ints(...) */
+    int keepdims;
+} dp_mean_options;
+
+static inline dp_status dp_op_mean_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_mean_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? options->axes : dp_none(),
+        options ? dp_bool(options->keepdims) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_MEAN, args, 4);
+}
+
+static inline dp_status dp_op_mean(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_mean_with(stream, x, out, NULL);
+}
+
+/* prod(x; axes?, keepdims=false) -> out */
+typedef struct dp_prod_options {
+    dp_value axes; /* dp_ints(...) */
+    int keepdims;
+} dp_prod_options;
+
+static inline dp_status dp_op_prod_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_prod_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? options->axes : dp_none(),
+        options ? dp_bool(options->keepdims) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_PROD, args, 4);
+}
+
+static inline dp_status dp_op_prod(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_prod_with(stream, x, out, NULL);
+}
+
+/* max(x; axes?, keepdims=false) -> out */
+typedef struct dp_max_options {
+    dp_value axes; /* dp_ints(...) */
+    int keepdims;
+} dp_max_options;
+
+static inline dp_status dp_op_max_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_max_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? options->axes : dp_none(),
+        options ? dp_bool(options->keepdims) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_MAX, args, 4);
+}
+
+static inline dp_status dp_op_max(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_max_with(stream, x, out, NULL);
+}
+
+/* min(x; axes?, keepdims=false) -> out */
+typedef struct dp_min_options {
+    dp_value axes; /* dp_ints(...) */
+    int keepdims;
+} dp_min_options;
+
+static inline dp_status dp_op_min_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_min_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? options->axes : dp_none(),
+        options ? dp_bool(options->keepdims) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_MIN, args, 4);
+}
+
+static inline dp_status dp_op_min(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_min_with(stream, x, out, NULL);
+}
+
+/* argmax(x; axis?, keepdims=false) -> out */
+typedef struct dp_argmax_options {
+    dp_value axis; /* dp_int(...) */
+    int keepdims;
+} dp_argmax_options;
+
+static inline dp_status dp_op_argmax_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_argmax_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? options->axis : dp_none(),
+        options ? dp_bool(options->keepdims) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ARGMAX, args, 4);
+}
+
+static inline dp_status dp_op_argmax(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_argmax_with(stream, x, out, NULL);
+}
+
+/* argmin(x; axis?, keepdims=false) -> out */
+typedef struct dp_argmin_options {
+    dp_value axis; /* dp_int(...) */
+    int keepdims;
+} dp_argmin_options;
+
+static inline dp_status dp_op_argmin_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_argmin_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? options->axis : dp_none(),
+        options ? dp_bool(options->keepdims) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ARGMIN, args, 4);
+}
+
+static inline dp_status dp_op_argmin(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_argmin_with(stream, x, out, NULL);
+}
+
+/* any(x; axes?, keepdims=false) -> out */
+typedef struct dp_any_options {
+    dp_value axes; /* dp_ints(...) */
+    int keepdims;
+} dp_any_options;
+
+static inline dp_status dp_op_any_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_any_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? options->axes : dp_none(),
+        options ? dp_bool(options->keepdims) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ANY, args, 4);
+}
+
+static inline dp_status dp_op_any(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_any_with(stream, x, out, NULL);
+}
+
+/* all(x; axes?, keepdims=false) -> out */
+typedef struct dp_all_options {
+    dp_value axes; /* dp_ints(...) */
+    int keepdims;
+} dp_all_options;
+
+static inline dp_status dp_op_all_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_all_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? options->axes : dp_none(),
+        options ? dp_bool(options->keepdims) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ALL, args, 4);
+}
+
+static inline dp_status dp_op_all(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_all_with(stream, x, out, NULL);
+}
+
+/* logsumexp(x; axes?, keepdims=false) -> out */
+typedef struct dp_logsumexp_options {
+    dp_value axes; /* dp_ints(...) */
+    int keepdims;
+} dp_logsumexp_options;
+
+static inline dp_status dp_op_logsumexp_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_logsumexp_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? options->axes : dp_none(),
+        options ? dp_bool(options->keepdims) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_LOGSUMEXP, args, 4);
+}
+
+static inline dp_status dp_op_logsumexp(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_logsumexp_with(stream, x, out, NULL);
+}
+
+/* cumsum(x; axis=-1) -> out */
+typedef struct dp_cumsum_options {
+    dp_value axis; /* dp_int(...) */
+} dp_cumsum_options;
+
+static inline dp_status dp_op_cumsum_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_cumsum_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? options->axis : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_CUMSUM, args, 3);
+}
+
+static inline dp_status dp_op_cumsum(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_cumsum_with(stream, x, out, NULL);
+}
+
+/* sort(x; axis=-1, descending=false) -> out, indices? */
+typedef struct dp_sort_options {
+    dp_value axis; /* dp_int(...) */
+    int descending;
+    const dp_tensor *indices;
+} dp_sort_options;
+
+static inline dp_status dp_op_sort_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_sort_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? options->axis : dp_none(),
+        options ? dp_bool(options->descending) : dp_none(),
+        dp_tensor_value(out),
+        options ? dp_tensor_value(options->indices) : dp_none(),
+    };
+    return dp_op_call(stream, DP_OP_SORT, args, 5);
+}
+
+static inline dp_status dp_op_sort(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_sort_with(stream, x, out, NULL);
+}
+
+/* topk(x; k, axis=-1, largest=true) -> out, indices? */
+typedef struct dp_topk_options {
+    dp_value axis; /* dp_int(...) */
+    dp_value largest; /* dp_bool(...) */
+    const dp_tensor *indices;
+} dp_topk_options;
+
+static inline dp_status dp_op_topk_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    int64_t k,
+    const dp_tensor *out,
+    const dp_topk_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_int(k),
+        options ? options->axis : dp_none(),
+        options ? options->largest : dp_none(),
+        dp_tensor_value(out),
+        options ? dp_tensor_value(options->indices) : dp_none(),
+    };
+    return dp_op_call(stream, DP_OP_TOPK, args, 6);
+}
+
+static inline dp_status dp_op_topk(
+    dp_stream *stream,
+    const dp_tensor *x,
+    int64_t k,
+    const dp_tensor *out)
+{
+    return dp_op_topk_with(stream, x, k, out, NULL);
+}
+
+/* embedding(x, weight) -> out */
+static inline dp_status dp_op_embedding(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *weight,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(weight),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_EMBEDDING, args, 3);
+}
+
+/* index_select(x, indices; axis=0) -> out */
+typedef struct dp_index_select_options {
+    dp_value axis; /* dp_int(...) */
+} dp_index_select_options;
+
+static inline dp_status dp_op_index_select_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *indices,
+    const dp_tensor *out,
+    const dp_index_select_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(indices),
+        options ? options->axis : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_INDEX_SELECT, args, 4);
+}
+
+static inline dp_status dp_op_index_select(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *indices,
+    const dp_tensor *out)
+{
+    return dp_op_index_select_with(stream, x, indices, out, NULL);
+}
+
+/* index_add(x, indices, source; axis=0, alpha=1) -> out */
+typedef struct dp_index_add_options {
+    dp_value axis; /* dp_int(...) */
+    dp_value alpha; /* dp_int(...) or dp_float(...) */
+} dp_index_add_options;
+
+static inline dp_status dp_op_index_add_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *indices,
+    const dp_tensor *source,
+    const dp_tensor *out,
+    const dp_index_add_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(indices),
+        dp_tensor_value(source),
+        options ? options->axis : dp_none(),
+        options ? options->alpha : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_INDEX_ADD, args, 6);
+}
+
+static inline dp_status dp_op_index_add(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *indices,
+    const dp_tensor *source,
+    const dp_tensor *out)
+{
+    return dp_op_index_add_with(stream, x, indices, source, out, NULL);
+}
+
+/* index_put(x, indices, values; accumulate=false) -> out */
+typedef struct dp_index_put_options {
+    int accumulate;
+} dp_index_put_options;
+
+static inline dp_status dp_op_index_put_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *indices,
+    const dp_tensor *values,
+    const dp_tensor *out,
+    const dp_index_put_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(indices),
+        dp_tensor_value(values),
+        options ? dp_bool(options->accumulate) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_INDEX_PUT, args, 5);
+}
+
+static inline dp_status dp_op_index_put(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *indices,
+    const dp_tensor *values,
+    const dp_tensor *out)
+{
+    return dp_op_index_put_with(stream, x, indices, values, out, NULL);
+}
+
+static inline dp_status dp_op_index_put_values(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *indices,
+    dp_value values,
+    const dp_tensor *out,
+    const dp_index_put_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(indices),
+        values,
+        options ? dp_bool(options->accumulate) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_INDEX_PUT, args, 5);
+}
+
+/* take_along_axis(x, indices; axis=-1) -> out */
+typedef struct dp_take_along_axis_options {
+    dp_value axis; /* dp_int(...) */
+} dp_take_along_axis_options;
+
+static inline dp_status dp_op_take_along_axis_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *indices,
+    const dp_tensor *out,
+    const dp_take_along_axis_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(indices),
+        options ? options->axis : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_TAKE_ALONG_AXIS, args, 4);
+}
+
+static inline dp_status dp_op_take_along_axis(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *indices,
+    const dp_tensor *out)
+{
+    return dp_op_take_along_axis_with(stream, x, indices, out, NULL);
+}
+
+/* put_along_axis(x, indices, values; axis=-1, accumulate=false) -> out */
+typedef struct dp_put_along_axis_options {
+    dp_value axis; /* dp_int(...) */
+    int accumulate;
+} dp_put_along_axis_options;
+
+static inline dp_status dp_op_put_along_axis_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *indices,
+    const dp_tensor *values,
+    const dp_tensor *out,
+    const dp_put_along_axis_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(indices),
+        dp_tensor_value(values),
+        options ? options->axis : dp_none(),
+        options ? dp_bool(options->accumulate) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_PUT_ALONG_AXIS, args, 6);
+}
+
+static inline dp_status dp_op_put_along_axis(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *indices,
+    const dp_tensor *values,
+    const dp_tensor *out)
+{
+    return dp_op_put_along_axis_with(stream, x, indices, values, out, NULL);
+}
+
+static inline dp_status dp_op_put_along_axis_values(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *indices,
+    dp_value values,
+    const dp_tensor *out,
+    const dp_put_along_axis_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(indices),
+        values,
+        options ? options->axis : dp_none(),
+        options ? dp_bool(options->accumulate) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_PUT_ALONG_AXIS, args, 6);
+}
+
+/* masked_select(x, mask) -> out, count */
+static inline dp_status dp_op_masked_select(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *mask,
+    const dp_tensor *out,
+    const dp_tensor *count)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(mask),
+        dp_tensor_value(out),
+        dp_tensor_value(count),
+    };
+    return dp_op_call(stream, DP_OP_MASKED_SELECT, args, 4);
+}
+
+/* nonzero(x) -> out, count */
+static inline dp_status dp_op_nonzero(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_tensor *count)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(out),
+        dp_tensor_value(count),
+    };
+    return dp_op_call(stream, DP_OP_NONZERO, args, 3);
+}
+
+/* cross_entropy(x, target, weight?; ignore_index=-100, label_smoothing=0, reduction=mean) -> out, lse? */
+typedef struct dp_cross_entropy_options {
+    const dp_tensor *weight;
+    dp_value ignore_index; /* dp_int(...) */
+    dp_value label_smoothing; /* dp_float(...) */
+    int reduction; /* DP_REDUCTION_* */
+    const dp_tensor *lse;
+} dp_cross_entropy_options;
+
+static inline dp_status dp_op_cross_entropy_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *target,
+    const dp_tensor *out,
+    const dp_cross_entropy_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(target),
+        options ? dp_tensor_value(options->weight) : dp_none(),
+        options ? options->ignore_index : dp_none(),
+        options ? options->label_smoothing : dp_none(),
+        options ? dp_int(options->reduction) : dp_none(),
+        dp_tensor_value(out),
+        options ? dp_tensor_value(options->lse) : dp_none(),
+    };
+    return dp_op_call(stream, DP_OP_CROSS_ENTROPY, args, 8);
+}
+
+static inline dp_status dp_op_cross_entropy(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *target,
+    const dp_tensor *out)
+{
+    return dp_op_cross_entropy_with(stream, x, target, out, NULL);
+}
+
+/* cross_entropy_bwd(dout, x, target, lse, weight?; ignore_index=-100, label_smoothing=0, reduction=mean) -> dx */
+typedef struct dp_cross_entropy_bwd_options {
+    const dp_tensor *weight;
+    dp_value ignore_index; /* dp_int(...) */
+    dp_value label_smoothing; /* dp_float(...) */
+    int reduction; /* DP_REDUCTION_* */
+} dp_cross_entropy_bwd_options;
+
+static inline dp_status dp_op_cross_entropy_bwd_with(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *x,
+    const dp_tensor *target,
+    const dp_tensor *lse,
+    const dp_tensor *dx,
+    const dp_cross_entropy_bwd_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(x),
+        dp_tensor_value(target),
+        dp_tensor_value(lse),
+        options ? dp_tensor_value(options->weight) : dp_none(),
+        options ? options->ignore_index : dp_none(),
+        options ? options->label_smoothing : dp_none(),
+        options ? dp_int(options->reduction) : dp_none(),
+        dp_tensor_value(dx),
+    };
+    return dp_op_call(stream, DP_OP_CROSS_ENTROPY_BWD, args, 9);
+}
+
+static inline dp_status dp_op_cross_entropy_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *x,
+    const dp_tensor *target,
+    const dp_tensor *lse,
+    const dp_tensor *dx)
+{
+    return dp_op_cross_entropy_bwd_with(stream, dout, x, target, lse, dx, NULL);
+}
+
+/* dropout(x; seed, offset=0, p=0.5) -> out, mask? */
+typedef struct dp_dropout_options {
+    dp_value offset; /* dp_int(...) */
+    dp_value p; /* dp_float(...) */
+    const dp_tensor *mask;
+} dp_dropout_options;
+
+static inline dp_status dp_op_dropout_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    int64_t seed,
+    const dp_tensor *out,
+    const dp_dropout_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_int(seed),
+        options ? options->offset : dp_none(),
+        options ? options->p : dp_none(),
+        dp_tensor_value(out),
+        options ? dp_tensor_value(options->mask) : dp_none(),
+    };
+    return dp_op_call(stream, DP_OP_DROPOUT, args, 6);
+}
+
+static inline dp_status dp_op_dropout(
+    dp_stream *stream,
+    const dp_tensor *x,
+    int64_t seed,
+    const dp_tensor *out)
+{
+    return dp_op_dropout_with(stream, x, seed, out, NULL);
+}
+
+/* adamw(param, grad, exp_avg, exp_avg_sq; step, lr=0.001, beta1=0.9, beta2=0.999, eps=1e-08, weight_decay=0.01) */
+typedef struct dp_adamw_options {
+    dp_value lr; /* dp_float(...) */
+    dp_value beta1; /* dp_float(...) */
+    dp_value beta2; /* dp_float(...) */
+    dp_value eps; /* dp_float(...) */
+    dp_value weight_decay; /* dp_float(...) */
+} dp_adamw_options;
+
+static inline dp_status dp_op_adamw_with(
+    dp_stream *stream,
+    const dp_tensor *param,
+    const dp_tensor *grad,
+    const dp_tensor *exp_avg,
+    const dp_tensor *exp_avg_sq,
+    int64_t step,
+    const dp_adamw_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(param),
+        dp_tensor_value(grad),
+        dp_tensor_value(exp_avg),
+        dp_tensor_value(exp_avg_sq),
+        dp_int(step),
+        options ? options->lr : dp_none(),
+        options ? options->beta1 : dp_none(),
+        options ? options->beta2 : dp_none(),
+        options ? options->eps : dp_none(),
+        options ? options->weight_decay : dp_none(),
+    };
+    return dp_op_call(stream, DP_OP_ADAMW, args, 10);
+}
+
+static inline dp_status dp_op_adamw(
+    dp_stream *stream,
+    const dp_tensor *param,
+    const dp_tensor *grad,
+    const dp_tensor *exp_avg,
+    const dp_tensor *exp_avg_sq,
+    int64_t step)
+{
+    return dp_op_adamw_with(stream, param, grad, exp_avg, exp_avg_sq, step, NULL);
+}
+
+/* embedding_bwd(dout, x; num_embeddings, padding_index?) -> dweight */
+typedef struct dp_embedding_bwd_options {
+    dp_value padding_index; /* dp_int(...) */
+} dp_embedding_bwd_options;
+
+static inline dp_status dp_op_embedding_bwd_with(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *x,
+    int64_t num_embeddings,
+    const dp_tensor *dweight,
+    const dp_embedding_bwd_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(x),
+        dp_int(num_embeddings),
+        options ? options->padding_index : dp_none(),
+        dp_tensor_value(dweight),
+    };
+    return dp_op_call(stream, DP_OP_EMBEDDING_BWD, args, 5);
+}
+
+static inline dp_status dp_op_embedding_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *x,
+    int64_t num_embeddings,
+    const dp_tensor *dweight)
+{
+    return dp_op_embedding_bwd_with(stream, dout, x, num_embeddings, dweight, NULL);
+}
+
 /* relu_bwd(dout, x) -> dx */
 static inline dp_status dp_op_relu_bwd(
     dp_stream *stream,
@@ -3036,6 +2265,36 @@ static inline dp_status dp_op_relu_bwd(
         dp_tensor_value(dx),
     };
     return dp_op_call(stream, DP_OP_RELU_BWD, args, 3);
+}
+
+/* sigmoid_bwd(dout, out) -> dx */
+static inline dp_status dp_op_sigmoid_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *out,
+    const dp_tensor *dx)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(out),
+        dp_tensor_value(dx),
+    };
+    return dp_op_call(stream, DP_OP_SIGMOID_BWD, args, 3);
+}
+
+/* tanh_bwd(dout, out) -> dx */
+static inline dp_status dp_op_tanh_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *out,
+    const dp_tensor *dx)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(out),
+        dp_tensor_value(dx),
+    };
+    return dp_op_call(stream, DP_OP_TANH_BWD, args, 3);
 }
 
 /* silu_bwd(dout, x) -> dx */
@@ -3083,34 +2342,775 @@ static inline dp_status dp_op_gelu_bwd(
     return dp_op_gelu_bwd_with(stream, dout, x, dx, NULL);
 }
 
-/* sigmoid_bwd(dout, out) -> dx */
-static inline dp_status dp_op_sigmoid_bwd(
+/* swiglu(x, y?, bias?) -> out */
+typedef struct dp_swiglu_options {
+    const dp_tensor *y;
+    const dp_tensor *bias;
+} dp_swiglu_options;
+
+static inline dp_status dp_op_swiglu_with(
     dp_stream *stream,
-    const dp_tensor *dout,
+    const dp_tensor *x,
     const dp_tensor *out,
-    const dp_tensor *dx)
+    const dp_swiglu_options *options)
 {
     const dp_value args[] = {
-        dp_tensor_value(dout),
+        dp_tensor_value(x),
+        options ? dp_tensor_value(options->y) : dp_none(),
+        options ? dp_tensor_value(options->bias) : dp_none(),
         dp_tensor_value(out),
-        dp_tensor_value(dx),
     };
-    return dp_op_call(stream, DP_OP_SIGMOID_BWD, args, 3);
+    return dp_op_call(stream, DP_OP_SWIGLU, args, 4);
 }
 
-/* tanh_bwd(dout, out) -> dx */
-static inline dp_status dp_op_tanh_bwd(
+static inline dp_status dp_op_swiglu(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_swiglu_with(stream, x, out, NULL);
+}
+
+/* fused_swiglu_bwd(dout, x) -> dx */
+static inline dp_status dp_op_fused_swiglu_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *x,
+    const dp_tensor *dx)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(x),
+        dp_tensor_value(dx),
+    };
+    return dp_op_call(stream, DP_OP_FUSED_SWIGLU_BWD, args, 3);
+}
+
+/* fused_swiglu_scale(x, scale) -> out */
+static inline dp_status dp_op_fused_swiglu_scale(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *scale,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(scale),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_FUSED_SWIGLU_SCALE, args, 3);
+}
+
+/* fused_swiglu_scale_bwd(x, scale, dout) -> dx, dscale */
+static inline dp_status dp_op_fused_swiglu_scale_bwd(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *scale,
+    const dp_tensor *dout,
+    const dp_tensor *dx,
+    const dp_tensor *dscale)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(scale),
+        dp_tensor_value(dout),
+        dp_tensor_value(dx),
+        dp_tensor_value(dscale),
+    };
+    return dp_op_call(stream, DP_OP_FUSED_SWIGLU_SCALE_BWD, args, 5);
+}
+
+/* layer_norm(x, weight?, bias?; eps=1e-05, axis=-1) -> out, mean?, variance? */
+typedef struct dp_layer_norm_options {
+    const dp_tensor *weight;
+    const dp_tensor *bias;
+    dp_value eps; /* dp_float(...) */
+    dp_value axis; /* dp_int(...) */
+    const dp_tensor *mean;
+    const dp_tensor *variance;
+} dp_layer_norm_options;
+
+static inline dp_status dp_op_layer_norm_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_layer_norm_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? dp_tensor_value(options->weight) : dp_none(),
+        options ? dp_tensor_value(options->bias) : dp_none(),
+        options ? options->eps : dp_none(),
+        options ? options->axis : dp_none(),
+        dp_tensor_value(out),
+        options ? dp_tensor_value(options->mean) : dp_none(),
+        options ? dp_tensor_value(options->variance) : dp_none(),
+    };
+    return dp_op_call(stream, DP_OP_LAYER_NORM, args, 8);
+}
+
+static inline dp_status dp_op_layer_norm(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_layer_norm_with(stream, x, out, NULL);
+}
+
+/* layer_norm_bwd(dout, x, mean, variance, weight?; eps=1e-05, axis=-1) -> dx, dweight?, dbias? */
+typedef struct dp_layer_norm_bwd_options {
+    const dp_tensor *weight;
+    dp_value eps; /* dp_float(...) */
+    dp_value axis; /* dp_int(...) */
+    const dp_tensor *dweight;
+    const dp_tensor *dbias;
+} dp_layer_norm_bwd_options;
+
+static inline dp_status dp_op_layer_norm_bwd_with(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *x,
+    const dp_tensor *mean,
+    const dp_tensor *variance,
+    const dp_tensor *dx,
+    const dp_layer_norm_bwd_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(x),
+        dp_tensor_value(mean),
+        dp_tensor_value(variance),
+        options ? dp_tensor_value(options->weight) : dp_none(),
+        options ? options->eps : dp_none(),
+        options ? options->axis : dp_none(),
+        dp_tensor_value(dx),
+        options ? dp_tensor_value(options->dweight) : dp_none(),
+        options ? dp_tensor_value(options->dbias) : dp_none(),
+    };
+    return dp_op_call(stream, DP_OP_LAYER_NORM_BWD, args, 10);
+}
+
+static inline dp_status dp_op_layer_norm_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *x,
+    const dp_tensor *mean,
+    const dp_tensor *variance,
+    const dp_tensor *dx)
+{
+    return dp_op_layer_norm_bwd_with(stream, dout, x, mean, variance, dx, NULL);
+}
+
+/* rms_norm(x, weight?; eps=1e-06) -> out */
+typedef struct dp_rms_norm_options {
+    const dp_tensor *weight;
+    dp_value eps; /* dp_float(...) */
+} dp_rms_norm_options;
+
+static inline dp_status dp_op_rms_norm_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_rms_norm_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? dp_tensor_value(options->weight) : dp_none(),
+        options ? options->eps : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_RMS_NORM, args, 4);
+}
+
+static inline dp_status dp_op_rms_norm(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_rms_norm_with(stream, x, out, NULL);
+}
+
+/* rms_norm_bwd(dout, x, weight?; eps=1e-06) -> dx, dweight? */
+typedef struct dp_rms_norm_bwd_options {
+    const dp_tensor *weight;
+    dp_value eps; /* dp_float(...) */
+    const dp_tensor *dweight;
+} dp_rms_norm_bwd_options;
+
+static inline dp_status dp_op_rms_norm_bwd_with(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *x,
+    const dp_tensor *dx,
+    const dp_rms_norm_bwd_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(x),
+        options ? dp_tensor_value(options->weight) : dp_none(),
+        options ? options->eps : dp_none(),
+        dp_tensor_value(dx),
+        options ? dp_tensor_value(options->dweight) : dp_none(),
+    };
+    return dp_op_call(stream, DP_OP_RMS_NORM_BWD, args, 6);
+}
+
+static inline dp_status dp_op_rms_norm_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *x,
+    const dp_tensor *dx)
+{
+    return dp_op_rms_norm_bwd_with(stream, dout, x, dx, NULL);
+}
+
+/* add_rms_norm(x, residual, weight?; eps=1e-06) -> out, sum */
+typedef struct dp_add_rms_norm_options {
+    const dp_tensor *weight;
+    dp_value eps; /* dp_float(...) */
+} dp_add_rms_norm_options;
+
+static inline dp_status dp_op_add_rms_norm_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *residual,
+    const dp_tensor *out,
+    const dp_tensor *sum,
+    const dp_add_rms_norm_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(residual),
+        options ? dp_tensor_value(options->weight) : dp_none(),
+        options ? options->eps : dp_none(),
+        dp_tensor_value(out),
+        dp_tensor_value(sum),
+    };
+    return dp_op_call(stream, DP_OP_ADD_RMS_NORM, args, 6);
+}
+
+static inline dp_status dp_op_add_rms_norm(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *residual,
+    const dp_tensor *out,
+    const dp_tensor *sum)
+{
+    return dp_op_add_rms_norm_with(stream, x, residual, out, sum, NULL);
+}
+
+/* softmax(x; axis=-1) -> out */
+typedef struct dp_softmax_options {
+    dp_value axis; /* dp_int(...) */
+} dp_softmax_options;
+
+static inline dp_status dp_op_softmax_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_softmax_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? options->axis : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_SOFTMAX, args, 3);
+}
+
+static inline dp_status dp_op_softmax(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_softmax_with(stream, x, out, NULL);
+}
+
+/* softmax_bwd(dout, out; axis=-1) -> dx */
+typedef struct dp_softmax_bwd_options {
+    dp_value axis; /* dp_int(...) */
+} dp_softmax_bwd_options;
+
+static inline dp_status dp_op_softmax_bwd_with(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *out,
+    const dp_tensor *dx,
+    const dp_softmax_bwd_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(out),
+        options ? options->axis : dp_none(),
+        dp_tensor_value(dx),
+    };
+    return dp_op_call(stream, DP_OP_SOFTMAX_BWD, args, 4);
+}
+
+static inline dp_status dp_op_softmax_bwd(
     dp_stream *stream,
     const dp_tensor *dout,
     const dp_tensor *out,
     const dp_tensor *dx)
 {
+    return dp_op_softmax_bwd_with(stream, dout, out, dx, NULL);
+}
+
+/* log_softmax(x; axis=-1) -> out */
+typedef struct dp_log_softmax_options {
+    dp_value axis; /* dp_int(...) */
+} dp_log_softmax_options;
+
+static inline dp_status dp_op_log_softmax_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_log_softmax_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? options->axis : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_LOG_SOFTMAX, args, 3);
+}
+
+static inline dp_status dp_op_log_softmax(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_log_softmax_with(stream, x, out, NULL);
+}
+
+/* log_softmax_bwd(dout, out; axis=-1) -> dx */
+typedef struct dp_log_softmax_bwd_options {
+    dp_value axis; /* dp_int(...) */
+} dp_log_softmax_bwd_options;
+
+static inline dp_status dp_op_log_softmax_bwd_with(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *out,
+    const dp_tensor *dx,
+    const dp_log_softmax_bwd_options *options)
+{
     const dp_value args[] = {
         dp_tensor_value(dout),
         dp_tensor_value(out),
+        options ? options->axis : dp_none(),
         dp_tensor_value(dx),
     };
-    return dp_op_call(stream, DP_OP_TANH_BWD, args, 3);
+    return dp_op_call(stream, DP_OP_LOG_SOFTMAX_BWD, args, 4);
+}
+
+static inline dp_status dp_op_log_softmax_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *out,
+    const dp_tensor *dx)
+{
+    return dp_op_log_softmax_bwd_with(stream, dout, out, dx, NULL);
+}
+
+/* rope(x, positions, cos, sin; style=half) -> out */
+typedef struct dp_rope_options {
+    int style; /* DP_ROPE_* */
+} dp_rope_options;
+
+static inline dp_status dp_op_rope_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *positions,
+    const dp_tensor *cos,
+    const dp_tensor *sin,
+    const dp_tensor *out,
+    const dp_rope_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(positions),
+        dp_tensor_value(cos),
+        dp_tensor_value(sin),
+        options ? dp_int(options->style) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ROPE, args, 6);
+}
+
+static inline dp_status dp_op_rope(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *positions,
+    const dp_tensor *cos,
+    const dp_tensor *sin,
+    const dp_tensor *out)
+{
+    return dp_op_rope_with(stream, x, positions, cos, sin, out, NULL);
+}
+
+/* rope_bwd(dout, positions, cos, sin; style=half) -> dx */
+typedef struct dp_rope_bwd_options {
+    int style; /* DP_ROPE_* */
+} dp_rope_bwd_options;
+
+static inline dp_status dp_op_rope_bwd_with(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *positions,
+    const dp_tensor *cos,
+    const dp_tensor *sin,
+    const dp_tensor *dx,
+    const dp_rope_bwd_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(positions),
+        dp_tensor_value(cos),
+        dp_tensor_value(sin),
+        options ? dp_int(options->style) : dp_none(),
+        dp_tensor_value(dx),
+    };
+    return dp_op_call(stream, DP_OP_ROPE_BWD, args, 6);
+}
+
+static inline dp_status dp_op_rope_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *positions,
+    const dp_tensor *cos,
+    const dp_tensor *sin,
+    const dp_tensor *dx)
+{
+    return dp_op_rope_bwd_with(stream, dout, positions, cos, sin, dx, NULL);
+}
+
+/* matmul(a, b, bias?; transpose_a=false, transpose_b=false, activation=identity) -> out */
+typedef struct dp_matmul_options {
+    const dp_tensor *bias;
+    int transpose_a;
+    int transpose_b;
+    int activation; /* DP_ACTIVATION_* */
+} dp_matmul_options;
+
+static inline dp_status dp_op_matmul_with(
+    dp_stream *stream,
+    const dp_tensor *a,
+    const dp_tensor *b,
+    const dp_tensor *out,
+    const dp_matmul_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(a),
+        dp_tensor_value(b),
+        options ? dp_tensor_value(options->bias) : dp_none(),
+        options ? dp_bool(options->transpose_a) : dp_none(),
+        options ? dp_bool(options->transpose_b) : dp_none(),
+        options ? dp_int(options->activation) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_MATMUL, args, 7);
+}
+
+static inline dp_status dp_op_matmul(
+    dp_stream *stream,
+    const dp_tensor *a,
+    const dp_tensor *b,
+    const dp_tensor *out)
+{
+    return dp_op_matmul_with(stream, a, b, out, NULL);
+}
+
+/* attention(q, k, v, mask?; causal=false, scale?) -> out, lse? */
+typedef struct dp_attention_options {
+    const dp_tensor *mask;
+    int causal;
+    dp_value scale; /* dp_float(...) */
+    const dp_tensor *lse;
+} dp_attention_options;
+
+static inline dp_status dp_op_attention_with(
+    dp_stream *stream,
+    const dp_tensor *q,
+    const dp_tensor *k,
+    const dp_tensor *v,
+    const dp_tensor *out,
+    const dp_attention_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(q),
+        dp_tensor_value(k),
+        dp_tensor_value(v),
+        options ? dp_tensor_value(options->mask) : dp_none(),
+        options ? dp_bool(options->causal) : dp_none(),
+        options ? options->scale : dp_none(),
+        dp_tensor_value(out),
+        options ? dp_tensor_value(options->lse) : dp_none(),
+    };
+    return dp_op_call(stream, DP_OP_ATTENTION, args, 8);
+}
+
+static inline dp_status dp_op_attention(
+    dp_stream *stream,
+    const dp_tensor *q,
+    const dp_tensor *k,
+    const dp_tensor *v,
+    const dp_tensor *out)
+{
+    return dp_op_attention_with(stream, q, k, v, out, NULL);
+}
+
+/* attention_bwd(dout, q, k, v, out, lse, mask?; causal=false, scale?) -> dq, dk, dv */
+typedef struct dp_attention_bwd_options {
+    const dp_tensor *mask;
+    int causal;
+    dp_value scale; /* dp_float(...) */
+} dp_attention_bwd_options;
+
+static inline dp_status dp_op_attention_bwd_with(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *q,
+    const dp_tensor *k,
+    const dp_tensor *v,
+    const dp_tensor *out,
+    const dp_tensor *lse,
+    const dp_tensor *dq,
+    const dp_tensor *dk,
+    const dp_tensor *dv,
+    const dp_attention_bwd_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(q),
+        dp_tensor_value(k),
+        dp_tensor_value(v),
+        dp_tensor_value(out),
+        dp_tensor_value(lse),
+        options ? dp_tensor_value(options->mask) : dp_none(),
+        options ? dp_bool(options->causal) : dp_none(),
+        options ? options->scale : dp_none(),
+        dp_tensor_value(dq),
+        dp_tensor_value(dk),
+        dp_tensor_value(dv),
+    };
+    return dp_op_call(stream, DP_OP_ATTENTION_BWD, args, 12);
+}
+
+static inline dp_status dp_op_attention_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *q,
+    const dp_tensor *k,
+    const dp_tensor *v,
+    const dp_tensor *out,
+    const dp_tensor *lse,
+    const dp_tensor *dq,
+    const dp_tensor *dk,
+    const dp_tensor *dv)
+{
+    return dp_op_attention_bwd_with(stream, dout, q, k, v, out, lse, dq, dk, dv, NULL);
+}
+
+/* attention_varlen(q, k, v, cu_seqlens_q, cu_seqlens_k; causal=false, scale?, max_seqlen_q?, max_seqlen_k?) -> out, lse? */
+typedef struct dp_attention_varlen_options {
+    int causal;
+    dp_value scale; /* dp_float(...) */
+    dp_value max_seqlen_q; /* dp_int(...) */
+    dp_value max_seqlen_k; /* dp_int(...) */
+    const dp_tensor *lse;
+} dp_attention_varlen_options;
+
+static inline dp_status dp_op_attention_varlen_with(
+    dp_stream *stream,
+    const dp_tensor *q,
+    const dp_tensor *k,
+    const dp_tensor *v,
+    const dp_tensor *cu_seqlens_q,
+    const dp_tensor *cu_seqlens_k,
+    const dp_tensor *out,
+    const dp_attention_varlen_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(q),
+        dp_tensor_value(k),
+        dp_tensor_value(v),
+        dp_tensor_value(cu_seqlens_q),
+        dp_tensor_value(cu_seqlens_k),
+        options ? dp_bool(options->causal) : dp_none(),
+        options ? options->scale : dp_none(),
+        options ? options->max_seqlen_q : dp_none(),
+        options ? options->max_seqlen_k : dp_none(),
+        dp_tensor_value(out),
+        options ? dp_tensor_value(options->lse) : dp_none(),
+    };
+    return dp_op_call(stream, DP_OP_ATTENTION_VARLEN, args, 11);
+}
+
+static inline dp_status dp_op_attention_varlen(
+    dp_stream *stream,
+    const dp_tensor *q,
+    const dp_tensor *k,
+    const dp_tensor *v,
+    const dp_tensor *cu_seqlens_q,
+    const dp_tensor *cu_seqlens_k,
+    const dp_tensor *out)
+{
+    return dp_op_attention_varlen_with(stream, q, k, v, cu_seqlens_q, cu_seqlens_k, out, NULL);
+}
+
+/* attention_varlen_bwd(dout, q, k, v, out, lse, cu_seqlens_q, cu_seqlens_k; causal=false, scale?, max_seqlen_q?, max_seqlen_k?) -> dq, dk, dv */
+typedef struct dp_attention_varlen_bwd_options {
+    int causal;
+    dp_value scale; /* dp_float(...) */
+    dp_value max_seqlen_q; /* dp_int(...) */
+    dp_value max_seqlen_k; /* dp_int(...) */
+} dp_attention_varlen_bwd_options;
+
+static inline dp_status dp_op_attention_varlen_bwd_with(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *q,
+    const dp_tensor *k,
+    const dp_tensor *v,
+    const dp_tensor *out,
+    const dp_tensor *lse,
+    const dp_tensor *cu_seqlens_q,
+    const dp_tensor *cu_seqlens_k,
+    const dp_tensor *dq,
+    const dp_tensor *dk,
+    const dp_tensor *dv,
+    const dp_attention_varlen_bwd_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(q),
+        dp_tensor_value(k),
+        dp_tensor_value(v),
+        dp_tensor_value(out),
+        dp_tensor_value(lse),
+        dp_tensor_value(cu_seqlens_q),
+        dp_tensor_value(cu_seqlens_k),
+        options ? dp_bool(options->causal) : dp_none(),
+        options ? options->scale : dp_none(),
+        options ? options->max_seqlen_q : dp_none(),
+        options ? options->max_seqlen_k : dp_none(),
+        dp_tensor_value(dq),
+        dp_tensor_value(dk),
+        dp_tensor_value(dv),
+    };
+    return dp_op_call(stream, DP_OP_ATTENTION_VARLEN_BWD, args, 15);
+}
+
+static inline dp_status dp_op_attention_varlen_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *q,
+    const dp_tensor *k,
+    const dp_tensor *v,
+    const dp_tensor *out,
+    const dp_tensor *lse,
+    const dp_tensor *cu_seqlens_q,
+    const dp_tensor *cu_seqlens_k,
+    const dp_tensor *dq,
+    const dp_tensor *dk,
+    const dp_tensor *dv)
+{
+    return dp_op_attention_varlen_bwd_with(stream, dout, q, k, v, out, lse, cu_seqlens_q, cu_seqlens_k, dq, dk, dv, NULL);
+}
+
+/* kv_cache_write(k, v, slots, k_cache, v_cache) */
+static inline dp_status dp_op_kv_cache_write(
+    dp_stream *stream,
+    const dp_tensor *k,
+    const dp_tensor *v,
+    const dp_tensor *slots,
+    const dp_tensor *k_cache,
+    const dp_tensor *v_cache)
+{
+    const dp_value args[] = {
+        dp_tensor_value(k),
+        dp_tensor_value(v),
+        dp_tensor_value(slots),
+        dp_tensor_value(k_cache),
+        dp_tensor_value(v_cache),
+    };
+    return dp_op_call(stream, DP_OP_KV_CACHE_WRITE, args, 5);
+}
+
+/* paged_attention(q, k_cache, v_cache, block_tables, cu_seqlens_q, kv_lens; scale?) -> out */
+typedef struct dp_paged_attention_options {
+    dp_value scale; /* dp_float(...) */
+} dp_paged_attention_options;
+
+static inline dp_status dp_op_paged_attention_with(
+    dp_stream *stream,
+    const dp_tensor *q,
+    const dp_tensor *k_cache,
+    const dp_tensor *v_cache,
+    const dp_tensor *block_tables,
+    const dp_tensor *cu_seqlens_q,
+    const dp_tensor *kv_lens,
+    const dp_tensor *out,
+    const dp_paged_attention_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(q),
+        dp_tensor_value(k_cache),
+        dp_tensor_value(v_cache),
+        dp_tensor_value(block_tables),
+        dp_tensor_value(cu_seqlens_q),
+        dp_tensor_value(kv_lens),
+        options ? options->scale : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_PAGED_ATTENTION, args, 8);
+}
+
+static inline dp_status dp_op_paged_attention(
+    dp_stream *stream,
+    const dp_tensor *q,
+    const dp_tensor *k_cache,
+    const dp_tensor *v_cache,
+    const dp_tensor *block_tables,
+    const dp_tensor *cu_seqlens_q,
+    const dp_tensor *kv_lens,
+    const dp_tensor *out)
+{
+    return dp_op_paged_attention_with(stream, q, k_cache, v_cache, block_tables, cu_seqlens_q, kv_lens, out, NULL);
+}
+
+/* speculate_pre_process(input_ids, seq_lens, draft_tokens, seq_lens_encoder; token_num) -> ids_remove_padding, batch_id_per_token, cu_seqlens_q, cu_seqlens_k, cu_seq_lens_q_output, batch_id_per_token_output, real_output_token_num */
+static inline dp_status dp_op_speculate_pre_process(
+    dp_stream *stream,
+    const dp_tensor *input_ids,
+    const dp_tensor *seq_lens,
+    const dp_tensor *draft_tokens,
+    const dp_tensor *seq_lens_encoder,
+    int64_t token_num,
+    const dp_tensor *ids_remove_padding,
+    const dp_tensor *batch_id_per_token,
+    const dp_tensor *cu_seqlens_q,
+    const dp_tensor *cu_seqlens_k,
+    const dp_tensor *cu_seq_lens_q_output,
+    const dp_tensor *batch_id_per_token_output,
+    const dp_tensor *real_output_token_num)
+{
+    const dp_value args[] = {
+        dp_tensor_value(input_ids),
+        dp_tensor_value(seq_lens),
+        dp_tensor_value(draft_tokens),
+        dp_tensor_value(seq_lens_encoder),
+        dp_int(token_num),
+        dp_tensor_value(ids_remove_padding),
+        dp_tensor_value(batch_id_per_token),
+        dp_tensor_value(cu_seqlens_q),
+        dp_tensor_value(cu_seqlens_k),
+        dp_tensor_value(cu_seq_lens_q_output),
+        dp_tensor_value(batch_id_per_token_output),
+        dp_tensor_value(real_output_token_num),
+    };
+    return dp_op_call(stream, DP_OP_SPECULATE_PRE_PROCESS, args, 12);
 }
 
 #endif
