@@ -4,6 +4,8 @@
 
 #include <formulas/real.h>
 
+enum { AHEAD = 2048 /* bytes */ };
+
 typedef int8_t truths __attribute__((vector_size(REAL_LANES)));
 
 INLINE real load_truths(const char *source)
@@ -32,6 +34,8 @@ INLINE void load_input(uint32_t form, const map_span *span, uint32_t input, int6
     if (input >= (form & FORM_INPUTS))
         return;
     const char *source = span->in[input].data + index * span->in[input].bytes;
+    for (size_t at = 0; at < 2 * sizeof(real); at += 64)
+        __builtin_prefetch(source + at + AHEAD);
     if (input == 0 && form & FORM_TAKES_BOOL) {
         pair[0] = load_truths(source);
         pair[1] = load_truths(source + REAL_LANES);

@@ -230,6 +230,8 @@ void PER_ISA(cpu_fold_words)(const cpu_reducer *job, cpu_row row, int64_t length
     const int64_t bytes = dp_dtype_bytes(row.dtype);
     int64_t room[ROW_BLOCK + WIDE_LANES];
     if (job->merge && bytes < 8 && row.stride == 1 && length > 2 * (int64_t)CPU_CHUNK) {
+        for (int64_t at = 0; at < CPU_CHUNK * bytes; at += 64)
+            __builtin_prefetch(row.data + at + AHEAD);
         memcpy(room, row.data, (size_t)(CPU_CHUNK * bytes));
         for (int64_t i = CPU_CHUNK; i < length; i += CPU_CHUNK)
             job->merge(room, row.data + i * bytes, cpu_min(CPU_CHUNK, length - i));

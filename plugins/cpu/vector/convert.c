@@ -13,14 +13,22 @@ enum { GROUP = 64, BUFFER = 256, MAX_STEPS = 5, AHEAD = 4096 /* bytes */ };
 
 typedef void step(void *restrict target, const void *restrict source, int64_t count);
 
+INLINE void prefetch_group(const void *group, size_t bytes)
+{
+    UNROLLED
+    for (size_t at = 0; at < bytes; at += 64)
+        __builtin_prefetch((const char *)group + at + AHEAD);
+}
+
 /* Defines a step from a function or a cast of one element, or of one vector of `lanes`. */
 #define STEP(name, target_type, source_type, lanes, function)                                      \
     static void name(void *restrict target, const void *restrict source, int64_t count)            \
     {                                                                                              \
         for (int64_t group = 0; group < count / (lanes); group += GROUP / (lanes)) {               \
-            for (size_t at = 0; at < GROUP / (lanes) * sizeof(source_type); at += 64)              \
-                __builtin_prefetch((const char *)source + (size_t)group * sizeof(source_type) +    \
-                                   at + AHEAD);                                                    \
+            prefetch_group((const source_type *)source + group,                                    \
+                           GROUP / (lanes) * sizeof(source_type));                                 \
+            prefetch_group((const target_type *)target + group,                                    \
+                           GROUP / (lanes) * sizeof(target_type));                                 \
             for (int64_t i = 0; i < GROUP / (lanes); i++) {                                        \
                 typedef source_type loose_source __attribute__((aligned(1)));                      \
                 typedef target_type loose_target __attribute__((aligned(1)));                      \
@@ -54,6 +62,7 @@ STEP(i64_to_f64, double, int64_t, 1, (double))
 STEP(i64_to_odd_f64, wide_reals, wide_integers, WIDE_LANES, odd_doubles)
 STEP(f64_to_bool, uint8_t, double, 1, IS_SET)
 STEP(f64_to_i64, wide_integers, wide_reals, WIDE_LANES, truncate_doubles)
+STEP(f64_to_i32, half_vint, wide_reals, WIDE_LANES, truncate_doubles_to_i32)
 STEP(f64_to_f32, float, double, 1, (float))
 STEP(f64_to_odd_f32, float, uint64_t, 1, odd_float)
 STEP(f32_to_bool, uint8_t, float, 1, IS_SET)
@@ -161,7 +170,7 @@ static void add_to_integer(chain *self, dp_dtype to)
     if (self->dtype == DP_F32)
         add(self, to == DP_I64 ? f32_to_f64 : f32_to_i32, to == DP_I64 ? DP_F64 : DP_I32);
     if (self->dtype == DP_F64)
-        add(self, f64_to_i64, DP_I64);
+        add(self, to == DP_I64 ? f64_to_i64 : f64_to_i32, to == DP_I64 ? to : DP_I32);
     if (self->dtype == DP_I64 && to != DP_I64)
         add(self, i64_to_i32, DP_I32);
     if (self->dtype == to)

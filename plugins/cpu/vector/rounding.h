@@ -67,6 +67,14 @@ INLINE wide_integers truncate_doubles(wide_reals value)
            (below & INT64_MIN);
 }
 
+typedef int32_t half_vint __attribute__((vector_size(4 * WIDE_LANES)));
+
+INLINE half_vint truncate_doubles_to_i32(wide_reals value)
+{
+    const wide_integers held = (wide_integers)wide_clamp(value, INT32_MIN, INT32_MAX);
+    return __builtin_convertvector((wide_reals)(held & (value <= __builtin_inf())), half_vint);
+}
+
 /* To odd at the last of 53 bits or earlier, which no float narrower than f64 can tell apart. */
 INLINE wide_reals odd_doubles(wide_integers value)
 {
