@@ -211,6 +211,7 @@ static dp_status run_reduction(const dp_call *call)
     job.lines = lines_of(call, job.kind.how == FOLD_PLACE);
     job.is_real = dp_dtype_is_float(job.lines.x.dtype);
     job.merge = PER_ISA(cpu_merger_of)(job.kind, job.lines.x.dtype);
+    job.condense = PER_ISA(cpu_condenser_of)(job.kind, job.lines.x.dtype);
     job.start = start_of(job.kind.how, job.is_real);
     if (job.lines.parts > 1) {
         const int64_t count = dp_tensor_count(&job.lines.x) * job.lines.parts;

@@ -31,12 +31,18 @@ typedef struct {
 /* Combines `count` elements without gaps into as many of the same dtype. */
 typedef void cpu_merger(void *restrict all, const void *restrict terms, int64_t count);
 
+/* Brings elements without gaps, of CPU_CONDENSED bytes or more, down to so many bytes. */
+enum { CPU_CONDENSED = 4 * LANES };
+typedef void cpu_condenser(void *restrict all, const void *restrict terms, int64_t count);
+
 /* NULL unless the reduction has one for the dtype. */
+cpu_condenser *PER_ISA(cpu_condenser_of)(cpu_reduction kind, dp_dtype dtype);
 cpu_merger *PER_ISA(cpu_merger_of)(cpu_reduction kind, dp_dtype dtype);
 
 typedef struct {
     cpu_reduction kind;
     cpu_merger *merge;
+    cpu_condenser *condense;
     cpu_lines lines;
     bool is_real;
     cpu_partial start;     /* of no terms */

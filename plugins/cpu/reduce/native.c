@@ -25,14 +25,38 @@ enum { GROUP = 64, AHEAD = 4096 /* bytes */ };
         }                                                                                          \
     }
 
+/* Defines a cpu_condenser likewise. Terms may count twice, so the last step overlaps. */
+#define CONDENSER(name, type, result)                                                              \
+    static void name(void *restrict all, const void *restrict terms, int64_t count)                \
+    {                                                                                              \
+        typedef type element;                                                                      \
+        enum { KEPT = CPU_CONDENSED / sizeof(element) };                                           \
+        const element *right = terms;                                                              \
+        element left[KEPT];                                                                        \
+        memcpy(left, right + count - KEPT, sizeof left);                                           \
+        for (; count > KEPT; count -= KEPT, right += KEPT) {                                       \
+            __builtin_prefetch((const char *)right + AHEAD);                                       \
+            for (int i = 0; i < KEPT; i++) {                                                       \
+                const element a = left[i], b = right[i];                                           \
+                left[i] = (element)(result);                                                       \
+            }                                                                                      \
+        }                                                                                          \
+        memcpy(all, left, sizeof left);                                                            \
+    }
+
 #define EXTREMES(name, type)                                                                       \
     MERGER(max_##name, type, b > a ? b : a)                                                        \
     MERGER(min_##name, type, b < a ? b : a)
 
-EXTREMES(u8, uint8_t)
-EXTREMES(i8, int8_t)
-EXTREMES(i16, int16_t)
-EXTREMES(i32, int32_t)
+#define NARROW_EXTREMES(name, type)                                                                \
+    EXTREMES(name, type)                                                                           \
+    CONDENSER(row_max_##name, type, b > a ? b : a)                                                 \
+    CONDENSER(row_min_##name, type, b < a ? b : a)
+
+NARROW_EXTREMES(u8, uint8_t)
+NARROW_EXTREMES(i8, int8_t)
+NARROW_EXTREMES(i16, int16_t)
+NARROW_EXTREMES(i32, int32_t)
 EXTREMES(i64, int64_t)
 MERGER(max_f64, double, (b > a) | (isnan(b) != 0) ? b : a)
 MERGER(min_f64, double, (b < a) | (isnan(b) != 0) ? b : a)
@@ -40,6 +64,22 @@ MERGER(add_f64, double, a + b)
 MERGER(multiply_f64, double, (a * b))
 MERGER(add_i64, uint64_t, a + b)
 MERGER(multiply_i64, uint64_t, (a * b))
+
+cpu_condenser *PER_ISA(cpu_condenser_of)(cpu_reduction kind, dp_dtype dtype)
+{
+    if ((dtype == DP_BOOL || dtype == DP_U8) &&
+        (kind.how == FOLD_EXTREME || kind.how == FOLD_TRUTH))
+        return kind.flips ? row_min_u8 : row_max_u8;
+    if (kind.how != FOLD_EXTREME)
+        return NULL;
+    if (dtype == DP_I8)
+        return kind.flips ? row_min_i8 : row_max_i8;
+    if (dtype == DP_I16)
+        return kind.flips ? row_min_i16 : row_max_i16;
+    if (dtype == DP_I32)
+        return kind.flips ? row_min_i32 : row_max_i32;
+    return NULL;
+}
 
 cpu_merger *PER_ISA(cpu_merger_of)(cpu_reduction kind, dp_dtype dtype)
 {

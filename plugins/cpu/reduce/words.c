@@ -223,21 +223,15 @@ static const char *pack(cpu_row row, int64_t count, void *room)
     return room;
 }
 
-/* A merger first brings a long row of narrow integers down to part of a chunk. */
 void PER_ISA(cpu_fold_words)(const cpu_reducer *job, cpu_row row, int64_t length, int64_t place,
                              cpu_partial *all)
 {
     const int64_t bytes = dp_dtype_bytes(row.dtype);
     int64_t room[ROW_BLOCK + WIDE_LANES];
-    if (job->merge && bytes < 8 && row.stride == 1 && length > 2 * (int64_t)CPU_CHUNK) {
-        for (int64_t at = 0; at < CPU_CHUNK * bytes; at += 64)
-            __builtin_prefetch(row.data + at + AHEAD);
-        memcpy(room, row.data, (size_t)(CPU_CHUNK * bytes));
-        for (int64_t i = CPU_CHUNK; i < length; i += CPU_CHUNK)
-            job->merge(room, row.data + i * bytes, cpu_min(CPU_CHUNK, length - i));
+    if (job->condense && row.stride == 1 && length * bytes > CPU_CONDENSED) {
+        job->condense(room, row.data, length);
         row.data = (char *)room;
-        for (length = CPU_CHUNK; length > CPU_CHUNK / 4; length /= 2)
-            job->merge(row.data, row.data + length / 2 * bytes, length / 2);
+        length = CPU_CONDENSED / bytes;
     }
     for (int64_t i = 0; i < length; i += ROW_BLOCK) {
         const cpu_row rest = cpu_row_from(row, i);

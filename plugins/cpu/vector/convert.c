@@ -113,6 +113,7 @@ STEP(bf16_to_i16, vshort, vshort, LANES, BF16_AS_I16)
 STEP(bf16_to_i32, vint, vshort, LANES, BF16_AS_I32)
 STEP(f16_to_f64, vdouble, vshort, LANES, F16_AS_F64)
 STEP(bf16_to_f64, vdouble, vshort, LANES, BF16_AS_F64)
+STEP(u8_to_bf16, uint16_t, uint8_t, 1, byte_as_bf16)
 STEP(half_to_bool, uint8_t, uint16_t, 1, HALF_IS_SET)
 
 static const struct {
@@ -135,6 +136,7 @@ static const struct {
     {DP_BF16, DP_I16, bf16_to_i16},  {DP_BF16, DP_I32, bf16_to_i32},
     {DP_F16, DP_F64, f16_to_f64},    {DP_BF16, DP_F64, bf16_to_f64},
     {DP_F16, DP_BOOL, half_to_bool}, {DP_BF16, DP_BOOL, half_to_bool},
+    {DP_U8, DP_BF16, u8_to_bf16},
 };
 
 typedef struct {

@@ -40,6 +40,15 @@ INLINE int16_t long_as_i16(int64_t value)
     return (int16_t)cpu_min(cpu_max(value, INT16_MIN), INT16_MAX);
 }
 
+/* Eight bits fit exactly. */
+INLINE uint16_t byte_as_bf16(int32_t value)
+{
+    const float exact = (float)value;
+    uint32_t bits;
+    memcpy(&bits, &exact, sizeof bits);
+    return (uint16_t)(bits >> 16);
+}
+
 /* To odd at 16 bits or more, where f32 cannot hold the integer. */
 INLINE vfloat odd_floats(vint value)
 {
