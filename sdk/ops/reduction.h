@@ -28,7 +28,7 @@ enum { REDUCE_X, REDUCE_AXES, REDUCE_KEEPDIMS, REDUCE_OUT };
         CASE("whole", "x=[70001]" long_fill " @dtypes(f32)"),                                      \
         CASE("long_columns", "x=[1801,40]" long_fill " axes=0 @dtypes(f16)"),                      \
         CASE("packed_columns", "x=[37,48]" fill " axes=0"),                                        \
-        CASE("long_f64_columns", "x=[1801,16]" long_fill ":fixed axes=0 @dtypes(f64)"),            \
+        CASE("long_f64_columns", "x=[1801,16]" long_fill " axes=0 @dtypes(f64)"),                  \
         CASE("wide_columns", "x=[9,8200]" fill " axes=0 @dtypes(f32)")
 
 /* Bit i is set if axis i of x is reduced. The axes must be valid. */

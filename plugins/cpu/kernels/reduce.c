@@ -88,16 +88,26 @@ static void reduce_along(const void *data, const cpu_strip *strip)
         reduce_line(job, strip, line);
 }
 
+static void merge_run(const cpu_reducer *job, const cpu_strip *strip, int64_t begin, void *target)
+{
+    memcpy(target, cpu_strip_terms(&job->lines, strip->x, begin).data,
+           (size_t)(strip->count * dp_dtype_bytes(strip->x.dtype)));
+    for (int64_t place = begin + 1; place < cpu_min(begin + CPU_RUN, strip->end); place++)
+        job->merge(target, cpu_strip_terms(&job->lines, strip->x, place).data, strip->count);
+}
+
 /* The strip, or if a merger can bring it down to one term for each line, that in `room`. */
 static cpu_strip merge_across(const cpu_reducer *job, const cpu_strip *strip, void *room)
 {
     cpu_strip merged = *strip;
     if (!job->merge || strip->x.stride != 1 || strip->begin == strip->end)
         return merged;
-    memcpy(room, cpu_strip_terms(&job->lines, strip->x, strip->begin).data,
-           (size_t)(strip->count * dp_dtype_bytes(strip->x.dtype)));
-    for (int64_t place = strip->begin + 1; place < strip->end; place++)
-        job->merge(room, cpu_strip_terms(&job->lines, strip->x, place).data, strip->count);
+    int64_t run[CPU_STRIP];
+    merge_run(job, strip, strip->begin, room);
+    for (int64_t begin = strip->begin + CPU_RUN; begin < strip->end; begin += CPU_RUN) {
+        merge_run(job, strip, begin, run);
+        job->merge(room, run, strip->count);
+    }
     merged.x.data = room;
     merged.begin = 0;
     merged.end = 1;

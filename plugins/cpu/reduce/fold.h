@@ -6,6 +6,9 @@
 
 #include <math.h>
 
+/* Terms of an f64 sum are added in runs of so many, since the errors of one long chain pile up. */
+enum { CPU_RUN = 128 };
+
 typedef enum { FOLD_ADD, FOLD_MULTIPLY, FOLD_LOGSUMEXP, FOLD_EXTREME, FOLD_PLACE, FOLD_TRUTH } fold;
 
 typedef struct {

@@ -250,7 +250,7 @@ void PER_ISA(cpu_fold_words)(const cpu_reducer *job, cpu_row row, int64_t length
     }
 }
 
-static void fill_across(const cpu_reducer *job, const cpu_strip *strip, strip_block *block)
+static void fill_run(const cpu_reducer *job, const cpu_strip *strip, strip_block *block)
 {
     const int64_t whole = strip->x.stride == 1 ? strip->count / WIDE_LANES : 0;
     const int64_t rest = strip->count - whole * WIDE_LANES;
@@ -267,6 +267,22 @@ static void fill_across(const cpu_reducer *job, const cpu_strip *strip, strip_bl
             take_step(job, &(step){pack(cpu_row_from(row, whole * WIDE_LANES), rest, room), rest,
                                    .place = place, .values = block->values + whole,
                                    .extras = block->extras + whole});
+    }
+}
+
+static void fill_across(const cpu_reducer *job, const cpu_strip *strip, strip_block *block)
+{
+    cpu_strip run = *strip;
+    if (job->kind.how == FOLD_ADD)
+        run.end = cpu_min(run.begin + CPU_RUN, strip->end);
+    fill_run(job, &run, block);
+    while (run.end < strip->end) {
+        strip_block more;
+        run.begin = run.end;
+        run.end = cpu_min(run.begin + CPU_RUN, strip->end);
+        fill_run(job, &run, &more);
+        for (int64_t i = 0; i * WIDE_LANES < strip->count; i++)
+            block->values[i] = combine(FOLD_ADD, strip->x.dtype, block->values[i], more.values[i]);
     }
 }
 
