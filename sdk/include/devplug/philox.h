@@ -75,13 +75,12 @@ static inline dp_uniform_range dp_uniform_range_make(dp_dtype dtype, double low,
 /* The polynomials of dp_normal_pair, highest power first. They are good to 2^-24: x·LOG(x) is
  * -2·ln(1 + x) from √½ - 1 to √2 - 1, and t·SINE(t²) and COSINE(t²) are those of t·π/2 up to 1. */
 #define DP_NORMAL_LOG                                                                              \
-    -0x1.6fcc32p-3F, 0x1.277634p-2F, -0x1.30d174p-2F, 0x1.52fb12p-2F, -0x1.98da1cp-2F,             \
-        0x1.0006c6p-1F, -0x1.5556e8p-1F, 0x1.fffff4p-1F, -2.0F
-#define DP_NORMAL_SINE                                                                             \
-    0x1.3e17cap-13F, -0x1.32535ap-8F, 0x1.4668f2p-4F, -0x1.4abbc4p-1F, 0x1.921fb6p+0F
-#define DP_NORMAL_COSINE 0x1.c2b9ap-11F, -0x1.55041ap-6F, 0x1.03bdaap-2F, -0x1.3bd3bp+0F, 1.0F
+    -0.17958869F, 0.28853685F, -0.297674F, 0.33103588F, -0.39926952F, 0.5000517F, -0.66667867F,    \
+        0.99999964F, -2.0F
+#define DP_NORMAL_SINE 0.00015167853F, -0.0046741576F, 0.07968993F, -0.6459638F, 1.5707964F
+#define DP_NORMAL_COSINE 0.0008596899F, -0.020813966F, 0.2536532F, -1.2336988F, 1.0F
 #define DP_NORMAL_ROOT_HALF_BITS 0x3f3504f3U
-#define DP_NORMAL_LN_4 0x1.62e43p+0F
+#define DP_NORMAL_LN_4 1.3862944F
 
 static inline float dp_horner(const float *coefficients, size_t count, float x)
 {
@@ -108,7 +107,7 @@ static inline void dp_normal_pair(uint32_t first, uint32_t second, float out_pai
     const float root = sqrtf(fmaf(x, dp_horner(logarithm, DP_COUNT_OF(logarithm), x),
                                   (float)(31 - exponent) * DP_NORMAL_LN_4));
     const float radius = first & 1 ? -root : root;
-    const float t = (float)(int32_t)second * 0x1p-31F;
+    const float t = (float)(int32_t)second * 4.656613e-10F;
     out_pair[0] = radius * dp_horner(cosine, DP_COUNT_OF(cosine), t * t);
     out_pair[1] = radius * (t * dp_horner(sine, DP_COUNT_OF(sine), t * t));
 }
