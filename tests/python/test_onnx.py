@@ -78,8 +78,8 @@ def ref_stream(library):
 
 
 def test_onnx_has_cases_for_every_adapter(missing):
-    if not CASES:
-        missing("the onnx package is needed")
+    if not CASES or not onnx.defs.has("Expm1"):
+        missing("the onnx of tests/requirements.txt is needed")
     assert {case.model.graph.node[0].op_type for case in CASES.values()} == set(ADAPTERS)
     assert set(DIFFERENCES) <= set(CASES)
 
