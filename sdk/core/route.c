@@ -130,12 +130,14 @@ static bool is_outer_cache(const dp_tensor *tensor, const dpi_frame *outer)
 }
 
 /* What a copy or a cast could change for the better. A cache that is updated in place is never
- * copied, and the operators that do the copying cannot need themselves. */
+ * copied, the operators that do the copying cannot need themselves, and a cast would change the
+ * bits of a NaN. */
 static dpi_staging fullest_staging(const dpi_frame *dry, const dpi_arguments *arguments, bool widen)
 {
     const dp_op number = arguments->op->def.number;
     dpi_staging staging = {0};
-    if (number == dp_builtins.relayout || (widen && number == dp_builtins.convert))
+    const bool exact = number == dp_builtins.convert || arguments->op->def.flags & DP_OP_KEEPS_BITS;
+    if (number == dp_builtins.relayout || (widen && exact))
         return staging;
     DPI_FOR_EACH_BIT (i, arguments->tensors & ~arguments->op->in_place &
                              ~dpi_arguments_packed(arguments)) {

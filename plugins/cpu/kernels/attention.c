@@ -107,19 +107,19 @@ static void clear_rows_from(const dp_tensor *out, int64_t token)
 
 static dp_status run(const dp_call *call)
 {
-    const dp_tensor *q = dp_call_tensor(call, DP_PAGED_ATTENTION_Q);
-    const dp_tensor *tables = dp_call_tensor(call, DP_PAGED_ATTENTION_BLOCK_TABLES);
+    const dp_tensor *q = call->args[DP_PAGED_ATTENTION_Q].as.tensor;
+    const dp_tensor *tables = call->args[DP_PAGED_ATTENTION_BLOCK_TABLES].as.tensor;
     const dp_value *scale = &call->args[DP_PAGED_ATTENTION_SCALE];
     attention_job job = {
         .call = call,
-        .starts = dp_call_tensor(call, DP_PAGED_ATTENTION_CU_SEQLENS_Q),
-        .lengths = dp_call_tensor(call, DP_PAGED_ATTENTION_KV_LENS),
+        .starts = call->args[DP_PAGED_ATTENTION_CU_SEQLENS_Q].as.tensor,
+        .lengths = call->args[DP_PAGED_ATTENTION_KV_LENS].as.tensor,
         .tables = tables,
         .sequences = tables->shape[0],
         .shared = {.q = q,
-                   .out = dp_call_tensor(call, DP_PAGED_ATTENTION_OUT),
-                   .k_cache = dp_call_tensor(call, DP_PAGED_ATTENTION_K_CACHE),
-                   .v_cache = dp_call_tensor(call, DP_PAGED_ATTENTION_V_CACHE),
+                   .out = call->args[DP_PAGED_ATTENTION_OUT].as.tensor,
+                   .k_cache = call->args[DP_PAGED_ATTENTION_K_CACHE].as.tensor,
+                   .v_cache = call->args[DP_PAGED_ATTENTION_V_CACHE].as.tensor,
                    .page_stride = tables->strides[1],
                    .scale = (float)(scale->kind == DP_VALUE_NONE ? 1 / sqrt((double)q->shape[2])
                                                                  : scale->as.real)}};

@@ -19,7 +19,7 @@ INLINE integral input_at(uint32_t form, uint32_t input, const char *step, int in
     if (input >= (form & FORM_INPUTS))
         return 0;
     if (input == 0 && form & FORM_TAKES_BOOL)
-        return ((const uint8_t *)step)[index];
+        return (integral)((const uint8_t *)step)[index];
     return ELEMENT_VALUE(((const element *)step)[index]);
 }
 

@@ -11,12 +11,12 @@
 
 FORMULA_FUNCTION integral larger_of(integral x, integral y)
 {
-    return x > y ? x : y;
+    return (integral)(x > y ? x : y);
 }
 
 FORMULA_FUNCTION integral smaller_of(integral x, integral y)
 {
-    return x < y ? x : y;
+    return (integral)(x < y ? x : y);
 }
 
 #ifndef INTEGER_OWN_QUOTIENT
@@ -26,7 +26,7 @@ FORMULA_FUNCTION integral truncated_quotient(integral x, integral y)
 {
     if (sizeof(natural) <= 2)
         return (integral)(int32_t)((float)x / (float)(y | (y == 0)));
-    return y == 0 || y == -1 ? WRAPPED(0, -, x) : x / y;
+    return (integral)(y == 0 || y == -1 ? WRAPPED(0, -, x) : x / y);
 }
 
 FORMULA_FUNCTION integral floor_quotient(integral x, integral y)
@@ -44,7 +44,7 @@ FORMULA_FUNCTION integral floor_remainder(integral x, integral y)
 
 FORMULA_FUNCTION integral power(integral x, integral y)
 {
-    integral result = y >= 0 || x == 1 || x == -1;
+    integral result = (integral)(y >= 0 || x == 1 || x == -1);
     for (natural left = (natural)(y < 0 ? y & 1 : y); left != 0; left >>= 1) {
         result = WRAPPED(result, *, left & 1 ? x : 1);
         x = WRAPPED(x, *, x);

@@ -11,9 +11,9 @@ enum {
 
 const char *gpu_accepts_paged_attention(const dp_call *call)
 {
-    const int64_t *q = dp_call_tensor(call, DP_PAGED_ATTENTION_Q)->shape;
-    const int64_t *cache = dp_call_tensor(call, DP_PAGED_ATTENTION_K_CACHE)->shape;
-    const int64_t *tables = dp_call_tensor(call, DP_PAGED_ATTENTION_BLOCK_TABLES)->shape;
+    const int64_t *q = call->args[DP_PAGED_ATTENTION_Q].as.tensor->shape;
+    const int64_t *cache = call->args[DP_PAGED_ATTENTION_K_CACHE].as.tensor->shape;
+    const int64_t *tables = call->args[DP_PAGED_ATTENTION_BLOCK_TABLES].as.tensor->shape;
     if (q[2] > GPU_BLOCK * GPU_HEAD_PART)
         return "a head has more than 2048 elements";
     const int64_t counts[] = {q[0], q[1], cache[0], cache[2], tables[0], tables[1]};

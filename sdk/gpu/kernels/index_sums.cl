@@ -65,8 +65,12 @@ GPU_FUNCTION void take_packs(const gpu_lookup_args *args, int form, claimed_pack
         pack->claim.target = 0;
         pack->claim.role = GPU_LEFT_OUT;
         if (locate_element(space, (first + i * GPU_BLOCK) * width_of(form), &pack->row,
-                           &pack->column))
-            pack->claim = GPU_AT(gpu_claim, claim_at(args, pack->row));
+                           &pack->column)) {
+            /* HIP assigns no whole struct from another address space. */
+            const uint64_t claim = claim_at(args, pack->row);
+            pack->claim.target = GPU_AT(gpu_claim, claim).target;
+            pack->claim.role = GPU_AT(gpu_claim, claim).role;
+        }
     }
 }
 
