@@ -26,8 +26,8 @@ const char *gpu_accepts_paged_attention(const dp_call *call)
 static gpu_attention_args *begin_attention(gpu_plan *plan)
 {
     const dp_tensor *q = gpu_tensor(plan, DP_PAGED_ATTENTION_Q);
-    const int64_t *cache = gpu_tensor(plan, DP_PAGED_ATTENTION_K_CACHE)->shape;
-    const int64_t *tables = gpu_tensor(plan, DP_PAGED_ATTENTION_BLOCK_TABLES)->shape;
+    const int64_t *cache = plan->call->args[DP_PAGED_ATTENTION_K_CACHE].as.tensor->shape;
+    const int64_t *tables = plan->call->args[DP_PAGED_ATTENTION_BLOCK_TABLES].as.tensor->shape;
     const dp_value *scale = &plan->call->args[DP_PAGED_ATTENTION_SCALE];
     const dp_tensor like = {.rank = 4, .shape = {1, q->shape[0], q->shape[1], q->shape[2]}};
     gpu_attention_args *args = GPU_BEGIN(plan, attention, &like, 3);
