@@ -99,7 +99,7 @@ GPU_FUNCTION int locate_element(const gpu_space *space, int64_t index, int64_t *
     *row = 0;
     *column = index;
     if (index >= space->columns) {
-        *row = quotient_of(index, &space->by_columns);
+        *row = (int64_t)quotient_of(index, &space->by_columns);
         *column = index - *row * space->columns;
     }
     return *row < space->rows;
