@@ -151,6 +151,8 @@ static const dp_op_case divide_cases[] = {QUOTIENT_CASES};
 static const dp_op_case flooring_cases[] = {
     QUOTIENT_CASES,
     CASE("signs", "x=[448]:edges y=[448]:values(-1,1,-7,3,-128,127,-1e19) @dtypes(i8,i16,i32,i64)"),
+    CASE("long", "x=[512]:integers(-5e14,5e14) y=[512]:values(1,-1,3,-7,1e7,-4e14) @dtypes(i64)"),
+    CASE("longer", "x=[512]:integers(-4e18,4e18) y=[512]:values(1,-1,3,-7,1e7,-4e18) @dtypes(i64)"),
     CASE("lowest", "x=[16]:values(-1e19) y=-1 @dtypes(i8,i16,i32,i64)"),
     CASE("multiples", "x=[256]:integers(-30,30) y=[256]:values(3,-3,0.1,-0.25,7) @dtypes(floats)"),
     CASE("by_zero", "x=[67] y=[67]:integers(1,9):put(66,67,0) @dtypes(integers) @fault(division)"),
@@ -160,6 +162,8 @@ static const dp_op_case flooring_cases[] = {
 static const dp_op_case pow_cases[] = {
     QUOTIENT_CASES,
     CASE("positive", "x=[512]:uniform(0,4) y=[512]:normal(0,3) @dtypes(floats)"),
+    CASE("steep", "x=[2048]:uniform(0.69,1.43) y=[2048]:uniform(-240,240) @dtypes(f32,f64)"),
+    CASE("far", "x=[2048]:uniform(0,1e30) y=[2048]:uniform(-1.2,1.2) @dtypes(f32,f64)"),
     CASE("whole", "x=[256]:integers(-3,3) y=[256]:integers(-4,9)"),
     CASE("wrapping", "x=[64]:edges y=[64]:edges @dtypes(integers)"),
     CASE("square", "x=[64]:edges y=2"),

@@ -26,7 +26,7 @@ FORMULA(ISFINITE, TEST, NUMBERS, answer(real_abs(x) < REAL_INFINITY), 1)
 
 FORMULA(SQRT, UNARY, REALS, real_sqrt(x), )
 FORMULA(RSQRT, UNARY, REALS, real_rsqrt(x), )
-FORMULA(RECIPROCAL, UNARY, REALS, 1 / x, )
+FORMULA(RECIPROCAL, UNARY, REALS, real_inverse(x), )
 FORMULA(EXP, UNARY, REALS, real_exp(x), )
 FORMULA(EXPM1, UNARY, REALS, real_expm1(x), )
 FORMULA(LOG, UNARY, REALS, real_log(x), )

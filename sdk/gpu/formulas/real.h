@@ -7,21 +7,26 @@
 
 #define IS_NAN(x) ((x) != (x)) /* NOLINT(misc-redundant-expression): true of NaN alone */
 #define REAL_NAN (REAL_INFINITY * 0)
+#ifndef real_inverse
+#define real_inverse(x) (1 / (x))
+#endif
 
 FORMULA_FUNCTION real sign_of(real x)
 {
     return pick(real_abs(x) > 0, real_copysign(REAL(1.0), x), real_abs(x));
 }
 
+#ifndef REAL_OWN_EXTREMES
 FORMULA_FUNCTION real larger_of(real x, real y)
 {
-    return pick(x <= y, y, pick(IS_NAN(y), y, x));
+    return pick((x <= y) | IS_NAN(y), y, x);
 }
 
 FORMULA_FUNCTION real smaller_of(real x, real y)
 {
-    return pick(x >= y, y, pick(IS_NAN(y), y, x));
+    return pick((x >= y) | IS_NAN(y), y, x);
 }
+#endif
 
 FORMULA_FUNCTION real like_sign_of(real value, real model)
 {

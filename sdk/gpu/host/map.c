@@ -115,7 +115,7 @@ static void keep_end(const gpu_launch *launch, gpu_formula_args *args, int64_t c
 
 static bool has_own_kernels(dp_dtype dtype)
 {
-    return dp_dtype_is_float(dtype) ? dtype != DP_F64 : dp_dtype_bytes(dtype) == 1;
+    return dp_dtype_is_float(dtype) || dp_dtype_bytes(dtype) == 1;
 }
 
 static dp_status choose_kernel(gpu_device *device, gpu_launch *launch, uint32_t row)
@@ -124,7 +124,10 @@ static dp_status choose_kernel(gpu_device *device, gpu_launch *launch, uint32_t 
     const formula_row *formula = formula_at(row);
     char module[16], name[64];
     snprintf(module, sizeof module, "map_%s", dp_dtype_name(args->dtype));
-    if (args->width > 1 && has_own_kernels(args->dtype))
+    if (formula->form == FORM_INTERVAL && args->width > 1 && args->kinds[1] != MAP_PACK &&
+        args->kinds[2] != MAP_PACK)
+        snprintf(name, sizeof name, "packed_limited");
+    else if (args->width > 1 && has_own_kernels(args->dtype))
         snprintf(name, sizeof name, "packed_%s", formula->name);
     else
         snprintf(name, sizeof name, "%s_%u", args->width > 1 ? "packed" : "strided",

@@ -132,12 +132,14 @@ static uint32_t shift_across(const gpu_plan *plan, const gpu_space *space, int64
     return shift;
 }
 
-/* A team reads a whole cache line at once, if that leaves each thread a group. It is wider only for
- * long rows, since nothing is in flight while it joins. */
-static int64_t packs_to_hold(int64_t packs)
+/* A team reads a whole cache line at once, if that leaves each thread a group, or two where the
+ * end of a row costs as much as one. It is wider only for long rows, since nothing is in flight
+ * while it joins. */
+static int64_t packs_to_hold(const gpu_reduce_args *args, int64_t packs)
 {
     const int64_t held = gpu_divide_up(packs, LINE_PACKS);
-    return held < GPU_GROUP ? GPU_GROUP : held < MOST_HELD ? held : MOST_HELD;
+    const int64_t least = GPU_GROUP << (args->how == GPU_REDUCE_PLACE && args->bytes <= 2);
+    return held < least ? least : held < MOST_HELD ? held : MOST_HELD;
 }
 
 /* Sizes teams and parts, and returns the number of parts. */
@@ -146,7 +148,7 @@ static int64_t share_out(const gpu_plan *plan, gpu_reduce_args *args, int may_sp
     gpu_space *space = &args->space;
     const int64_t width = args->reads_packs ? GPU_PACK_BYTES / args->bytes : 1;
     const int64_t items = gpu_divide_up(space->columns, width);
-    const int64_t held = may_split ? packs_to_hold(items) : GPU_GROUP;
+    const int64_t held = may_split ? packs_to_hold(args, items) : GPU_GROUP;
     space->team_shift = args->across ? shift_across(plan, space, args->width)
                                      : gpu_shift_along(plan, space->rows, items, held);
     args->groups = gpu_divide_up(space->rows / args->width, GPU_BLOCK >> space->team_shift);

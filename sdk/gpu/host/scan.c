@@ -10,6 +10,8 @@ enum { SHORTEST_CHAIN = 4, ENOUGH_WAVES = 4 };
 /* About so many tickets are drawn while a band's total is on its way to the board. */
 enum { RECENT_TICKETS = 128 };
 
+enum { SMALL_TEAM = 5 }; /* as a shift */
+
 /* How a launch covers its lines. */
 typedef struct tiling {
     uint32_t form, team_shift;
@@ -53,6 +55,10 @@ static void tile_along(const gpu_plan *plan, const gpu_lines *lines, int64_t row
     const int64_t held = cut->is_chained ? GPU_SCAN_PACKS : GPU_SCAN_TEAM_PACKS(cut->form);
     /* Two threads at least, so that a write covers 32 bytes. */
     cut->team_shift = gpu_team_shift(packs > 1 && packs <= held ? 2 : gpu_divide_up(packs, held));
+    /* Narrow integers have few bytes in flight, and none at a barrier: a small team needs none. */
+    if (!cut->is_chained && lines->x.dtype != lines->out.dtype && cut->team_shift > SMALL_TEAM &&
+        rows << SMALL_TEAM >= gpu_wave_threads(plan))
+        cut->team_shift = SMALL_TEAM;
     cut->chains = gpu_divide_up(rows, GPU_BLOCK >> cut->team_shift);
     cut->tiles = gpu_divide_up(packs, held << cut->team_shift);
     cut->block_rows = 1;

@@ -10,7 +10,8 @@
 #include "keys.h"
 #include "reduce_args.h"
 
-/* The bits of a number of some `kind`: GPU_F32, GPU_F64 or GPU_I64. Zero is 0 in each. */
+/* The bits of a number of some `kind`: GPU_F32, GPU_F64 or GPU_I64. Zero is 0 in each. In
+ * registers there is also GPU_I32, which is held as an i64. */
 typedef uint64_t gpu_total;
 
 GPU_FUNCTION gpu_total plus(int kind, gpu_total a, gpu_total b)
@@ -21,12 +22,12 @@ GPU_FUNCTION gpu_total plus(int kind, gpu_total a, gpu_total b)
     if (kind == GPU_F64)
         return gpu_bits_from_double(gpu_double_from_bits(a) + gpu_double_from_bits(b));
 #endif
-    return a + b;
+    return kind == GPU_I32 ? (gpu_total)(int32_t)((uint32_t)a + (uint32_t)b) : a + b;
 }
 
 GPU_FUNCTION gpu_total total_of_lane(int kind, gpu_total own, uint32_t mask)
 {
-    const uint64_t high = kind == GPU_F32 ? 0 : gpu_shuffle_xor((uint32_t)(own >> 32), mask);
+    const uint64_t high = bytes_of(kind) == 4 ? 0 : gpu_shuffle_xor((uint32_t)(own >> 32), mask);
     return high << 32 | gpu_shuffle_xor((uint32_t)own, mask);
 }
 

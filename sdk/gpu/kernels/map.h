@@ -1,10 +1,12 @@
-/* The elementwise kernels of one dtype, MAP_DTYPE, whose formulas have been included.
+/* The elementwise kernels of one dtype, MAP_DTYPE, whose formulas have been included. Some of
+ * those branch for rare inputs, so the includer also defines take_shortcut, which may give all of a
+ * thread's results, with the same bits.
  *
  * Memory bounds them. A thread starts all its reads before it uses one, and neighbouring threads
  * take neighbouring groups. A packed kernel's groups are 16 bytes, and each input is a pack, an
  * element that it repeats, or a number. A strided kernel's groups are single elements.
  *
- * f32, f16, bf16 and the dtypes of one byte have a packed kernel for each formula. All other
+ * Floats and the dtypes of one byte have a packed kernel for each formula. All other
  * kernels serve every formula of so many inputs, through one switch around a thread's arithmetic.
  */
 #ifndef GPU_MAP_H
@@ -114,34 +116,6 @@ GPU_FUNCTION void map_any_formula(const gpu_formula_args *args, int inputs, int 
     finish(args, shape, &work, results);
 }
 
-/* Bytes leave no time to take apart three packs, and the limits of an interval rarely are packs. */
-GPU_FUNCTION int has_fixed_limits(const gpu_formula_args *args, uint32_t form)
-{
-    return bytes_of(MAP_DTYPE) == 1 && form == FORM_INTERVAL && args->kinds[1] != MAP_PACK &&
-           args->kinds[2] != MAP_PACK;
-}
-
-#ifdef MAP_HAS_SHORTCUTS
-GPU_FUNCTION int take_shortcut(uint32_t row, map_shape shape, const map_value *x,
-                               const map_value *y, map_value *results)
-{
-    if (!has_shortcut(row))
-        return 0;
-    float total = 0.0f;
-    GPU_UNROLL
-    for (int i = 0; i < shape.groups * shape.width; i++)
-        total += difficulty_of(row, x[i], y[i]);
-    if (!(total < QUICK_ANGLE))
-        return 0;
-    GPU_UNROLL
-    for (int i = 0; i < shape.groups * shape.width; i++)
-        results[i] = shortcut(row, x[i], y[i]);
-    return 1;
-}
-#else
-#define take_shortcut(...) 0
-#endif
-
 #define MAP_ENTRY(name, registers, call)                                                           \
     GPU_KERNEL(registers) name(GPU_PARAMETER(gpu_formula_args, parameter))                         \
     {                                                                                              \
@@ -155,24 +129,26 @@ GPU_FUNCTION int take_shortcut(uint32_t row, map_shape shape, const map_value *x
     MAP_ENTRY(kind##_2, 64, map_any_formula(GPU_PARAMETER_ADDRESS(parameter), 2, is_packed))       \
     MAP_ENTRY(kind##_3, 80, map_any_formula(GPU_PARAMETER_ADDRESS(parameter), 3, is_packed))
 
-/* packed_NAME. */
-#define MAP_OWN_ENTRY(name, form)                                                                  \
-    GPU_FUNCTION void map_##name(const gpu_formula_args *args, int packed_inputs)                  \
+/* The entry packed_ENTRY, for one formula whose first `packs` inputs may be packs. */
+#define MAP_FORMULA_ENTRY(entry, name, form, packs)                                                \
+    GPU_FUNCTION void map_##entry(const gpu_formula_args *args)                                    \
     {                                                                                              \
-        const map_shape shape = shape_of(FORM_##form & FORM_INPUTS, packed_inputs, FORM_##form);   \
+        const map_shape shape = shape_of(FORM_##form & FORM_INPUTS, packs, FORM_##form);           \
         map_work work;                                                                             \
         map_value x[MAP_VALUES], y[MAP_VALUES], z[MAP_VALUES], results[MAP_VALUES];                \
         fetch(args, shape, &work);                                                                 \
         spread(args, shape, &work, x, y, z);                                                       \
-        if (!take_shortcut(ROW_##name, shape, x, y, results)) {                                    \
+        if (!take_shortcut(ROW_##name, shape.groups * shape.width, x, y, results)) {               \
             MAP_APPLY(name);                                                                       \
         }                                                                                          \
         finish(args, shape, &work, results);                                                       \
     }                                                                                              \
-    MAP_ENTRY(packed_##name, (FORM_##form & FORM_INPUTS) == 1 ? 40 : 64,                           \
-              has_fixed_limits(GPU_PARAMETER_ADDRESS(parameter), FORM_##form)                      \
-                  ? map_##name(GPU_PARAMETER_ADDRESS(parameter), 1)                                \
-                  : map_##name(GPU_PARAMETER_ADDRESS(parameter), 3))
+    MAP_ENTRY(packed_##entry, (packs) == 1 ? 40 : 64, map_##entry(GPU_PARAMETER_ADDRESS(parameter)))
+
+#define MAP_OWN_ENTRY(name, form) MAP_FORMULA_ENTRY(name, name, form, FORM_##form &FORM_INPUTS)
+
+/* The limits of an interval rarely are packs. Without them more threads fit. */
+IF_TAKEN(NUMBERS, MAP_FORMULA_ENTRY(limited, CLIP, INTERVAL, 1))
 
 MAP_SHARED_ENTRIES(strided, 0)
 

@@ -10,6 +10,7 @@ typedef uint32_t map_bits;
 #define map_to_bits gpu_bits_from_float
 #define REAL(constant) (constant##f)
 #define REAL_EXACT_QUOTIENT 0x1p21f
+#define REAL_IS_DOUBLE 0
 
 #include "map_words.h"
 #include "quick.h"
@@ -19,6 +20,8 @@ MAP_LONG_UNARY(cos)
 MAP_LONG_UNARY(tan)
 
 #define real_normal quick_normal
+/* An f16 and its inverse are normal floats. */
+#define real_inverse(x) (MAP_DTYPE == GPU_F16 ? gpu_quick_inverse(x) : 1 / (x))
 #define real_sigmoid(x) gpu_quick_divide(1.0f, 1.0f + real_exp(-(x)))
 
 #ifdef MAP_QUICK
@@ -36,6 +39,8 @@ MAP_LONG_UNARY(tan)
 #define real_tan(x) (real_abs(x) > QUICK_ANGLE ? long_tan(x) : quick_tan(x))
 #define real_tanh quick_tanh
 #else
+#include "plain.h"
+
 #define real_acos gpu_acos
 #define real_asin gpu_asin
 #define real_atan gpu_atan
@@ -45,7 +50,7 @@ MAP_LONG_UNARY(tan)
 #define real_expm1 gpu_expm1
 #define real_log gpu_log
 #define real_log1p gpu_log1p
-#define real_pow gpu_pow
+#define real_pow any_power
 #define real_sin long_sin
 #define real_tan long_tan
 #define real_tanh gpu_tanh
@@ -54,9 +59,6 @@ MAP_LONG_UNARY(tan)
 #include "../formulas/real.h"
 
 #ifdef MAP_QUICK
-#define MAP_HAS_SHORTCUTS
-
-/* Some formulas branch for rare inputs. A thread that has none takes a shortcut for all it has. */
 GPU_FUNCTION int has_shortcut(uint32_t row)
 {
     return row == ROW_REMAINDER || row == ROW_SIN || row == ROW_COS || row == ROW_TAN;
@@ -66,15 +68,35 @@ GPU_FUNCTION int has_shortcut(uint32_t row)
 GPU_FUNCTION float difficulty_of(uint32_t row, float x, float y)
 {
     if (row == ROW_REMAINDER)
-        return gpu_fma(gpu_abs(y), 0x1p-100f, gpu_abs(gpu_quick_divide(x, y)));
+        return gpu_fma(gpu_abs(y), 0x1p-100f, gpu_abs(x * gpu_quick_inverse(y)));
     return gpu_abs(x);
 }
 
 GPU_FUNCTION float shortcut(uint32_t row, float x, float y)
 {
-    if (row == ROW_REMAINDER)
-        return rest_after(gpu_rint(gpu_quick_divide(x, y)), x, y);
+    if (row == ROW_REMAINDER) {
+        const float nearest = gpu_fma(x, gpu_quick_inverse(y), QUICK_ROUNDER) - QUICK_ROUNDER;
+        const float rest = gpu_fma(-nearest, y, x);
+        return gpu_copysign(like_sign_of(rest, y) < 0 ? rest + y : rest, y);
+    }
     return row == ROW_SIN ? quick_sin(x) : row == ROW_COS ? quick_cos(x) : quick_tan(x);
+}
+
+GPU_FUNCTION int take_shortcut(uint32_t row, int count, const float *x, const float *y,
+                               float *results)
+{
+    if (!has_shortcut(row))
+        return 0;
+    float total = 0.0f;
+    GPU_UNROLL
+    for (int i = 0; i < count; i++)
+        total += difficulty_of(row, x[i], y[i]);
+    if (!(total < QUICK_ANGLE))
+        return 0;
+    GPU_UNROLL
+    for (int i = 0; i < count; i++)
+        results[i] = shortcut(row, x[i], y[i]);
+    return 1;
 }
 #endif
 

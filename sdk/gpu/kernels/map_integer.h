@@ -3,7 +3,7 @@
 #ifndef GPU_MAP_INTEGER_H
 #define GPU_MAP_INTEGER_H
 
-#include "kernel.h"
+#include "number.h"
 
 #ifdef MAP_WIDE
 typedef int64_t integral;
@@ -36,6 +36,36 @@ GPU_FUNCTION integral floor_quotient(integral x, integral y)
 #endif
 
 #include "../formulas/integer.h"
+
+/* Powers of bytes go bit by bit through eight elements at once. Negative exponents are left out. */
+GPU_FUNCTION int take_shortcut(uint32_t row, int count, const integral *x, const integral *y,
+                               integral *results)
+{
+    integral signs = 0;
+    if (row != ROW_POW || bytes_of(MAP_DTYPE) != 1)
+        return 0;
+    GPU_UNROLL
+    for (int first = 0; first < count; first += 8) {
+        integral bases[8], bits = 0;
+        GPU_UNROLL
+        for (int i = 0; i < 8; i++) {
+            bases[i] = x[first + i];
+            results[first + i] = y[first + i] & 1 ? bases[i] : 1;
+            bits |= y[first + i];
+        }
+        signs |= bits;
+        GPU_NO_UNROLL
+        for (integral bit = 2; bit <= bits; bit *= 2) {
+            GPU_UNROLL
+            for (int i = 0; i < 8; i++) {
+                bases[i] = WRAPPED(bases[i], *, bases[i]);
+                if (y[first + i] & bit)
+                    results[first + i] = WRAPPED(results[first + i], *, bases[i]);
+            }
+        }
+    }
+    return MAP_DTYPE == GPU_U8 || signs >= 0;
+}
 
 #include "map.h"
 

@@ -2,6 +2,7 @@
 #ifndef GPU_MAP_WORDS_H
 #define GPU_MAP_WORDS_H
 
+#include "../formulas/forms.h"
 #include "kernel.h"
 
 /* long_NAME, which a kernel calls where a copy for each element would be too much code. */
@@ -27,6 +28,16 @@ typedef real map_value;
 GPU_FUNCTION real pick(int condition, real yes, real no)
 {
     return condition ? yes : no;
+}
+
+/* The highest power comes first. */
+GPU_FUNCTION real polynomial(real x, const real *coefficients, int count)
+{
+    real sum = coefficients[0];
+    GPU_UNROLL
+    for (int i = 1; i < count; i++)
+        sum = gpu_fma(sum, x, coefficients[i]);
+    return sum;
 }
 
 #define in_all_lanes(condition) (condition)

@@ -37,6 +37,12 @@
 #define gpu_tan(x) GPU_MATH(tan, x)
 #define gpu_tanh(x) GPU_MATH(tanh, x)
 
+/* 2^x for |x| <= 1/2, with the highest power first. */
+#define GPU_EXP2_FIT_F64                                                                           \
+    4.4549983631048684e-10, 7.072656799362923e-09, 1.0178062256646543e-07, 1.3215442232969344e-06, \
+        1.5252733830147138e-05, 0.00015403530442319546, 0.001333355814641675,                      \
+        0.009618129107606541, 0.0555041086648216, 0.240226506959101, 0.6931471805599453, 1.0
+
 #ifndef gpu_quick_inverse
 #define gpu_quick_inverse(x) gpu_quick_divide(1.0f, x)
 #endif

@@ -5,21 +5,11 @@
 #define GPU_QUICK_H
 
 #include "../formulas/normal.h"
-#include "kernel.h"
+#include "map_words.h"
 
 #define QUICK_LOG2_E 1.44269504f
 #define QUICK_ANGLE 65536.0f    /* the largest that quick_sin, quick_cos and quick_tan take */
 #define QUICK_ROUNDER 0x1.8p23f /* adding it leaves a whole number in the lowest bits */
-
-/* The highest power comes first. */
-GPU_FUNCTION float polynomial(float x, const float *coefficients, int count)
-{
-    float sum = coefficients[0];
-    GPU_UNROLL
-    for (int i = 1; i < count; i++)
-        sum = gpu_fma(sum, x, coefficients[i]);
-    return sum;
-}
 
 GPU_FUNCTION float quick_exp(float x)
 {
@@ -97,12 +87,12 @@ GPU_FUNCTION float quick_acos(float x)
     return x < 0.0f ? 3.14159265f - angle : angle;
 }
 
-/* x - turns * pi * unit, where `unit` is a power of two. Three positive parts of pi keep -0. */
+/* x - turns * pi * unit, where `unit` is a power of two. Two positive parts of pi keep -0, and
+ * are enough for every 16-bit float up to QUICK_ANGLE. */
 GPU_FUNCTION float reduced_angle(float x, float turns, float unit)
 {
     x = gpu_fma(turns, -0x1.921fb4p1f * unit, x);
-    x = gpu_fma(turns, -0x1.4442dp-23f * unit, x);
-    return gpu_fma(turns, -0x1.84698ap-47f * unit, x);
+    return gpu_fma(turns, -0x1.4442d2p-23f * unit, x);
 }
 
 /* The sine of an angle of at most pi/2, negated if the whole number in `rounded` is odd. */

@@ -48,6 +48,15 @@ GPU_FUNCTION gpu_total scan_lanes(int kind, int form, uint32_t lanes, int held,
     return run;
 }
 
+/* A run of integers of one or two bytes sums within 32 bits, which halves the shuffles. */
+GPU_FUNCTION gpu_total scan_run(const gpu_scan_args *args, int form, uint32_t lanes, int held,
+                                const gpu_words *packs, gpu_terms *sums)
+{
+    if (form == GPU_I64 && bytes_of(args->x.dtype) <= 2)
+        return scan_lanes(GPU_I32, form, lanes, held, packs, sums);
+    return scan_lanes(kind_of(args, form), form, lanes, held, packs, sums);
+}
+
 /* Makes `total` the team's, and gives the sum of its earlier sub-groups. */
 GPU_FUNCTION gpu_total scan_sub_groups(int kind, GPU_SHARED float *shared, uint32_t size,
                                        gpu_total *total)
@@ -105,7 +114,7 @@ GPU_FUNCTION void along(const gpu_scan_args *args, GPU_SHARED float *shared, int
         gpu_terms sums[GPU_SCAN_PACKS];
         load_packs(args->x.dtype, form, share, held, packs);
         gpu_total total =
-            scan_lanes(kind, form, size < GPU_LANES ? size : GPU_LANES, held, packs, sums);
+            scan_run(args, form, size < GPU_LANES ? size : GPU_LANES, held, packs, sums);
         const gpu_total before = scan_sub_groups(kind, shared + TOTALS_AT, size, &total);
         GPU_UNROLL
         for (int pack = 0; pack < held; pack++)
@@ -210,7 +219,7 @@ GPU_FUNCTION void finish_along(const gpu_scan_args *args, int form, gpu_parked *
         const gpu_words packs[2] = {parked->packs[first * GPU_BLOCK],
                                     parked->packs[(first + held - 1) * GPU_BLOCK]};
         gpu_terms sums[2];
-        const gpu_total total = scan_lanes(kind, form, GPU_LANES, held, packs, sums);
+        const gpu_total total = scan_run(args, form, GPU_LANES, held, packs, sums);
         GPU_UNROLL
         for (int pack = 0; pack < held; pack++)
             store_with_carry(args, form, share, first + pack, run, sums[pack]);

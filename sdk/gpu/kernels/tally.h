@@ -98,26 +98,27 @@ GPU_FUNCTION uint64_t product_of_four(int form, const uint64_t *terms)
 
 #if GPU_HAS_F64
 /* Adds exp(term - base) to `sum`, for up to GPU_GROUP terms that are at most `base`, or NaN. They
- * go through the series together, to share its constants. What would be subnormal counts as 0. */
+ * go through the series together, to share its constants. What would be subnormal counts as 0.
+ * A weight's error grows with its logarithm, which matters little beside the base's weight of 1. */
 GPU_FUNCTION double add_weights(double sum, const uint64_t *terms, int count, double base)
 {
     const double rounder = 6755399441055744.0; /* 1.5 * 2^52 leaves an integer in the low bits */
-    double rest[GPU_GROUP], series[GPU_GROUP], factorial = 479001600.0;
+    double rest[GPU_GROUP], series[GPU_GROUP];
+    const double fit[] = {GPU_EXP2_FIT_F64};
     int32_t fields[GPU_GROUP];
     GPU_UNROLL
     for (int i = 0; i < count; i++) {
         const double gap = gpu_double_from_bits(terms[i]) - base, x = gap < -800.0 ? -800.0 : gap;
-        const double rounded = gpu_fma(x, 1.4426950408889634, rounder), power = rounded - rounder;
-        rest[i] = gpu_fma(power, -2.3190468138462996e-17, gpu_fma(power, -0.6931471805599453, x));
+        const double rounded = gpu_fma(x, 1.4426950408889634, rounder);
+        rest[i] = gpu_fma(x, 1.4426950408889634, rounder - rounded);
         fields[i] = (int32_t)((uint32_t)gpu_bits_from_double(rounded) + 1023);
-        series[i] = 1.0 / factorial;
+        series[i] = fit[0];
     }
     GPU_UNROLL
-    for (int degree = 12; degree > 0; degree--) {
-        factorial /= degree;
+    for (uint32_t term = 1; term < sizeof fit / sizeof *fit; term++) {
         GPU_UNROLL
         for (int i = 0; i < count; i++)
-            series[i] = gpu_fma(series[i], rest[i], 1.0 / factorial);
+            series[i] = gpu_fma(series[i], rest[i], fit[term]);
     }
     GPU_UNROLL
     for (int i = 0; i < count; i++) {
