@@ -176,7 +176,7 @@ static dp_status run_cumsum(const dp_call *call)
     const dp_tensor *x = dp_call_tensor(call, DP_CUMSUM_X);
     const dp_tensor *out = dp_call_tensor(call, DP_CUMSUM_OUT);
     const int32_t axis = cpu_axis(call, DP_CUMSUM_AXIS, x);
-    scanner job = {.lines = cpu_lines_of(x, out, 1U << axis, true),
+    scanner job = {.lines = cpu_lines_of(x, out, 1U << axis, true, CPU_SHORT_LINE),
                    .x_step = x->strides[axis],
                    .out_step = out->strides[axis],
                    .is_real = dp_dtype_is_float(x->dtype)};

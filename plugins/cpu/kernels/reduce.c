@@ -186,7 +186,9 @@ static void join_parts(const void *data, const cpu_strip *strip)
     }
 }
 
-static cpu_lines lines_of(const dp_call *call, bool in_order)
+enum { CONDENSED_LINE = 8192 /* bytes */ };
+
+static cpu_lines lines_of(const dp_call *call, const cpu_reducer *job)
 {
     const dp_tensor *x = dp_call_tensor(call, X), *given = dp_call_tensor(call, OUT);
     const dp_value *axes = &call->args[AXES];
@@ -202,7 +204,10 @@ static cpu_lines lines_of(const dp_call *call, bool in_order)
         out.strides[axis] = is_kept ? *stride : 0;
         stride += is_kept || call->args[KEEPDIMS].as.integer;
     }
-    return cpu_lines_of(x, &out, reduced, in_order);
+    /* A condenser is so quick that longer lines count as short. */
+    const int64_t short_length =
+        job->condense ? CONDENSED_LINE / dp_dtype_bytes(x->dtype) : CPU_SHORT_LINE;
+    return cpu_lines_of(x, &out, reduced, job->kind.how == FOLD_PLACE, short_length);
 }
 
 static cpu_partial start_of(fold how, bool is_real)
@@ -218,10 +223,10 @@ static cpu_partial start_of(fold how, bool is_real)
 static dp_status run_reduction(const dp_call *call)
 {
     cpu_reducer job = {.kind = *(const cpu_reduction *)call->kernel_data};
-    job.lines = lines_of(call, job.kind.how == FOLD_PLACE);
+    job.condense = PER_ISA(cpu_condenser_of)(job.kind, dp_call_tensor(call, X)->dtype);
+    job.lines = lines_of(call, &job);
     job.is_real = dp_dtype_is_float(job.lines.x.dtype);
     job.merge = PER_ISA(cpu_merger_of)(job.kind, job.lines.x.dtype);
-    job.condense = PER_ISA(cpu_condenser_of)(job.kind, job.lines.x.dtype);
     job.start = start_of(job.kind.how, job.is_real);
     if (job.lines.parts > 1) {
         const int64_t count = dp_tensor_count(&job.lines.x) * job.lines.parts;

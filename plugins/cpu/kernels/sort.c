@@ -110,11 +110,23 @@ static void move_entries(const row_job *row, int64_t part, int64_t begin, int64_
         spare[next[(uint8_t)(entries[i] >> shift)]++] = entries[i];
 }
 
+/* As in the upper bytes of small integers. */
+static bool has_one_digit(const row_job *row)
+{
+    const uint8_t digit = (uint8_t)(row->entries[0] >> (32 + row->byte % 4 * 8));
+    int64_t count = 0;
+    for (int64_t part = 0; part < row->job->parts; part++)
+        count += row->counts[part][digit];
+    return count == row->job->length;
+}
+
 static void sort_by_byte(row_job *row)
 {
     const int64_t parts = row->job->parts;
     uint32_t start = 0;
     in_parts(row, count_digits, row->job->length);
+    if (has_one_digit(row))
+        return;
     for (int digit = 0; digit < DIGITS; digit++) {
         for (int64_t part = 0; part < parts; part++) {
             const uint32_t count = row->counts[part][digit];

@@ -79,23 +79,24 @@ INLINE real real_exp(real x)
 /* Rounds to nearest even in the upper half of each lane, and gathers those halves. */
 INLINE real to_bf16_pair(const real pair[2])
 {
-#ifdef CPU_BUILD_AVX512
-    __m512i rounded[2];
+#if defined(CPU_BUILD_AVX512) || defined(CPU_BUILD_AVX2)
+    vuint rounded[2];
     UNROLLED
     for (int i = 0; i < 2; i++) {
         const vuint bits = (vuint)pair[i];
         rounded[i] =
-            (__m512i)vunless_nan(pair[i], (real)(bits + 0x7fff + (bits >> 16 & 1)), REAL(NAN));
+            (vuint)vunless_nan(pair[i], (real)(bits + 0x7fff + (bits >> 16 & 1)), REAL(NAN));
     }
+#endif
+#if defined(CPU_BUILD_AVX512)
     const vint odd = vlanes() * 0x40004 + 0x30001;
-    return (real)_mm512_permutex2var_epi16(rounded[0], (__m512i)odd, rounded[1]);
+    return (real)_mm512_permutex2var_epi16((__m512i)rounded[0], (__m512i)odd, (__m512i)rounded[1]);
+#elif defined(CPU_BUILD_AVX2)
+    return (real)_mm256_permute4x64_epi64(
+        _mm256_packus_epi32((__m256i)(rounded[0] >> 16), (__m256i)(rounded[1] >> 16)), 0xd8);
 #else
     const vshort halves[2] = {vto_bf16(pair[0]), vto_bf16(pair[1])};
-#ifdef CPU_BUILD_AVX2
-    return (real)_mm256_set_m128i((__m128i)halves[1], (__m128i)halves[0]);
-#else
     return vload(halves);
-#endif
 #endif
 }
 

@@ -54,6 +54,48 @@ INLINE bool raise_step(const element *x, const element *y, element *out)
     return true;
 }
 
+/* Adding it to a double below 2^51 leaves the nearest whole number in the lowest bits. */
+#define ROUNDER 0x1.8p52
+#define ROUNDER_BITS UINT64_C(0x4338000000000000)
+
+INLINE double double_of(int64_t value)
+{
+    const union {
+        uint64_t bits;
+        double real;
+    } shifted = {(uint64_t)value + ROUNDER_BITS};
+    return shifted.real - ROUNDER;
+}
+
+INLINE int64_t integer_of(double value)
+{
+    const union {
+        double real;
+        uint64_t bits;
+    } shifted = {value + ROUNDER};
+    return (int64_t)(shifted.bits - ROUNDER_BITS);
+}
+
+/* A step of floor quotients or remainders through doubles, which divide in vectors and, up to 2^49,
+ * exactly. False, with nothing done, if an operand is larger or a divisor is 0. */
+INLINE bool divide_step(uint32_t row, const element *x, const element *y, element *out)
+{
+    const uint64_t limit = UINT64_C(1) << 49;
+    uint64_t beyond = 0;
+    for (int i = 0; i < MAP_STEP; i++)
+        beyond |= ((uint64_t)x[i] + limit) | ((uint64_t)y[i] + limit) | -(uint64_t)(y[i] == 0);
+    if (beyond >= 2 * limit)
+        return false;
+#pragma omp simd
+    for (int i = 0; i < MAP_STEP; i++) {
+        const double top = double_of(x[i]), bottom = double_of(y[i]), quotient = top / bottom;
+        const double nearest = quotient + ROUNDER - ROUNDER;
+        const double floor = nearest + (nearest > quotient ? -1.0 : 0.0);
+        out[i] = (element)integer_of(row == ROW_REMAINDER ? top - floor * bottom : floor);
+    }
+    return true;
+}
+
 INLINE bool loop(uint32_t row, uint32_t form, integral (*formula)(integral, integral, integral),
                  const map_span *given)
 {
@@ -64,6 +106,9 @@ INLINE bool loop(uint32_t row, uint32_t form, integral (*formula)(integral, inte
                    *z = step_at(form, &span, 2, start);
         char *out = span.out.data + start * span.out.bytes;
         if (row == ROW_POW && raise_step((const element *)x, (const element *)y, (element *)out))
+            continue;
+        if (form & FORM_DIVIDES && sizeof(element) >= 4 &&
+            divide_step(row, (const element *)x, (const element *)y, (element *)out))
             continue;
         for (int i = 0; form & FORM_DIVIDES && i < MAP_STEP; i++)
             by_zero |= input_at(form, 1, y, i) == 0;

@@ -20,14 +20,23 @@
 #define QUOTE(text) #text
 #define STRING(text) QUOTE(text)
 
+INLINE real mix_bits(mask chosen, real yes, real no)
+{
+    return (real)((chosen & (mask)yes) | (~chosen & (mask)no));
+}
+
 INLINE real pick(mask condition, real yes, real no)
 {
-    return (real)((condition & (mask)yes) | (~condition & (mask)no));
+#ifdef CPU_BUILD_AVX2
+    return JOIN(_mm256_, blendv, INTRINSIC_SUFFIX)(no, yes, (real)condition);
+#else
+    return mix_bits(condition, yes, no);
+#endif
 }
 
 INLINE real real_copysign(real size, real sign)
 {
-    return pick((mask)REAL(-0.0), sign, size);
+    return mix_bits((mask)REAL(-0.0), sign, size);
 }
 
 INLINE real real_abs(real x)
@@ -74,6 +83,11 @@ LANE_BY_LANE(fmod, (real x, real y), x[lane], y[lane])
 #define real_floor(x) ROUNDED(x, _MM_FROUND_TO_NEG_INF)
 #define real_ceil(x) ROUNDED(x, _MM_FROUND_TO_POS_INF)
 #define real_trunc(x) ROUNDED(x, _MM_FROUND_TO_ZERO)
+
+/* The instructions give y if either is NaN, and a mask is a NaN too. */
+#define REAL_OWN_EXTREMES
+#define larger_of(x, y) ((real)((mask)INTRINSIC(max)(x, y) | IS_NAN(x)))
+#define smaller_of(x, y) ((real)((mask)INTRINSIC(min)(x, y) | IS_NAN(x)))
 #else
 LANE_BY_LANE(fma, (real x, real y, real z), x[lane], y[lane], z[lane])
 LANE_BY_LANE(sqrt, (real x), x[lane])

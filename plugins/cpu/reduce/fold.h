@@ -34,7 +34,7 @@ typedef struct {
 /* Combines `count` elements without gaps into as many of the same dtype. */
 typedef void cpu_merger(void *restrict all, const void *restrict terms, int64_t count);
 
-/* Brings elements without gaps, of CPU_CONDENSED bytes or more, down to so many bytes. */
+/* Brings elements without gaps, of CPU_CONDENSED bytes or more, down to one. */
 enum { CPU_CONDENSED = 4 * LANES };
 typedef void cpu_condenser(void *restrict all, const void *restrict terms, int64_t count);
 

@@ -5,7 +5,6 @@
 
 /* What starting a strip costs, in elements. */
 enum { STRIP_COST = 64 };
-enum { SHORT_LINE = 512 };
 
 const dp_dtype cpu_ordered_dtypes[] = {DP_F32, DP_F16, DP_BF16, DP_F64,  DP_U8, DP_I8,
                                        DP_I16, DP_I32, DP_I64,  DP_BOOL, 0};
@@ -44,7 +43,8 @@ static void keep_axes(dp_tensor *x, dp_tensor *out, uint32_t chosen, bool in_ord
     x->rank = out->rank = last + 1;
 }
 
-cpu_lines cpu_lines_of(const dp_tensor *x, const dp_tensor *out, uint32_t along, bool in_order)
+cpu_lines cpu_lines_of(const dp_tensor *x, const dp_tensor *out, uint32_t along, bool in_order,
+                       int64_t short_length)
 {
     cpu_lines lines = {.x = *x, .out = *out, .terms = *x, .parts = 1};
     dp_tensor out_terms = *out;
@@ -54,7 +54,7 @@ cpu_lines cpu_lines_of(const dp_tensor *x, const dp_tensor *out, uint32_t along,
     const int64_t count = dp_tensor_count(&lines.x), row = lines.x.shape[last];
     lines.length = dp_tensor_count(&lines.terms);
     lines.across = distance(&lines.x, last) < distance(&lines.terms, lines.terms.rank - 1);
-    lines.is_short = !lines.across && lines.length <= SHORT_LINE && lines.terms.rank == 1 &&
+    lines.is_short = !lines.across && lines.length <= short_length && lines.terms.rank == 1 &&
                      lines.terms.strides[0] == 1 && row > 1;
     lines.width = lines.across ? CPU_STRIP : lines.is_short ? CPU_SHORT_LINES : 1;
     lines.strips_per_row = cpu_divide_up(row, lines.width);

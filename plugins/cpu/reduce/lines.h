@@ -8,6 +8,7 @@
 enum {
     CPU_CHUNK = 256,       /* elements that are widened at once */
     CPU_STRIP = 2048,      /* the most lines that are walked side by side */
+    CPU_SHORT_LINE = 512,  /* elements, for which starting a line is much of the work */
     CPU_SHORT_LINES = 128, /* the most short lines that are taken together */
     CPU_LINE_GRAIN = 32768 /* elements that are worth a task */
 };
@@ -25,8 +26,9 @@ typedef struct {
 } cpu_lines;
 
 /* `out` has x's axes. Bit i of `along` puts axis i into the lines, whose elements may be reordered
- * unless `in_order`. */
-cpu_lines cpu_lines_of(const dp_tensor *x, const dp_tensor *out, uint32_t along, bool in_order);
+ * unless `in_order`. Lines of up to `short_length` elements may be taken together. */
+cpu_lines cpu_lines_of(const dp_tensor *x, const dp_tensor *out, uint32_t along, bool in_order,
+                       int64_t short_length);
 
 /* `count` lines, and the range of their elements that is one part. */
 typedef struct {

@@ -27,21 +27,31 @@ enum { GROUP = 64, AHEAD = 4096 /* bytes */ };
 
 /* Defines a cpu_condenser likewise. Terms may count twice, so the last step overlaps. */
 #define CONDENSER(name, type, result)                                                              \
+    INLINE type name##_step(type earlier, const type *terms, int64_t count)                        \
+    {                                                                                              \
+        type a = terms[0], b;                                                                      \
+        for (size_t at = 0; at < count * sizeof(type); at += 64)                                   \
+            __builtin_prefetch((const char *)terms + at + AHEAD);                                  \
+        for (int64_t i = 0; i < count; i++) {                                                      \
+            b = terms[i];                                                                          \
+            a = (type)(result);                                                                    \
+        }                                                                                          \
+        b = earlier;                                                                               \
+        return (type)(result);                                                                     \
+    }                                                                                              \
     static void name(void *restrict all, const void *restrict terms, int64_t count)                \
     {                                                                                              \
         typedef type element;                                                                      \
-        enum { KEPT = CPU_CONDENSED / sizeof(element) };                                           \
-        const element *right = terms;                                                              \
-        element left[KEPT];                                                                        \
-        memcpy(left, right + count - KEPT, sizeof left);                                           \
-        for (; count > KEPT; count -= KEPT, right += KEPT) {                                       \
-            __builtin_prefetch((const char *)right + AHEAD);                                       \
-            for (int i = 0; i < KEPT; i++) {                                                       \
-                const element a = left[i], b = right[i];                                           \
-                left[i] = (element)(result);                                                       \
-            }                                                                                      \
-        }                                                                                          \
-        memcpy(all, left, sizeof left);                                                            \
+        enum { SHORT = CPU_CONDENSED / sizeof(element), MIDDLE = 4 * SHORT, LONG = 16 * SHORT };   \
+        const element *next = terms;                                                               \
+        element own = *next;                                                                       \
+        for (; count >= LONG; count -= LONG, next += LONG)                                         \
+            own = name##_step(own, next, LONG);                                                    \
+        for (; count >= MIDDLE; count -= MIDDLE, next += MIDDLE)                                   \
+            own = name##_step(own, next, MIDDLE);                                                  \
+        for (; count > 0; count -= SHORT, next += SHORT)                                           \
+            own = name##_step(own, count < SHORT ? next + count - SHORT : next, SHORT);            \
+        memcpy(all, &own, sizeof own);                                                             \
     }
 
 #define EXTREMES(name, type)                                                                       \

@@ -162,8 +162,13 @@ INLINE void fold_across(fold how, dp_dtype dtype, step next)
         words value = combine(how, dtype, earlier, terms);
         if (how == FOLD_LOGSUMEXP) {
             value = make_finite(value);
-            next.extras[i] = (words)((wide_reals)next.extras[i] * weight_of(earlier, value) +
-                                     weight_of(terms, value));
+            /* The greater of the two weighs 1, unless it is infinite. */
+            const words rises = (wide_reals)terms > (wide_reals)earlier;
+            const wide_reals sum = (wide_reals)next.extras[i];
+            const wide_reals lesser = weight_of(wide_select(rises, earlier, terms), value);
+            const wide_reals greater = (wide_reals)terms - (wide_reals)value + 1;
+            next.extras[i] =
+                wide_select(rises, (words)(sum * lesser + greater), (words)(sum + lesser));
         } else if (how == FOLD_PLACE) {
             next.extras[i] = wide_select(terms > earlier, splat(next.place), next.extras[i]);
         }
@@ -227,11 +232,11 @@ void PER_ISA(cpu_fold_words)(const cpu_reducer *job, cpu_row row, int64_t length
                              cpu_partial *all)
 {
     const int64_t bytes = dp_dtype_bytes(row.dtype);
-    int64_t room[ROW_BLOCK + WIDE_LANES];
+    int64_t room[ROW_BLOCK + WIDE_LANES], extreme;
     if (job->condense && row.stride == 1 && length * bytes > CPU_CONDENSED) {
-        job->condense(room, row.data, length);
-        row.data = (char *)room;
-        length = CPU_CONDENSED / bytes;
+        job->condense(&extreme, row.data, length);
+        row.data = (char *)&extreme;
+        length = 1;
     }
     for (int64_t i = 0; i < length; i += ROW_BLOCK) {
         const cpu_row rest = cpu_row_from(row, i);
@@ -301,6 +306,13 @@ static void fill_along(const cpu_reducer *job, const cpu_strip *strip, strip_blo
                  together * length, (char *)room + line * length * bytes);
         next.data = (const char *)room;
         next.pitch = length * bytes;
+    } else if (job->condense && length * bytes >= CPU_CONDENSED) {
+        for (int64_t line = 0; line < strip->count; line++)
+            job->condense((char *)room + line * bytes, next.data + line * next.pitch, length);
+        memset((char *)room + strip->count * bytes, 0, sizeof(words));
+        next.data = (const char *)room;
+        next.pitch = bytes;
+        next.length = 1;
     }
     take_step(job, &next);
 }

@@ -17,7 +17,7 @@ INLINE void prefetch_group(const void *group, size_t bytes)
 {
     UNROLLED
     for (size_t at = 0; at < bytes; at += 64)
-        __builtin_prefetch((const char *)group + at + AHEAD);
+        __builtin_prefetch((const void *)((uintptr_t)group + at + AHEAD));
 }
 
 /* Defines a step from a function or a cast of one element, or of one vector of `lanes`. */
@@ -76,6 +76,32 @@ STEP(decode_e4m3, vfloat, vint, LANES, DECODE_E4M3)
 STEP(decode_e5m2, vfloat, vint, LANES, DECODE_E5M2)
 STEP(encode_e4m3, vint, vfloat, LANES, ENCODE_E4M3)
 STEP(encode_e5m2, vint, vfloat, LANES, ENCODE_E5M2)
+
+/* Most groups fit i32, to which every instruction set converts vectors. */
+static void f32_to_i64(void *restrict target, const void *restrict source, int64_t count)
+{
+    const int32_t limit = 0x4f000000; /* the bits of 2^31 */
+    for (int64_t first = 0; first < count; first += GROUP) {
+        const float *from = (const float *)source + first;
+        int64_t *to = (int64_t *)target + first;
+        int32_t largest = 0;
+        for (int i = 0; i < GROUP; i++) {
+            int32_t bits;
+            memcpy(&bits, from + i, sizeof bits);
+            largest = (bits & INT32_MAX) > largest ? bits & INT32_MAX : largest;
+        }
+        if (largest >= limit) {
+            double wide[GROUP];
+            f32_to_f64(wide, from, GROUP);
+            f64_to_i64(to, wide, GROUP);
+            continue;
+        }
+        prefetch_group(from, GROUP * sizeof *from);
+        prefetch_group(to, GROUP * sizeof *to);
+        for (int i = 0; i < GROUP; i++)
+            to[i] = (int32_t)from[i];
+    }
+}
 
 /* Short cuts for pairs that are too cheap to bear a second step. */
 #define F32_AS_I16(value) vupper_halves((vuint)truncate_within(value, INT16_MIN, INT16_MAX) << 16)
@@ -170,7 +196,7 @@ static void add_to_integer(chain *self, dp_dtype to)
     if (to == DP_BOOL && (self->dtype == DP_F32 || self->dtype == DP_F64))
         add(self, self->dtype == DP_F32 ? f32_to_bool : f64_to_bool, to);
     if (self->dtype == DP_F32)
-        add(self, to == DP_I64 ? f32_to_f64 : f32_to_i32, to == DP_I64 ? DP_F64 : DP_I32);
+        add(self, to == DP_I64 ? f32_to_i64 : f32_to_i32, to == DP_I64 ? to : DP_I32);
     if (self->dtype == DP_F64)
         add(self, to == DP_I64 ? f64_to_i64 : f64_to_i32, to == DP_I64 ? to : DP_I32);
     if (self->dtype == DP_I64 && to != DP_I64)
