@@ -63,8 +63,9 @@ class Bench:
     timer: Timer
 
     def times_on_cpu(self, *works: Work) -> list[float]:
+        """The two take turns, so that a slow spell of a shared machine falls on both."""
         ours, peer = map(self.timer.seconds_once, works)
-        return [ours, peer] if peer > CLEAR_LEAD * ours else list(map(self.timer.seconds, works))
+        return [ours, peer] if peer > CLEAR_LEAD * ours else self.timer.seconds_in_turn(works)
 
     def measure(self, row: Row) -> list[str]:
         outputs = {

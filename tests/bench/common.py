@@ -104,6 +104,11 @@ class Timer:
         work()
         return self._sample_by_clock(work)
 
+    def seconds_in_turn(self, works: Sequence[Work]) -> list[float]:
+        """On cpu, for works that are warm."""
+        rounds = [[self._sample_by_clock(work) for work in works] for _ in range(self.repeats)]
+        return [statistics.median(samples) for samples in zip(*rounds, strict=True)]
+
     def seconds_with_wait(self, work: Work) -> float:
         """By the clock, up to the end of the device's work: for work that itself waits for it."""
         wait: Work = torch.cuda.synchronize if self.device == "cuda" else lambda: None
