@@ -162,6 +162,17 @@ static dp_status run_dropout(const dp_call *call)
     return DP_OK;
 }
 
+/* The whole chunk from element `first` on. False, with nothing done, if it may not fit i32. */
+static bool count_narrowly(int32_t *values, int64_t first, double start, double step)
+{
+    if (!(fabs(start) + fabs(step) * (double)(first + CPU_CHUNK) < INT32_MAX))
+        return false;
+    const int32_t stride = (int32_t)step, base = (int32_t)((int32_t)start + first * stride);
+    for (int32_t i = 0; i < CPU_CHUNK; i++)
+        values[i] = base + i * stride;
+    return true;
+}
+
 static void arange_chunk(const void *user, int64_t first, int64_t count)
 {
     static const double numbers[] = {0, 1, 2, 3, 4, 5, 6, 7};
@@ -169,6 +180,9 @@ static void arange_chunk(const void *user, int64_t first, int64_t count)
     const dp_tensor *out = dp_call_tensor(call, DP_ARANGE_OUT);
     const double start = call->args[DP_ARANGE_START].as.real;
     const double step = call->args[DP_ARANGE_STEP].as.real;
+    if (out->dtype == DP_I32 && out->strides[0] == 1 && count == CPU_CHUNK &&
+        count_narrowly((int32_t *)out->data + first, first, start, step))
+        return;
     const bool real = dp_dtype_is_float(out->dtype);
     const dp_dtype wide = real ? DP_F64 : DP_I64;
     cpu_chunk spare;
