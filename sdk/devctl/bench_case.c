@@ -103,11 +103,21 @@ static bool decides_cost(const dp_case *test, uint32_t index)
     return test->def->cost && dp_case_reads(test, index) && (dtype == DP_I32 || dtype == DP_I64);
 }
 
+/* Whether a short tile of its values, repeated, does as well as all of them. */
+static bool can_repeat(const dp_recipe *recipe)
+{
+    enum { FEW_INTEGERS = 4096 };
+    if (recipe->fill == DP_FILL_INTEGERS)
+        return recipe->parameters.at[1] - recipe->parameters.at[0] < FEW_INTEGERS;
+    if (recipe->fill == DP_FILL_VALUES)
+        return recipe->parameters.count == 1;
+    return recipe->fill == DP_FILL_NORMAL || recipe->fill == DP_FILL_UNIFORM;
+}
+
 bool bench_case_is_literal(const bench_case *self, uint32_t index)
 {
     const dp_recipe *recipe = &self->test.recipes[index];
-    return (recipe->fill != DP_FILL_NORMAL && recipe->fill != DP_FILL_UNIFORM) ||
-           recipe->patch_count > 0 || decides_cost(&self->test, index);
+    return !can_repeat(recipe) || recipe->patch_count > 0 || decides_cost(&self->test, index);
 }
 
 void bench_case_values(const bench_case *self, uint32_t index, const dp_tensor *tensor)
