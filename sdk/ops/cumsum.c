@@ -70,6 +70,8 @@ static const dp_op_case cumsum_cases[] = {
     FLAGGED_CASE(DP_CASE_EXACT, "vector", "x=[70001]:integers(0,3):fixed @dtypes(f32,f64,i32)"),
     FLAGGED_CASE(DP_CASE_EXACT, "long_columns",
                  "x=[1801,40]:integers(-3,3):fixed axis=0 @dtypes(f16,i8)"),
+    CASE("narrow_vector", "x=[70002]:edges:fixed @dtypes(u8,i16)"),
+    CASE("narrow_rows", "x=[300,300]:edges:fixed @dtypes(i8,i32)"),
     CASE("wide_columns", "x=[9,8200] axis=0 @dtypes(f32)"),
     FLAGGED_CASE(DP_CASE_LARGE, "past_2_31", "x=[8,34816] @rows(65536) @dtypes(bf16)"),
     BENCHMARK("rows", "x=[{16384},4096]"),
