@@ -7,6 +7,12 @@ endif
 if BUILD_CUDA
 PLUGINS += plugins/cuda
 endif
+if BUILD_HIP
+PLUGINS += plugins/hip
+endif
+if BUILD_XPU
+PLUGINS += plugins/xpu
+endif
 
 PROGRAM_DIRS = sdk/support sdk/conformance sdk/devctl sdk/manuals samples/minimal-plugin
 PROGRAM_DIRS += samples/custom-kernel

@@ -4,6 +4,8 @@ AC_CONFIG_SRCDIR([sdk/include/devplug/devplug.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([m4])
 m4_include([plugins/cuda/m4/cuda.m4])
+m4_include([plugins/hip/m4/hip.m4])
+m4_include([plugins/xpu/m4/level_zero.m4])
 AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
@@ -45,6 +47,12 @@ DP_COMPONENT([ffi], [modules on cpu], [$ffi_missing])
 
 DP_FIND_CUDA
 DP_COMPONENT([cuda], [the cuda plugin], [$cuda_missing], [AC_CONFIG_SUBDIRS([plugins/cuda])])
+DP_FIND_HIP
+DP_COMPONENT([hip], [the hip plugin], [$hip_missing], [AC_CONFIG_SUBDIRS([plugins/hip])])
+DP_FIND_LEVEL_ZERO
+DP_COMPONENT([xpu], [the xpu plugin], [$xpu_missing], [AC_CONFIG_SUBDIRS([plugins/xpu])])
+PKG_CHECK_MODULES([OPENCL], [OpenCL], [have_opencl=yes], [have_opencl=no])
+AM_CONDITIONAL([HAVE_OPENCL], [test "$have_opencl" = yes])
 
 AC_ARG_VAR([DEVCTL_FOR_BUILD], [in a cross build, a devctl that runs here, to print its man pages])
 AS_IF([test "x$cross_compiling" != xyes], [DEVCTL_FOR_BUILD='$(top_builddir)/sdk/devctl/devctl'],
@@ -71,6 +79,7 @@ AC_CONFIG_FILES([
     samples/minimal-plugin/Makefile
     tests/Makefile
     tests/plugins/simt/Makefile
+    tests/stand-ins/Makefile
 ])
 AC_OUTPUT
 

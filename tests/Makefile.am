@@ -1,4 +1,4 @@
-SUBDIRS = plugins/simt
+SUBDIRS = plugins/simt stand-ins
 
 AM_CPPFLAGS = $(DP_CPPFLAGS) -DTEST_PLUGINS='"$(abs_builddir)/.libs"'
 AM_CFLAGS = $(DP_CFLAGS)

@@ -20,33 +20,20 @@ else
 libdevplug_cuda_la_SOURCES += dnn/absent.c
 endif
 libdevplug_cuda_la_LIBADD = $(GPU_OBJECTS) -lm
-libdevplug_cuda_la_LDFLAGS = -module -avoid-version -Wl,-z,defs \
-    -export-symbols-regex '^dp_plugin_entry$$'
+libdevplug_cuda_la_LDFLAGS = $(GPU_LDFLAGS)
 CLEANFILES =
 
 GPU_PLUGIN = libdevplug-cuda.la
+GPU_COMPILE = $(NVCC) -x cu -fatbin -Xfatbin -compress-all $(CUDA_GENCODE) $(DP_NVCCFLAGS) \
+    $(NVCCFLAGS) -I$(gpudir)/dialects/cuda
 -include $(gpudir)/gpu.mk
 
-dialect = $(gpudir)/dialects/cuda
-%.image: $(gpudir)/kernels/%.cl $(dialect)/dialect.h nvcc-flags
-	$(AM_V_GEN)$(NVCC) -x cu -fatbin -Xfatbin -compress-all -I$(dialect) $(CUDA_GENCODE) \
-	    $(DP_NVCCFLAGS) $(NVCCFLAGS) -o $@ $<
+%.image: $(gpudir)/kernels/%.cl $(gpudir)/dialects/cuda/dialect.h
+	$(AM_V_GEN)$(GPU_COMPILE) -o $@ $<
 
 EXTRA_DIST = dnn/masking.cu dnn/packing.cu
-dnn_%.image: $(srcdir)/dnn/%.cu $(srcdir)/dnn/%_args.h nvcc-flags
-	$(AM_V_GEN)$(NVCC) -fatbin -Xfatbin -compress-all $(CUDA_GENCODE) $(DP_NVCCFLAGS) \
-	    $(NVCCFLAGS) -o $@ $<
+dnn_%.image: $(srcdir)/dnn/%.cu $(srcdir)/dnn/%_args.h
+	$(AM_V_GEN)$(GPU_COMPILE) -o $@ $<
 
-# Images are slow to build, so configure touches this file only when their flags change.
-DISTCLEANFILES = nvcc-flags
-
-# The manifest also goes beside the uninstalled library, so that it works from the build tree.
-all-local: .libs/cuda.json
-.libs/cuda.json: cuda.json
-	$(AM_V_GEN)$(MKDIR_P) .libs && cp cuda.json $@
-
-install-data-hook:
-	rm -f '$(DESTDIR)$(plugindir)/libdevplug-cuda.la'
-
-uninstall-local:
-	rm -f '$(DESTDIR)$(plugindir)/libdevplug-cuda.so'
+install-data-hook: gpu-install
+uninstall-local: gpu-uninstall

@@ -267,7 +267,7 @@ dp_status cuda_blas_run(gpu_device *gpu, void *stream, void *plan, const gpu_pro
     cublasStatus_t result = CUBLAS_STATUS_SUCCESS;
     const CUresult entered = CUDA_WITHIN(
         device, scope,
-        (result = multiply(device, cuda_stream_handle(stream), plan, data), CUDA_SUCCESS));
+        (result = multiply(device, gpu_stream_handle(stream), plan, data), CUDA_SUCCESS));
     if (entered != CUDA_SUCCESS)
         return cuda_check(entered, "queueing a matrix product");
     return check(result, "multiplying on cuBLASLt");

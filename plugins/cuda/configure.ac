@@ -46,9 +46,6 @@ for cuda_architecture in $CUDA_ARCHITECTURES; do
     CUDA_GENCODE="$CUDA_GENCODE -gencode=arch=$cuda_virtual,code=sm_$cuda_architecture"
 done
 AC_SUBST([CUDA_GENCODE])
-AC_CONFIG_COMMANDS([nvcc-flags],
-    [test "$(cat nvcc-flags 2>/dev/null)" = "$nvcc_flags" || echo "$nvcc_flags" >nvcc-flags],
-    [nvcc_flags='$NVCC $CUDA_GENCODE $NVCCFLAGS'])
 
 AC_CONFIG_FILES([Makefile cuda.json])
 AC_OUTPUT

@@ -1,6 +1,5 @@
 #include "device.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "blas.h"
@@ -74,6 +73,7 @@ dp_status cuda_device_open(int32_t index, void **out_context)
         return cuda_check(result, "opening the GPU");
     }
     device->gpu.driver = &launcher;
+    device->modules = GPU_MODULES_INIT(&device->gpu, cuda_load_image, cuda_unload_image);
     pthread_mutex_init(&device->lock, NULL);
     *out_context = device;
     return DP_OK;
@@ -84,18 +84,11 @@ void cuda_device_close(void *context)
     cuda_device *device = context;
     dnn_close(device);
     cuda_blas_close(device);
-    cuda_unload_kernels(device);
+    gpu_modules_release(&device->modules);
     cuda_warn(cuda.cuDevicePrimaryCtxRelease(device->handle), "releasing the context");
     pthread_mutex_destroy(&device->lock);
     free(device->kernels);
     free(device);
-}
-
-static void set_version(dp_properties *properties, const char *name, int major, int minor)
-{
-    char text[32];
-    snprintf(text, sizeof text, "%d.%d", major, minor);
-    dp_set_property(properties, name, dp_string(text));
 }
 
 dp_status cuda_device_describe(void *context, dp_properties *properties)
@@ -118,9 +111,9 @@ dp_status cuda_device_describe(void *context, dp_properties *properties)
     dp_set_property(properties, DP_PROPERTY_GRANULARITY, dp_int(GRANULARITY));
     dp_set_property(properties, DP_PROPERTY_MODULE_FORMATS, dp_string("cubin,fatbin,ptx"));
     dp_set_property(properties, "compute_units", dp_int(device->gpu.compute_units));
-    set_version(properties, "compute_capability", device->major, device->minor);
-    set_version(properties, "driver_version", driver / 1000, driver % 1000 / 10);
-    set_version(properties, "toolkit_version", CUDA_VERSION / 1000, CUDA_VERSION % 1000 / 10);
+    gpu_set_version(properties, "compute_capability", device->major, device->minor);
+    gpu_set_version(properties, "driver_version", driver / 1000, driver % 1000 / 10);
+    gpu_set_version(properties, "toolkit_version", CUDA_VERSION / 1000, CUDA_VERSION % 1000 / 10);
     dp_set_property(properties, "architectures", dp_string(CUDA_ARCHITECTURES));
     return DP_OK;
 }

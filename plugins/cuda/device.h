@@ -4,7 +4,7 @@
 
 #include <pthread.h>
 
-#include <host/gpu.h>
+#include <host/images.h>
 
 #include "driver.h"
 
@@ -16,8 +16,8 @@ typedef struct cuda_device {
     int minor;
     dp_kernel *kernels; /* cuDNN's, then the portable ones */
     uint32_t kernel_count;
+    gpu_modules modules;
     pthread_mutex_t lock;   /* guards what is loaded on first use: all below */
-    CUmodule *modules;      /* one for each embedded image */
     void *blas;             /* the cuBLASLt handle */
     struct dnn_device *dnn; /* cuDNN's handles and plans */
 } cuda_device;

@@ -17,7 +17,7 @@ static void start_driver(void)
     if (!gpu_library_open(&library, DRIVER_FILE, symbols, DP_COUNT_OF(symbols), &cuda))
         return;
     static const gpu_symbol optional[] = {DRIVER_SYMBOL(cuFuncGetParamInfo)};
-    gpu_library newer = {""};
+    gpu_library newer;
     if (!gpu_library_open(&newer, DRIVER_FILE, optional, DP_COUNT_OF(optional), &cuda))
         dp_log(DP_LOG_INFO, "cuda: signatures are not checked: %s", newer.problem);
     start_result = cuda.cuInit(0);

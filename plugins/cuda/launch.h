@@ -8,7 +8,8 @@ dp_status cuda_find_kernel(gpu_device *gpu, const char *module, const char *name
                            gpu_function *out_function);
 dp_status cuda_launch_kernel(gpu_device *gpu, void *stream, const gpu_function *function,
                              uint32_t blocks, void *args, uint32_t args_bytes);
-void cuda_unload_kernels(cuda_device *device);
+dp_status cuda_load_image(gpu_device *gpu, const gpu_image *image, void **out_module);
+void cuda_unload_image(gpu_device *gpu, void *module);
 
 /* Queues any kernel of the device's context, from any thread. */
 dp_status cuda_launch(const cuda_device *device, const CUlaunchConfig *config, CUfunction function,

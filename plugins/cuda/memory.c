@@ -63,7 +63,7 @@ dp_status cuda_copy(void *context, void *stream, void *target, const void *sourc
 {
     cuda_scope scope;
     const CUresult result = CUDA_WITHIN(
-        context, scope, queue_copy(cuda_stream_handle(stream), target, source, bytes, direction));
+        context, scope, queue_copy(gpu_stream_handle(stream), target, source, bytes, direction));
     return cuda_check(result, "copying");
 }
 
@@ -76,6 +76,6 @@ dp_status cuda_peer_copy(void *context, void *stream, void *target, void *source
     const CUresult result = CUDA_WITHIN(device, scope,
                                         cuda.cuMemcpyPeerAsync((CUdeviceptr)target, device->context,
                                                                (CUdeviceptr)source, peer->context,
-                                                               bytes, cuda_stream_handle(stream)));
+                                                               bytes, gpu_stream_handle(stream)));
     return cuda_check(result, "copying between GPUs");
 }

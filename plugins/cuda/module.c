@@ -2,27 +2,22 @@
 
 #include <stdlib.h>
 
+#include <host/checks.h>
+
 #include "image.h"
 #include "launch.h"
 #include "stream.h"
 
 enum { LOG_BYTES = 768 };
 
-/* A kernel and what a launch of it may ask for. */
 typedef struct {
     CUfunction handle;
-    int grid[3];
-    int block[3];
-    int threads;
-    int shared_bytes; /* beside its static shared memory */
+    gpu_limits limits;
 } module_function;
 
 static dp_status refuse_image(const cuda_device *device, CUresult result, char *log)
 {
-    for (size_t end = strlen(log); end > 0 && log[end - 1] == '\n'; end--)
-        log[end - 1] = '\0';
-    for (char *line_end = log; (line_end = strchr(line_end, '\n'));)
-        *line_end = ' ';
+    gpu_join_lines(log);
     const char *colon = *log ? ": " : "";
     switch (result) {
     case CUDA_ERROR_NO_BINARY_FOR_GPU:
@@ -76,70 +71,57 @@ static dp_status unload(void *context, void *module)
 /* Also lifts the kernel's default of 48 KB of dynamic shared memory to all that there is. */
 static CUresult read_limits(const cuda_device *device, module_function *function)
 {
-    int own_shared = 0;
+    gpu_limits *limits = &function->limits;
+    uint32_t own_shared = 0;
     const struct {
-        int *value;
+        uint32_t *value;
         CUdevice_attribute attribute;
-    } limits[] = {
-        {&function->grid[0], CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X},
-        {&function->grid[1], CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y},
-        {&function->grid[2], CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z},
-        {&function->block[0], CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X},
-        {&function->block[1], CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y},
-        {&function->block[2], CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z},
-        {&function->shared_bytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN},
+    } facts[] = {
+        {&limits->grid[0], CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X},
+        {&limits->grid[1], CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y},
+        {&limits->grid[2], CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z},
+        {&limits->block[0], CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X},
+        {&limits->block[1], CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y},
+        {&limits->block[2], CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z},
+        {&limits->shared_bytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN},
     };
     CUresult result = cuda.cuFuncGetAttribute(
-        &function->threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function->handle);
+        (int *)&limits->threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function->handle);
     if (result == CUDA_SUCCESS)
-        result = cuda.cuFuncGetAttribute(&own_shared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES,
+        result = cuda.cuFuncGetAttribute((int *)&own_shared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES,
                                          function->handle);
-    for (size_t i = 0; i < DP_COUNT_OF(limits) && result == CUDA_SUCCESS; i++)
-        result = cuda.cuDeviceGetAttribute(limits[i].value, limits[i].attribute, device->handle);
+    for (size_t i = 0; i < DP_COUNT_OF(facts) && result == CUDA_SUCCESS; i++)
+        result =
+            cuda.cuDeviceGetAttribute((int *)facts[i].value, facts[i].attribute, device->handle);
     if (result != CUDA_SUCCESS)
         return result;
-    function->shared_bytes -= own_shared;
-    return cuda.cuFuncSetAttribute(
-        function->handle, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, function->shared_bytes);
+    limits->shared_bytes -= own_shared;
+    return cuda.cuFuncSetAttribute(function->handle,
+                                   CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                   (int)limits->shared_bytes);
 }
 
-/* The sizes of a kernel's parameters, as far as a signature could list them. */
-typedef struct {
-    uint32_t count;
-    size_t bytes[DP_MAX_ARGS];
-} parameter_sizes;
-
-static CUresult read_parameters(CUfunction handle, parameter_sizes *sizes)
+static CUresult read_parameters(CUfunction handle, gpu_parameters *parameters)
 {
-    for (;; sizes->count++) {
+    for (;;) {
         size_t offset = 0;
         size_t bytes = 0;
-        const CUresult result = cuda.cuFuncGetParamInfo(handle, sizes->count, &offset, &bytes);
+        const CUresult result = cuda.cuFuncGetParamInfo(handle, parameters->count, &offset, &bytes);
         if (result != CUDA_SUCCESS) /* an index past the last is an invalid value */
             return result == CUDA_ERROR_INVALID_VALUE ? CUDA_SUCCESS : result;
-        if (sizes->count < DP_MAX_ARGS)
-            sizes->bytes[sizes->count] = bytes;
+        gpu_add_parameter(parameters, bytes);
     }
 }
 
-/* Offsets may differ, as for a float4: the driver places each parameter by itself. */
 static dp_status check_signature(void *context, CUfunction handle, const char *name,
                                  const dp_parameter *signature)
 {
-    parameter_sizes sizes = {0};
+    gpu_parameters parameters = {0};
     cuda_scope scope;
-    const CUresult result = CUDA_WITHIN(context, scope, read_parameters(handle, &sizes));
+    const CUresult result = CUDA_WITHIN(context, scope, read_parameters(handle, &parameters));
     if (result != CUDA_SUCCESS)
         return cuda_check(result, "reading the kernel's parameters");
-    if (sizes.count != signature->field_count)
-        return dp_fail(DP_ERROR_INVALID_ARGUMENT, "%s has %u parameters, but the signature has %u",
-                       name, sizes.count, signature->field_count);
-    for (uint32_t i = 0; i < sizes.count && i < DP_MAX_ARGS; i++)
-        if (sizes.bytes[i] != signature->fields[i]->bytes)
-            return dp_fail(DP_ERROR_INVALID_ARGUMENT,
-                           "parameter %u of %s has %zu bytes, but in the signature it has %u",
-                           i + 1, name, sizes.bytes[i], signature->fields[i]->bytes);
-    return DP_OK;
+    return gpu_check_signature(name, &parameters, signature);
 }
 
 static dp_status find(void *context, void *module, const char *name, const dp_parameter *signature,
@@ -174,39 +156,13 @@ static void release(void *context, void *function)
     free(function);
 }
 
-/* The driver would only say "invalid argument", and might end the host's capture over it. */
-static dp_status check_limits(const module_function *function, const dp_launch *launch)
-{
-    for (int axis = 0; axis < 3; axis++) {
-        if (launch->grid[axis] > (uint32_t)function->grid[axis])
-            return dp_fail(DP_ERROR_INVALID_ARGUMENT,
-                           "the grid has %u blocks along %c; the GPU allows at most %d",
-                           launch->grid[axis], 'x' + axis, function->grid[axis]);
-        if (launch->block[axis] > (uint32_t)function->block[axis])
-            return dp_fail(DP_ERROR_INVALID_ARGUMENT,
-                           "a block has %u threads along %c; the GPU allows at most %d",
-                           launch->block[axis], 'x' + axis, function->block[axis]);
-    }
-    const uint32_t threads = launch->block[0] * launch->block[1] * launch->block[2];
-    if (threads > (uint32_t)function->threads)
-        return dp_fail(DP_ERROR_INVALID_ARGUMENT,
-                       "a block has %u threads; this kernel allows at most %d", threads,
-                       function->threads);
-    if (launch->shared_bytes > (uint32_t)function->shared_bytes)
-        return dp_fail(DP_ERROR_INVALID_ARGUMENT,
-                       "%u bytes of shared memory are too many; a block of this kernel has at "
-                       "most %d",
-                       launch->shared_bytes, function->shared_bytes);
-    return DP_OK;
-}
-
 /* A user's kernel does not wait for the one ahead by itself, so it never starts early. One of ours
  * that follows it does wait, for its end and its writes. */
 static dp_status launch_function(void *context, void *stream, void *handle, const dp_launch *launch,
                                  void **values)
 {
     const module_function *function = handle;
-    const dp_status status = check_limits(function, launch);
+    const dp_status status = gpu_check_launch(&function->limits, launch);
     if (status != DP_OK)
         return status;
     const CUlaunchConfig config = {.gridDimX = launch->grid[0],
@@ -216,7 +172,7 @@ static dp_status launch_function(void *context, void *stream, void *handle, cons
                                    .blockDimY = launch->block[1],
                                    .blockDimZ = launch->block[2],
                                    .sharedMemBytes = launch->shared_bytes,
-                                   .hStream = cuda_stream_handle(stream)};
+                                   .hStream = gpu_stream_handle(stream)};
     return cuda_launch(context, &config, function->handle, values);
 }
 

@@ -1,18 +1,6 @@
 #include "stream.h"
 
-#include <stdlib.h>
-
 #include "device.h"
-
-static dp_status new_stream(CUstream handle, int borrowed, void **out_stream)
-{
-    cuda_stream *stream = malloc(sizeof *stream);
-    if (!stream)
-        return dp_fail(DP_ERROR_OUT_OF_MEMORY, "no host memory for a stream");
-    *stream = (cuda_stream){.handle = handle, .borrowed = borrowed};
-    *out_stream = stream;
-    return DP_OK;
-}
 
 static CUresult create_handle(int32_t priority, CUstream *out_handle)
 {
@@ -21,12 +9,11 @@ static CUresult create_handle(int32_t priority, CUstream *out_handle)
     const CUresult result = cuda.cuCtxGetStreamPriorityRange(&least, &greatest);
     if (result != CUDA_SUCCESS)
         return result;
-    /* In CUDA the smaller number is the more urgent. */
-    const int level = priority > -greatest ? greatest : priority < -least ? least : -priority;
-    return cuda.cuStreamCreateWithPriority(out_handle, CU_STREAM_NON_BLOCKING, level);
+    return cuda.cuStreamCreateWithPriority(out_handle, CU_STREAM_NON_BLOCKING,
+                                           gpu_stream_level(priority, least, greatest));
 }
 
-static void destroy_handle(void *context, CUstream handle)
+static void destroy_handle(void *context, void *handle)
 {
     cuda_scope scope;
     cuda_warn(CUDA_WITHIN(context, scope, cuda.cuStreamDestroy(handle)), "destroying a stream");
@@ -39,25 +26,14 @@ dp_status cuda_stream_create(void *context, int32_t priority, void **out_stream)
     const CUresult result = CUDA_WITHIN(context, scope, create_handle(priority, &handle));
     if (result != CUDA_SUCCESS)
         return cuda_check(result, "creating a stream");
-    const dp_status status = new_stream(handle, 0, out_stream);
-    if (status != DP_OK)
-        destroy_handle(context, handle);
-    return status;
-}
-
-void cuda_stream_destroy(void *context, void *stream)
-{
-    cuda_stream *self = stream;
-    if (!self->borrowed)
-        destroy_handle(context, self->handle);
-    free(self);
+    return gpu_stream_adopt(context, (gpu_stream){handle, destroy_handle}, out_stream);
 }
 
 dp_status cuda_stream_synchronize(void *context, void *stream)
 {
     cuda_scope scope;
     const CUresult result =
-        CUDA_WITHIN(context, scope, cuda.cuStreamSynchronize(cuda_stream_handle(stream)));
+        CUDA_WITHIN(context, scope, cuda.cuStreamSynchronize(gpu_stream_handle(stream)));
     return cuda_check(result, "waiting for the stream");
 }
 
@@ -65,7 +41,7 @@ dp_status cuda_stream_callback(void *context, void *stream, void (*function)(voi
 {
     cuda_scope scope;
     const CUresult result = CUDA_WITHIN(
-        context, scope, cuda.cuLaunchHostFunc(cuda_stream_handle(stream), function, user));
+        context, scope, cuda.cuLaunchHostFunc(gpu_stream_handle(stream), function, user));
     return cuda_check(result, "queueing a callback");
 }
 
@@ -80,14 +56,7 @@ dp_status cuda_stream_wrap(void *context, void *native, void **out_stream)
     if (owner != device->context)
         return dp_fail(DP_ERROR_INVALID_ARGUMENT,
                        "the stream does not belong to this GPU's primary context");
-    return new_stream(native, 1, out_stream);
-}
-
-dp_status cuda_stream_native(void *context, void *stream, void **out_native)
-{
-    (void)context;
-    *out_native = cuda_stream_handle(stream);
-    return DP_OK;
+    return gpu_stream_adopt(context, (gpu_stream){native, NULL}, out_stream);
 }
 
 static CUresult capture_info(CUstream stream, CUstreamCaptureStatus *out_state, cuuint64_t *out_id)
@@ -105,7 +74,7 @@ dp_status cuda_stream_capture(void *context, void *stream, uint64_t *out_capture
     CUstreamCaptureStatus state = CU_STREAM_CAPTURE_STATUS_NONE;
     cuuint64_t id = 0;
     const CUresult result =
-        CUDA_WITHIN(context, scope, capture_info(cuda_stream_handle(stream), &state, &id));
+        CUDA_WITHIN(context, scope, capture_info(gpu_stream_handle(stream), &state, &id));
     /* The driver does not promise that no capture has the id 0. */
     *out_capture = state == CU_STREAM_CAPTURE_STATUS_NONE ? 0 : id + 1;
     return cuda_check(result, "asking whether the stream is being captured");
@@ -115,7 +84,7 @@ dp_status cuda_stream_wait(void *context, void *stream, void *event)
 {
     cuda_scope scope;
     const CUresult result =
-        CUDA_WITHIN(context, scope, cuda.cuStreamWaitEvent(cuda_stream_handle(stream), event, 0));
+        CUDA_WITHIN(context, scope, cuda.cuStreamWaitEvent(gpu_stream_handle(stream), event, 0));
     return cuda_check(result, "queueing a wait for an event");
 }
 
@@ -139,7 +108,7 @@ dp_status cuda_event_record(void *context, void *event, void *stream)
 {
     cuda_scope scope;
     const CUresult result =
-        CUDA_WITHIN(context, scope, cuda.cuEventRecord(event, cuda_stream_handle(stream)));
+        CUDA_WITHIN(context, scope, cuda.cuEventRecord(event, gpu_stream_handle(stream)));
     return cuda_check(result, "recording an event");
 }
 

@@ -2,24 +2,14 @@
 #ifndef CUDA_STREAM_H
 #define CUDA_STREAM_H
 
+#include <host/stream.h>
+
 #include "driver.h"
 
-typedef struct cuda_stream {
-    CUstream handle; /* NULL is the legacy default stream */
-    int borrowed;
-} cuda_stream;
-
-static inline CUstream cuda_stream_handle(const void *stream)
-{
-    return ((const cuda_stream *)stream)->handle;
-}
-
 dp_status cuda_stream_create(void *context, int32_t priority, void **out_stream);
-void cuda_stream_destroy(void *context, void *stream);
 dp_status cuda_stream_synchronize(void *context, void *stream);
 dp_status cuda_stream_callback(void *context, void *stream, void (*function)(void *), void *user);
 dp_status cuda_stream_wrap(void *context, void *native, void **out_stream);
-dp_status cuda_stream_native(void *context, void *stream, void **out_native);
 dp_status cuda_stream_capture(void *context, void *stream, uint64_t *out_capture);
 dp_status cuda_stream_wait(void *context, void *stream, void *event);
 

@@ -12,6 +12,12 @@ kernel_DATA = saxpy.so
 if BUILD_CUDA
 kernel_DATA += saxpy.ptx
 endif
+if BUILD_HIP
+kernel_DATA += saxpy.hsaco
+endif
+if BUILD_XPU
+kernel_DATA += saxpy.spv
+endif
 
 saxpy.so: saxpy.c saxpy.h $(top_srcdir)/sdk/include/devplug/modules.h
 	$(AM_V_CC)$(CC) $(DP_CPPFLAGS) $(CPPFLAGS) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) -shared -fPIC \
@@ -20,5 +26,12 @@ saxpy.so: saxpy.c saxpy.h $(top_srcdir)/sdk/include/devplug/modules.h
 saxpy.ptx: saxpy.cu saxpy.h
 	$(AM_V_GEN)$(NVCC) $(NVCCFLAGS) -ptx -o $@ $(srcdir)/saxpy.cu
 
-EXTRA_DIST = saxpy.c saxpy.cu
+saxpy.hsaco: saxpy.hip saxpy.h
+	$(AM_V_GEN)$(HIP_COMPILE) -o $@ $(srcdir)/saxpy.hip
+
+saxpy.spv: saxpy.cl
+	$(AM_V_GEN)$(SPIRV_COMPILE) -o $@.bc $(srcdir)/saxpy.cl && \
+	    $(SPIRV_TRANSLATE) -o $@ $@.bc && rm $@.bc
+
+EXTRA_DIST = saxpy.c saxpy.cl saxpy.cu saxpy.hip
 CLEANFILES = $(kernel_DATA)

@@ -1,4 +1,4 @@
-/* What the program and both forms of its kernel agree on. */
+/* What the program and the forms of its kernel agree on. */
 #ifndef SAXPY_H
 #define SAXPY_H
 

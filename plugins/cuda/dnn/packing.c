@@ -71,7 +71,7 @@ static dp_status clear_scratch(const dp_call *call)
     return cuda_check(
         CUDA_WITHIN(device, scope,
                     cuda.cuMemsetD8Async((CUdeviceptr)(uintptr_t)call->scratch, 0,
-                                         plan->scratch_bytes, cuda_stream_handle(call->stream))),
+                                         plan->scratch_bytes, gpu_stream_handle(call->stream))),
         "clearing scratch memory");
 }
 

@@ -186,7 +186,7 @@ static void execute(dnn_outcome *outcome, struct dnn_device *self, const dp_call
     if (!addresses)
         return;
     pthread_mutex_lock(&self->run_lock);
-    if (dnn_check(outcome, dnn.cudnnSetStream(self->runner, cuda_stream_handle(call->stream)),
+    if (dnn_check(outcome, dnn.cudnnSetStream(self->runner, gpu_stream_handle(call->stream)),
                   "setting the stream"))
         dnn_check(outcome, dnn.cudnnBackendExecute(self->runner, plan->executable, addresses),
                   "queueing the work");

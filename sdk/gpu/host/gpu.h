@@ -4,6 +4,8 @@
 #ifndef GPU_GPU_H
 #define GPU_GPU_H
 
+#include <stdio.h>
+
 #include <devplug/plugin.h>
 
 #include <kernels/args.h>
@@ -53,6 +55,9 @@ typedef struct gpu_driver {
     dp_status (*product_run)(gpu_device *device, void *stream, void *plan,
                              const gpu_product_data *data);
     void (*product_release)(void *plan);
+
+    /* Only for a plugin that takes its events from events.h. */
+    const struct gpu_event_calls *events;
 } gpu_driver;
 
 /* The first member of the plugin's context. */
@@ -64,5 +69,13 @@ struct gpu_device {
 
 /* The answer to dp_plugin.device_kernels. */
 void gpu_kernels(const dp_kernel **out_kernels, uint32_t *out_count);
+
+static inline void gpu_set_version(dp_properties *properties, const char *name, int major,
+                                   int minor)
+{
+    char text[32];
+    snprintf(text, sizeof text, "%d.%d", major, minor);
+    dp_set_property(properties, name, dp_string(text));
+}
 
 #endif

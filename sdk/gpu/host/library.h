@@ -18,10 +18,16 @@ typedef struct gpu_symbol {
 
 typedef struct gpu_library {
     char problem[256]; /* empty if every function was found */
+    int is_absent;     /* the problem is that there is no such file */
 } gpu_library;
 
 /* Whether `file` loaded with all its symbols. It then stays loaded for the life of the process. */
 int gpu_library_open(gpu_library *library, const char *file, const gpu_symbol *symbols,
                      size_t count, void *table);
+
+/* The same for the first of `files`, ended by NULL, that the process has loaded already, or else
+ * the first that loads. Returns that file, or NULL. The problem of one that exists is kept. */
+const char *gpu_library_open_any(gpu_library *library, const char *const *files,
+                                 const gpu_symbol *symbols, size_t count, void *table);
 
 #endif

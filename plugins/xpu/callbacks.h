@@ -1,0 +1,15 @@
+/* Level Zero runs no host functions. A thread of the stream's waits for a signal, calls the
+ * function, and then gives the signal that the stream waits for. */
+#ifndef XPU_CALLBACKS_H
+#define XPU_CALLBACKS_H
+
+#include <devplug/plugin.h>
+
+typedef struct xpu_callbacks xpu_callbacks;
+
+dp_status xpu_stream_callback(void *context, void *stream, void (*function)(void *), void *user);
+
+/* Waits for the thread. Ignores NULL. */
+void xpu_callbacks_destroy(xpu_callbacks *callbacks);
+
+#endif
