@@ -71,3 +71,9 @@ endif
 all-local: .libs/cpu.json
 .libs/cpu.json: cpu.json
 	$(AM_V_GEN)$(MKDIR_P) .libs && cp cpu.json $@
+
+install-data-hook:
+	rm -f '$(DESTDIR)$(plugindir)/libdevplug-cpu.la'
+
+uninstall-local:
+	rm -f '$(DESTDIR)$(plugindir)/libdevplug-cpu.so'

@@ -28,7 +28,7 @@ GPU_COMPILE = $(NVCC) -x cu -fatbin -Xfatbin -compress-all $(CUDA_GENCODE) $(DP_
     $(NVCCFLAGS) -I$(gpudir)/dialects/cuda
 -include $(gpudir)/gpu.mk
 
-%.image: $(gpudir)/kernels/%.cl $(gpudir)/dialects/cuda/dialect.h
+%.image: $(GPU_SOURCES)/%.cl $(gpudir)/dialects/cuda/dialect.h
 	$(AM_V_GEN)$(GPU_COMPILE) -o $@ $<
 
 EXTRA_DIST = dnn/masking.cu dnn/packing.cu

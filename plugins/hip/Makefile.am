@@ -17,7 +17,7 @@ GPU_PLUGIN = libdevplug-hip.la
 GPU_COMPILE = $(HIP_COMPILE) $(DP_WARNINGS) -Wno-pass-failed -I$(gpudir)/dialects/hip
 -include $(gpudir)/gpu.mk
 
-%.image: $(gpudir)/kernels/%.cl $(gpudir)/dialects/hip/dialect.h
+%.image: $(GPU_SOURCES)/%.cl $(gpudir)/dialects/hip/dialect.h
 	$(AM_V_GEN)$(GPU_COMPILE) -o $@ $<
 
 install-data-hook: gpu-install

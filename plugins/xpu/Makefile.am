@@ -19,9 +19,9 @@ GPU_OWN_MODULES = $(GPU_SHARED_MODULES:=_no_f64)
 
 dialect = $(gpudir)/dialects/opencl/dialect.h
 to_spirv = -o $@.bc $< && $(SPIRV_TRANSLATE) -o $@ $@.bc && rm $@.bc
-%.image: $(gpudir)/kernels/%.cl $(dialect)
+%.image: $(GPU_SOURCES)/%.cl $(dialect)
 	$(AM_V_GEN)$(GPU_COMPILE) $(to_spirv)
-%_no_f64.image: $(gpudir)/kernels/%.cl $(dialect)
+%_no_f64.image: $(GPU_SOURCES)/%.cl $(dialect)
 	$(AM_V_GEN)$(GPU_COMPILE) -DGPU_HAS_F64=0 -Xclang -cl-ext=-cl_khr_fp64 $(to_spirv)
 
 install-data-hook: gpu-install

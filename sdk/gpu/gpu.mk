@@ -5,6 +5,7 @@
 # from files sets GPU_EMBED = no. One with modules of its own names them in GPU_OWN_MODULES, and has
 # a rule for each NAME.image. Images are made again when the command in GPU_COMPILE changes.
 
+GPU_SOURCES = $(gpudir)/kernels
 GPU_SHARED_MODULES := $(sort $(basename $(notdir $(wildcard $(gpudir)/kernels/*.cl))))
 GPU_MODULES := $(GPU_SHARED_MODULES) $(GPU_OWN_MODULES)
 GPU_LDFLAGS = -module -avoid-version -Wl,-z,defs -export-symbols-regex '^dp_plugin_entry$$'
@@ -43,4 +44,4 @@ gpu-uninstall:
 
 -include $(wildcard gpu-*.d)
 
-CLEANFILES += $(GPU_IMAGES) gpu-*.d gpu-command
+CLEANFILES += *.image gpu-*.d gpu-command

@@ -1,7 +1,6 @@
 """Fixtures of the module tests."""
 
 import functools
-import shutil
 
 import pytest
 
@@ -13,7 +12,7 @@ from module_support import ECHOES
 @pytest.fixture(scope="session")
 def formats(device, missing):
     endings = device.properties().get("module_formats", "").split(",")
-    if not ("so" in endings and shutil.which("cc") or "ptx" in endings and support.find_nvcc()):
+    if not endings[-1] or not support.compiler_of(endings[-1]):
         missing(f"{device.id} has no modules, or their compiler is missing")
     return endings
 
@@ -31,10 +30,30 @@ def on_cuda(formats):
 
 
 @pytest.fixture(scope="session")
+def on_gpu(formats):
+    if "so" in formats:
+        pytest.skip("concerns a GPU's modules")
+
+
+@pytest.fixture(scope="session")
+def on_hip(formats):
+    if "hsaco" not in formats:
+        pytest.skip("needs --device hip")
+
+
+@pytest.fixture(scope="session")
+def on_xpu(formats):
+    if "spv" not in formats:
+        pytest.skip("needs --device xpu")
+
+
+@pytest.fixture(scope="session")
 def build(device, formats, prefix, tmp_path_factory):
     """build(source, *flags) compiles the common kernels and `source`, and gives the file."""
     capability = device.properties().get("compute_capability", "").replace(".", "")
     target = [f"-arch=sm_{capability}"] if capability else []
+    if "target" in device.properties():
+        target = [f"--offload-arch={device.properties()['target'].partition(':')[0]}"]
 
     @functools.cache
     def run(source, *flags, ending=formats[-1]):
@@ -46,11 +65,13 @@ def build(device, formats, prefix, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def image(build):
-    return build("".join(support.echo_source(name, kinds) for name, kinds in ECHOES.items()))
+def image(build, formats):
+    names = [name for name in ECHOES if name != "most_bytes" or "spv" not in formats]
+    return build("".join(support.echo_source(name, ECHOES[name]) for name in names))
 
 
 @pytest.fixture(scope="session")
-def module(device, image):
+def module(device, formats, image):
     with Module.load(device, image) as loaded:
+        loaded.takes_most_bytes = "spv" not in formats
         yield loaded

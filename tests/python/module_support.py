@@ -18,13 +18,14 @@ from binding import Error, Status
 from binding_modules import Pointer
 
 KERNELS = Path(__file__).with_name("module_kernels.c")
+TWIN = Path(__file__).parents[1] / "stand-ins" / "hip" / "twin.h"
 INTEGERS = {
     f"{sign[0]}{bits}": f"{sign}{bits}" for sign in ("int", "uint") for bits in (8, 16, 32, 64)
 }
 SCALARS = {name: (f"{c}_t", getattr(ctypes, f"c_{c}")) for name, c in INTEGERS.items()} | {
     "f32": ("float", ctypes.c_float),
     "f64": ("double", ctypes.c_double),
-    "ptr": ("void *", ctypes.c_void_p),
+    "ptr": ("address", ctypes.c_void_p),
 }
 
 
@@ -34,15 +35,35 @@ def find_nvcc():
     )
 
 
+def compiler_of(ending):
+    if ending == "so":
+        return shutil.which("cc")
+    if ending == "spv":
+        return shutil.which("llvm-spirv-15") and shutil.which("clang-15")
+    return shutil.which("clang-19") if ending in ("co", "hsaco") else find_nvcc()
+
+
+FLAGS = {
+    "so": "-O1 -shared -fPIC",
+    "hsaco": "-x hip --cuda-device-only -nogpuinc -nogpulib -O1",
+    "co": "-x hip --cuda-device-only -nogpuinc -nogpulib -O1 --no-gpu-bundle-output",
+    "spv": "-c -x cl -cl-std=CL2.0 -target spir64 -O2 -emit-llvm -Xclang -disable-llvm-passes",
+}
+
+
 def compile_module(source, path, prefix, *flags):
     """The ending of `path` chooses the compiler and the format."""
-    file = path.with_suffix(".c")
+    file, ending, include = path.with_suffix(".c"), path.suffix[1:], f"-I{prefix / 'include'}"
     file.write_text(source)
-    if path.suffix == ".so":
-        command = ["cc", "-O1", "-shared", "-fPIC"]
-    else:
-        command = [find_nvcc(), "-x", "cu", f"-{path.suffix[1:]}"]
-    subprocess.run([*command, f"-I{prefix / 'include'}", file, "-o", path, *flags], check=True)
+    command = [compiler_of(ending), *FLAGS.get(ending, f"-x cu -{ending}").split(), include]
+    output = path.with_suffix(".bc") if ending == "spv" else path
+    subprocess.run([*command, file, "-o", output, *flags], check=True)
+    if ending == "spv":
+        subprocess.run(["llvm-spirv-15", "--spirv-max-version=1.2", output, "-o", path], check=True)
+    if ending in ("co", "hsaco") and os.environ.get("STAND_IN") == "hip":
+        twin = ["c++", "-x", "c++", "-shared", "-fPIC", include, "-include", TWIN]
+        subprocess.run([*twin, file, "-o", f"{path}.so"], check=True)
+        os.environ["STAND_IN_IMAGES"] += f":{path}"
     return path
 
 
@@ -88,8 +109,10 @@ def echo_source(name, kinds):
     """A kernel that copies its arguments' bytes, one after another, to its last: a pointer."""
     types = [f"typedef {declare(kind, f'{name}_{i}')};" for i, kind in enumerate(kinds)]
     parameters = "".join(f"{name}_{i} p{i}, " for i in range(len(kinds)))
-    copies = [f"memcpy(out, &p{i}, sizeof p{i}); out += sizeof p{i};" for i in range(len(kinds))]
-    return "\n".join([*types, f"KERNEL({name}, {parameters}char *out) {{", *copies, "}\n"])
+    copies = [
+        f"copy_bytes(out, &p{i}, sizeof p{i}); out += sizeof p{i};" for i in range(len(kinds))
+    ]
+    return "\n".join([*types, f"KERNEL({name}, {parameters}GLOBAL char *out) {{", *copies, "}\n"])
 
 
 def random_parameters(seed):
@@ -120,7 +143,7 @@ ECHOES = {
     "most_bytes": [(["u64", 511],)],
     **{f"random_{seed}": random_parameters(seed) for seed in range(24)},
 }
-STORE = "KERNEL(store, int32_t *out) {{ *out = {}; }}\n"
+STORE = "KERNEL(store, GLOBAL int32_t *out) {{ *out = {}; }}\n"
 
 
 @contextmanager
@@ -146,6 +169,8 @@ def refused(message, status=Status.INVALID_ARGUMENT):
 def echo(module, stream, name, *arguments):
     """The bytes of the arguments, as the kernel received them."""
     kinds = ECHOES[name]
+    if name == "most_bytes" and not module.takes_most_bytes:
+        pytest.skip("Intel's GPUs take 2 KiB of parameters")
     function = module.function(name, ", ".join([*map(signature, kinds), "ptr"]))
     out = torch.zeros(sum(ctypes.sizeof(c_type(k)) for k in kinds), dtype=torch.uint8)
     with on_device(stream, out) as pointer:

@@ -115,9 +115,10 @@ def test_an_empty_grid_runs_nothing(module, stream, grid):
     assert not rows.any()
 
 
-def test_shared_memory_is_each_blocks_own(module, stream):
+def test_shared_memory_is_each_blocks_own(device, module, stream):
     reverse = module.function("reverse", "ptr, u32")
-    for count in (1, 1001, 96 * 256, 17):  # 96 KiB is twice a CUDA kernel's default
+    most = device.properties().get("shared_bytes", 96 << 10)  # twice a CUDA kernel's default
+    for count in (1, 1001, most // 4, 17):
         check_shared_memory(reverse, stream, count)
 
 

@@ -1,4 +1,4 @@
-"""Loading modules, and what is particular to those of cpu and of cuda."""
+"""Loading modules, and what is particular to those of each plugin."""
 
 import ctypes
 import struct
@@ -38,13 +38,13 @@ def test_a_truncated_image_is_refused(device, formats, build):
     for ending in set(formats) - {"ptx"}:
         whole = build(STORE.format(1), ending=ending).read_bytes()
         for size in (4, 15, 63, 64, 200, 1000, len(whole) // 2):
-            with refused("truncated"):
+            with refused("truncated" if whole[:size].strip(b"_CLANGOFD") else "whole bundle"):
                 Module.load(device, whole[:size])
 
 
 @pytest.mark.parametrize("text", [b"x", b"int main() {}\n", bytes(100), b"\xff" * 100])
 def test_a_foreign_image_is_refused(device, formats, text):
-    with refused("is not a (shared object|cubin)"):
+    with refused("is not a (shared object|cubin|code object|SPIR-V)"):
         Module.load(device, text)
 
 
@@ -137,6 +137,102 @@ def test_shared_memory_is_aligned(on_cpu, device, stream, build):
     assert out.all() and not (out % 64).any()
 
 
+# Every GPU
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("ptr", "has 2 parameters"), ("ptr, u32, u8", "has 2 parameters"), ("ptr, u64", "4 bytes")],
+)
+def test_a_signature_that_is_not_the_kernels_is_refused(on_gpu, module, text, message):
+    with refused(message):
+        module.function("reverse", text)
+
+
+def test_too_many_threads_are_refused(on_gpu, module, stream):
+    with refused("2048 threads.*1024"):
+        module.function("nothing", "").launch(stream, block=(64, 32, 1))
+
+
+# hip
+
+
+@pytest.mark.parametrize("ending", ["co", "hsaco"])
+def test_a_code_object_for_another_gpu_is_refused(on_hip, device, prefix, tmp_path, ending):
+    path = tmp_path / f"other.{ending}"
+    support.compile_module(support.KERNELS.read_text(), path, prefix, "--offload-arch=gfx1030")
+    with refused("no code for this GPU.*--offload-arch=gfx", Status.UNSUPPORTED):
+        Module.load(device, path)
+
+
+def test_a_host_program_is_no_code_object(on_hip, device):
+    with refused("not a code object"):
+        Module.load(device, Path(sys.executable))
+
+
+def test_a_truncated_compressed_bundle_is_refused(on_hip, device, prefix, tmp_path):
+    flags = ["--offload-arch=gfx90a", "--offload-compress"]
+    path = support.compile_module(support.KERNELS.read_text(), tmp_path / "a.hsaco", prefix, *flags)
+    assert path.read_bytes().startswith(b"CCOB")
+    with refused("truncated bundle"):
+        Module.load(device, path.read_bytes()[:-1])
+
+
+def test_a_grid_of_2_to_the_32_threads_is_refused(on_hip, module, stream):
+    with refused("fewer than 2\\^32 threads"):
+        module.function("nothing", "").launch(stream, grid=(2**22, 1, 1), block=(1024, 1, 1))
+
+
+def test_a_parameter_lies_where_the_kernel_has_it(on_hip, device, stream, build):
+    source = """
+        typedef struct __attribute__((aligned(16))) { int32_t values[4]; } wide;
+        KERNEL(pick, char first, wide second, int32_t *out) { *out = first + second.values[3]; }
+    """
+    out = torch.zeros(1, dtype=torch.int32)
+    with Module.load(device, build(source)) as module, on_device(stream, out) as pointer:
+        pick = module.function("pick", "i8, {i32[4]}, ptr")
+        pick.launch(stream, 5, struct.pack("4i", 10, 20, 30, 40), pointer)
+    assert out.item() == 45
+
+
+# xpu
+
+
+def test_a_required_block_is_named(on_xpu, device, stream, build):
+    source = "__attribute__((reqd_work_group_size(32, 2, 1))) BARE_KERNEL(fixed) {}"
+    with Module.load(device, build(source)) as module:
+        module.function("fixed", "").launch(stream, block=(32, 2, 1))
+        with refused("32 by 2 by 1"):
+            module.function("fixed", "").launch(stream, block=(64, 1, 1))
+
+
+def test_local_memory_is_the_last_parameter(on_xpu, device, stream, build):
+    source = "kernel void early(local int *shared, int x) {}"
+    with Module.load(device, build(source)) as module:
+        with refused("only the last parameter", Status.UNSUPPORTED):
+            module.function("early", "ptr, i32")
+        with refused("shared memory.*at most 0"):
+            module.function("nothing", "").launch(stream, shared_bytes=4)
+
+
+def test_the_sizes_of_vectors_and_packed_structs_are_known(on_xpu, device, build):
+    source = """
+        typedef struct __attribute__((packed)) { char a; long b; } tight;
+        kernel void odd(float3 a, tight b) {}
+    """
+    with Module.load(device, build(source)) as module:
+        module.function("odd", "{f32[4]}, {u8[9]}")
+        with refused("parameter 1 of odd has 16 bytes"):
+            module.function("odd", "{f32[3]}, {u8[9]}")
+        with refused("parameter 2 of odd has 9 bytes"):
+            module.function("odd", "{f32[4]}, {i8, i64}")
+
+
+def test_the_drivers_log_is_in_the_message(on_xpu, device, build):
+    with refused("does not compile.*elsewhere"):
+        Module.load(device, build("void elsewhere(void); BARE_KERNEL(f) { elsewhere(); }"))
+
+
 # cuda
 
 
@@ -160,20 +256,10 @@ def test_a_cubin_for_another_gpu_is_refused(on_cuda, device, prefix, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"),
-    [("ptr", "has 2 parameters"), ("ptr, u32, u8", "has 2 parameters"), ("ptr, u64", "4 bytes")],
-)
-def test_a_signature_that_is_not_the_kernels_is_refused(on_cuda, module, text, message):
-    with refused(message):
-        module.function("reverse", text)
-
-
-@pytest.mark.parametrize(
     ("shape", "message"),
     [
         ({"grid": (1, 65536, 1)}, "along y.*65535"),
         ({"block": (1, 1, 65)}, "along z.*64"),
-        ({"block": (64, 32, 1)}, "2048 threads.*1024"),
     ],
 )
 def test_the_gpus_limits_are_named(on_cuda, module, stream, shape, message):

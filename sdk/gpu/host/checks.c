@@ -20,6 +20,8 @@ dp_status gpu_check_launch(const gpu_limits *limits, const dp_launch *launch)
         return dp_fail(DP_ERROR_INVALID_ARGUMENT,
                        "a block has %" PRIu64 " threads; this kernel allows at most %u", threads,
                        limits->threads);
+    if ((double)launch->grid[0] * launch->grid[1] * launch->grid[2] * (double)threads >= 0x1p63)
+        return dp_fail(DP_ERROR_INVALID_ARGUMENT, "the grid has 2^63 threads or more");
     if (launch->shared_bytes > limits->shared_bytes)
         return dp_fail(DP_ERROR_INVALID_ARGUMENT,
                        "%u bytes of shared memory are too many; a block of this kernel has at "

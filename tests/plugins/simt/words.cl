@@ -1,5 +1,5 @@
 /* Uses every word of a dialect, whether or not a shared kernel does. It is only compiled. */
-#include <kernels/number.h>
+#include "../../../sdk/gpu/kernels/number.h"
 
 #define EVERY_FUNCTION(x, y)                                                                       \
     (gpu_abs(x) + gpu_ceil(x) + gpu_copysign(x, y) + gpu_floor(x) + gpu_fma(x, y, x) +             \
