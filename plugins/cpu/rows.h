@@ -54,13 +54,19 @@ static inline cpu_row cpu_row_from(cpu_row row, int64_t index)
     return row;
 }
 
+/* An empty tensor's address may be NULL, to which C allows nothing to be added. */
+static inline char *cpu_moved(const void *data, int64_t bytes)
+{
+    return (char *)((uintptr_t)data + (uintptr_t)bytes);
+}
+
 /* The run of the last axis at the given indices of all others. */
 static inline cpu_row cpu_tensor_row(const dp_tensor *tensor, int32_t rank, const int64_t *indices)
 {
     int64_t offset = 0;
     for (int32_t axis = 0; axis < rank - 1; axis++)
         offset += indices[axis] * tensor->strides[axis];
-    return (cpu_row){(char *)tensor->data + offset * dp_dtype_bytes(tensor->dtype),
+    return (cpu_row){cpu_moved(tensor->data, offset * dp_dtype_bytes(tensor->dtype)),
                      tensor->strides[rank - 1], tensor->dtype, false};
 }
 

@@ -25,7 +25,7 @@ static hipError_t start_error;
 static hipError_t (*get_properties)(void *properties, int index);
 static size_t target_offset;
 
-/* ROCm's packages do not always tell the dynamic loader of their folder. */
+/* ROCM_PATH comes before the dynamic loader's folders, and /opt/rocm after them. */
 static const char *open_library(void)
 {
     enum { VERSIONS = 3, NEWEST = 7 };
@@ -33,12 +33,13 @@ static const char *open_library(void)
     static char paths[2 * VERSIONS][PATH_MAX];
     const char *files[2 * VERSIONS + 1] = {0};
     const char *root = secure_getenv("ROCM_PATH");
+    const int chosen = root && *root == '/';
     for (int i = 0; i < VERSIONS; i++) {
         snprintf(paths[i], PATH_MAX, "libamdhip64.so.%d", NEWEST - i);
         snprintf(paths[VERSIONS + i], PATH_MAX, "%s/lib/libamdhip64.so.%d",
-                 root && *root == '/' ? root : "/opt/rocm", NEWEST - i);
-        files[i] = paths[i];
-        files[VERSIONS + i] = paths[VERSIONS + i];
+                 chosen ? root : "/opt/rocm", NEWEST - i);
+        files[chosen ? VERSIONS + i : i] = paths[i];
+        files[chosen ? i : VERSIONS + i] = paths[VERSIONS + i];
     }
     return gpu_library_open_any(&library, files, symbols, DP_COUNT_OF(symbols), &hip);
 }

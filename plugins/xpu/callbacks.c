@@ -16,7 +16,8 @@ typedef struct task {
 struct xpu_callbacks {
     gpu_device *device;
     pthread_t thread;
-    pthread_mutex_t lock; /* guards all below */
+    _Atomic ze_result_t failure; /* the thread's latest, until it is collected */
+    pthread_mutex_t lock;        /* guards all below */
     pthread_cond_t changed;
     task *first, *last;
     bool closing;
@@ -42,7 +43,16 @@ static task *next_task(xpu_callbacks *self)
     return taken;
 }
 
-/* On a lost device the function is left out, as on other GPUs, and the stream's next wait fails. */
+/* Until it is signalled the stream stands still, so one failure is not the end. */
+static ze_result_t resume(const gpu_mark *mark)
+{
+    const ze_result_t result = ze.zeEventHostSignal(xpu_mark_handle(mark));
+    if (result != ZE_RESULT_SUCCESS)
+        xpu_warn(ze.zeEventHostSignal(xpu_mark_handle(mark)), "ending a callback");
+    return result;
+}
+
+/* After a failed wait the function is left out, as on other GPUs. */
 static void *serve(void *callbacks)
 {
     xpu_callbacks *self = callbacks;
@@ -51,8 +61,9 @@ static void *serve(void *callbacks)
             ze.zeEventHostSynchronize(xpu_mark_handle(taken->reached), UINT64_MAX);
         if (result == ZE_RESULT_SUCCESS)
             taken->function(taken->user);
-        xpu_warn(result, "waiting to run a callback");
-        xpu_warn(ze.zeEventHostSignal(xpu_mark_handle(taken->resume)), "ending a callback");
+        else
+            self->failure = result;
+        xpu_warn(resume(taken->resume), "ending a callback");
         free_task(self->device, taken);
     }
     return NULL;
@@ -79,6 +90,13 @@ static dp_status start(xpu_stream *stream)
     }
     stream->callbacks = self;
     return DP_OK;
+}
+
+dp_status xpu_callbacks_collect(xpu_callbacks *callbacks)
+{
+    return callbacks ? xpu_check(atomic_exchange(&callbacks->failure, ZE_RESULT_SUCCESS),
+                                 "waiting to run a callback")
+                     : DP_OK;
 }
 
 void xpu_callbacks_destroy(xpu_callbacks *callbacks)

@@ -9,7 +9,9 @@ typedef struct xpu_callbacks xpu_callbacks;
 
 dp_status xpu_stream_callback(void *context, void *stream, void (*function)(void *), void *user);
 
-/* Waits for the thread. Ignores NULL. */
+/* Fails, once, if a callback was left out. Both ignore NULL. */
+dp_status xpu_callbacks_collect(xpu_callbacks *callbacks);
+/* Waits for the thread. */
 void xpu_callbacks_destroy(xpu_callbacks *callbacks);
 
 #endif

@@ -51,12 +51,17 @@ static void pass_all(xpu_stream *stream)
         pass_oldest(stream);
 }
 
-/* A failure here is the device's, and the next wait reports it. */
+/* After a failure the events are merely held for longer. */
 static void pass_finished(xpu_stream *stream)
 {
-    while (stream->oldest &&
-           ze.zeEventQueryStatus(xpu_mark_handle(stream->oldest->mark)) == ZE_RESULT_SUCCESS)
+    while (stream->oldest) {
+        const ze_result_t result = ze.zeEventQueryStatus(xpu_mark_handle(stream->oldest->mark));
+        if (result != ZE_RESULT_SUCCESS && result != ZE_RESULT_NOT_READY)
+            xpu_warn(result, "querying an event");
+        if (result != ZE_RESULT_SUCCESS)
+            return;
         pass_oldest(stream);
+    }
 }
 
 void xpu_stream_destroy(void *context, void *stream)
@@ -144,7 +149,8 @@ dp_status xpu_stream_synchronize(void *context, void *stream)
         status =
             xpu_check(ze.zeEventHostSynchronize(xpu_mark_handle(self->newest->mark), UINT64_MAX),
                       "waiting for the stream");
-    if (status == DP_OK)
-        pass_all(self);
-    return status;
+    if (status != DP_OK)
+        return status;
+    pass_all(self);
+    return xpu_callbacks_collect(self->callbacks);
 }

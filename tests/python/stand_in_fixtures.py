@@ -46,6 +46,8 @@ def workload(under, prefix, tmp_path_factory):
 
     def run(plugin, **variables):
         module = folder / "devplug-custom-kernel" / f"saxpy.{'spv' if plugin == 'xpu' else 'hsaco'}"
-        return under(plugin, program, f"{plugin}:1", module, STAND_IN_LEAKS=1, **variables)
+        return under(
+            plugin, "timeout", 120, program, f"{plugin}:1", module, STAND_IN_LEAKS=1, **variables
+        )
 
     return run

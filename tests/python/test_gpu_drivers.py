@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from llm_support import joined, llama_config, make_checkpoint, prompt_ids, report_of
-from stand_in_fixtures import ROOT
 
 pytest_plugins = ["stand_in_fixtures"]
 
+ROOT = Path(__file__).parents[2]
 BOTH = pytest.mark.parametrize("plugin", ["hip", "xpu"])
 LIBRARIES = {"hip": "amdhip64", "xpu": "ze_loader"}
 UNKNOWN_ERROR = {"hip": 999, "xpu": 0x7FFFFFFE}
@@ -41,7 +41,7 @@ def test_the_real_library_without_a_card_gives_the_reason(row_of, missing, plugi
 def test_an_absent_library_names_its_package(row_of, tmp_path, plugin, package):
     source, audit = ROOT / "tests" / "stand-ins" / "hide.c", tmp_path / "hide.so"
     subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", source, "-o", audit], check=True)
-    row = row_of(plugin, LD_AUDIT=audit, STAND_IN_HIDE=LIBRARIES[plugin])
+    row = row_of(plugin, LD_AUDIT=audit, STAND_IN_HIDE=LIBRARIES[plugin], ROCM_PATH=tmp_path)
     assert row["status"] == "no-device"
     assert re.search(f"lib{LIBRARIES[plugin]}.* not found; install .*{package}", row["reason"])
 

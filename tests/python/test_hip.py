@@ -23,8 +23,8 @@ def test_each_release_of_rocm_works(under, rocm):
 
 def test_rocm_is_found_in_its_own_folder(under, prefix, tmp_path):
     (tmp_path / "lib").symlink_to(prefix.parent / "tests" / "stand-ins" / "rocm6" / ".libs")
-    command = ["env", "-u", "LD_LIBRARY_PATH", "devctl", "info", "hip", "--json"]
-    done = under("hip", *command, ROCM_PATH=tmp_path)
+    command = ["env", "-u", "LD_LIBRARY_PATH", f"ROCM_PATH={tmp_path}"]
+    done = under("hip", *command, "devctl", "info", "hip", "--json")
     assert json.loads(done.stdout)["properties"]["driver_version"] == "6.2"
 
 

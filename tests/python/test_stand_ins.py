@@ -56,7 +56,6 @@ STARTS = {"hip": COMMON + HIP, "xpu": COMMON + XPU}
         ("hip", "hip.hipMemcpyAsync(memory, host, 64, 2, stream)", "not where its direction"),
         ("xpu", "ze.zeEventHostReset(gate)", "reset while queued work names it"),
         ("xpu", "ze.zeEventDestroy(gate)", "destroyed while queued work names it"),
-        ("xpu", "ze.zeEventPoolDestroy(pool)", "before its events"),
         ("xpu", "ze.zeMemFree(context, memory)", "freed while queued work uses it"),
         ("xpu", "ze.zeCommandListDestroy(queue)", "destroyed while it has work"),
         ("xpu", "made(ze.zeEventCreate, pool, words(0x11, 1, 4, 4))", "is not free"),
@@ -65,6 +64,11 @@ STARTS = {"hip": COMMON + HIP, "xpu": COMMON + XPU}
 def test_misuse_ends_the_process(python_under, plugin, misuse, complaint):
     done = python_under(plugin, STARTS[plugin] + misuse)
     assert done.returncode == -signal.SIGABRT and complaint in done.stderr, done.stderr
+
+
+def test_xpu_keeps_an_object_that_has_children(python_under):
+    code = "print(hex(ze.zeEventPoolDestroy(pool)), hex(ze.zeContextDestroy(context)))"
+    assert python_under("xpu", STARTS["xpu"] + code).stdout == "0x78000006 0x78000006\n"
 
 
 def test_hip_puts_work_off(python_under):

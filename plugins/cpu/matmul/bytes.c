@@ -147,7 +147,7 @@ static void pack_strip_by_columns(workspace *work, const cpu_matrix *b)
 static void pack_rows(workspace *work, const cpu_matrix *a, int64_t pitch)
 {
     for (int64_t row = 0; row < a->rows; row++) {
-        const char *source = a->data + row * a->row_stride;
+        const char *source = cpu_moved(a->data, row * a->row_stride);
         vuint sums = {0};
         for (int64_t k = 0; k < a->columns; k += CHUNK) {
             const vuint chunk =

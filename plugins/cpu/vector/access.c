@@ -41,7 +41,7 @@ void PER_ISA(cpu_convert_row)(const cpu_row *target, const cpu_row *source, int6
 {
     const dp_dtype to = target->stride == 1 ? target->dtype : 0;
     const dp_dtype from = source->stride == 1 ? source->dtype : 0;
-    if (to && to == from && !target->streamed)
+    if (to && to == from && !target->streamed && length > 0)
         memmove(target->data, source->data, (size_t)(length * dp_dtype_bytes(to)));
     else if (to == DP_F32 && from == DP_BF16)
         convert(DP_F32, *target, DP_BF16, *source, length);

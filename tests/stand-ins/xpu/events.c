@@ -38,7 +38,7 @@ static ze_result_t destroy_pool(ze_event_pool_handle_t pool)
     stand_in_check("event pool", pool);
     for (uint32_t i = 0; i < pool->count; i++)
         if (pool->taken[i])
-            stand_in_forbid("an event pool is destroyed before its events");
+            return ZE_RESULT_ERROR_HANDLE_OBJECT_IN_USE;
     driver_destroy("event pool", pool);
     return ZE_RESULT_SUCCESS;
 }

@@ -114,7 +114,7 @@ static ze_result_t destroy(ze_module_handle_t module)
     DRIVER_RELEASE(zeModuleDestroy);
     stand_in_check("module", module);
     if (module->dependants > 0)
-        stand_in_forbid("a module is destroyed before its kernels and its build log");
+        return ZE_RESULT_ERROR_HANDLE_OBJECT_IN_USE;
     pocl_check(clReleaseProgram(module->program), "releasing a program");
     driver_destroy("module", module);
     return ZE_RESULT_SUCCESS;
