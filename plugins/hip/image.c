@@ -66,6 +66,11 @@ static const char *compressed_problem(gpu_bytes image)
     return NULL;
 }
 
+bool hip_image_is_compressed(gpu_bytes image)
+{
+    return gpu_bytes_start_with(image, COMPRESSED_MAGIC);
+}
+
 const char *hip_image_problem(gpu_bytes image, const char *chip, gpu_bytes *out_code)
 {
     *out_code = (gpu_bytes){0};
@@ -75,7 +80,7 @@ const char *hip_image_problem(gpu_bytes image, const char *chip, gpu_bytes *out_
     }
     if (gpu_bytes_start_with(image, BUNDLE_MAGIC))
         return bundle_problem(image, chip, out_code);
-    if (gpu_bytes_start_with(image, COMPRESSED_MAGIC))
+    if (hip_image_is_compressed(image))
         return compressed_problem(image);
     return "is not a code object or a whole bundle of them; build it with hipcc --genco";
 }

@@ -9,4 +9,6 @@
  * compressed bundle shows nothing. */
 const char *hip_image_problem(gpu_bytes image, const char *chip, gpu_bytes *out_code);
 
+bool hip_image_is_compressed(gpu_bytes image);
+
 #endif

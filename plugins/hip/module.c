@@ -40,6 +40,19 @@ static dp_status refuse_image(const hip_device *device, hipError_t error)
     }
 }
 
+/* Older runtimes end the process over a bundle that lacks the chip, and misread a compressed one.
+ */
+static dp_status check_unseen(const hip_device *device, gpu_bytes image)
+{
+    enum { FIRST_TO_DECOMPRESS = 60200000 };
+    if (!hip_image_is_compressed(image))
+        return refuse_image(device, hipErrorNoBinaryForGpu);
+    if (device->runtime_version < FIRST_TO_DECOMPRESS)
+        return dp_fail(DP_ERROR_UNSUPPORTED,
+                       "a compressed bundle needs ROCm 6.2; build it without --offload-compress");
+    return DP_OK;
+}
+
 static dp_status load(void *context, const void *image, uint64_t bytes, const char *path,
                       void **out_module)
 {
@@ -49,6 +62,9 @@ static dp_status load(void *context, const void *image, uint64_t bytes, const ch
     const char *problem = hip_image_problem((gpu_bytes){image, bytes}, device->chip, &code);
     if (problem)
         return dp_fail(DP_ERROR_INVALID_ARGUMENT, "the image %s", problem);
+    const dp_status status = code.data ? DP_OK : check_unseen(device, (gpu_bytes){image, bytes});
+    if (status != DP_OK)
+        return status;
     user_module *module = malloc(sizeof *module);
     if (!module)
         return dp_fail(DP_ERROR_OUT_OF_MEMORY, "no host memory for a module");

@@ -113,7 +113,7 @@ void xpu_callbacks_destroy(xpu_callbacks *callbacks)
     free(callbacks);
 }
 
-static dp_status queue_signals(xpu_stream *stream, task *self)
+static dp_status queue_start(xpu_stream *stream, task *self)
 {
     gpu_device *device = &stream->device->gpu;
     dp_status status = gpu_mark_create(device, false, &self->reached);
@@ -121,9 +121,27 @@ static dp_status queue_signals(xpu_stream *stream, task *self)
         status = gpu_mark_create(device, false, &self->resume);
     if (status == DP_OK)
         status = xpu_check(xpu_signal_clear(self->resume->native), "queueing a callback");
+    return status == DP_OK ? xpu_stream_signal(stream, self->reached, NULL) : status;
+}
+
+static void hand_over(xpu_callbacks *self, task *added)
+{
+    pthread_mutex_lock(&self->lock);
+    *(self->first ? &self->last->next : &self->first) = added;
+    self->last = added;
+    pthread_cond_signal(&self->changed);
+    pthread_mutex_unlock(&self->lock);
+}
+
+/* The function will run now, so this call cannot fail. If the stream cannot wait, the host does. */
+static void queue_end(xpu_stream *stream, gpu_mark *end)
+{
+    const dp_status status = xpu_stream_await(stream, end);
     if (status == DP_OK)
-        status = xpu_stream_signal(stream, self->reached, NULL);
-    return status == DP_OK ? xpu_stream_await(stream, self->resume) : status;
+        return;
+    if (status != DP_ERROR_DEVICE_LOST)
+        dp_log(DP_LOG_WARN, "xpu: the stream cannot wait for a callback, so the host does");
+    xpu_warn(ze.zeEventHostSynchronize(xpu_mark_handle(end), UINT64_MAX), "waiting for a callback");
 }
 
 dp_status xpu_stream_callback(void *context, void *stream, void (*function)(void *), void *user)
@@ -136,16 +154,15 @@ dp_status xpu_stream_callback(void *context, void *stream, void (*function)(void
     if (!added)
         return dp_fail(DP_ERROR_OUT_OF_MEMORY, "no host memory for a callback");
     *added = (task){.function = function, .user = user};
-    status = queue_signals(owner, added);
+    status = queue_start(owner, added);
     if (status != DP_OK) {
         free_task(context, added);
         return status;
     }
-    xpu_callbacks *self = owner->callbacks;
-    pthread_mutex_lock(&self->lock);
-    *(self->first ? &self->last->next : &self->first) = added;
-    self->last = added;
-    pthread_cond_signal(&self->changed);
-    pthread_mutex_unlock(&self->lock);
+    /* The thread gets the task first, since some drivers finish a command before they return. */
+    gpu_mark *end = gpu_mark_hold(added->resume);
+    hand_over(owner->callbacks, added);
+    queue_end(owner, end);
+    gpu_mark_drop(context, end);
     return DP_OK;
 }

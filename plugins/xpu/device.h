@@ -14,6 +14,7 @@ typedef struct xpu_device {
     ze_device_handle_t handle;
     ze_context_handle_t context;
     xpu_facts facts;
+    _Atomic uint32_t streams_made;
     xpu_signals signals;
     gpu_modules modules;
 } xpu_device;

@@ -112,8 +112,12 @@ static dp_status explain_no_device(void)
 static ze_result_t add_gpus(ze_driver_handle_t driver, xpu_gpu *gpus, int32_t *count)
 {
     ze_device_handle_t handles[XPU_MOST_GPUS];
-    uint32_t found = XPU_MOST_GPUS;
-    ze_result_t result = ze.zeDeviceGet(driver, &found, handles);
+    /* Intel's drivers before 24.35 do not lower a count that is too large. */
+    uint32_t found = 0;
+    ze_result_t result = ze.zeDeviceGet(driver, &found, NULL);
+    found = found < XPU_MOST_GPUS ? found : XPU_MOST_GPUS;
+    if (result == ZE_RESULT_SUCCESS && found > 0)
+        result = ze.zeDeviceGet(driver, &found, handles);
     for (uint32_t i = 0; result == ZE_RESULT_SUCCESS && i < found && *count < XPU_MOST_GPUS; i++) {
         ze_device_properties_t properties = {.stype = ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES};
         result = ze.zeDeviceGetProperties(handles[i], &properties);

@@ -32,9 +32,11 @@ static ze_result_t choose_queue_group(xpu_gpu gpu, xpu_facts *facts)
         ze.zeDeviceGetCommandQueueGroupProperties(gpu.handle, &count, groups);
     if (result != ZE_RESULT_SUCCESS)
         return result;
-    for (facts->queue_group = 0; facts->queue_group < count; facts->queue_group++)
-        if ((groups[facts->queue_group].flags & both) == both)
+    for (facts->queue_group = 0; facts->queue_group < count; facts->queue_group++) {
+        facts->queue_count = groups[facts->queue_group].numQueues;
+        if ((groups[facts->queue_group].flags & both) == both && facts->queue_count > 0)
             return ZE_RESULT_SUCCESS;
+    }
     return ZE_RESULT_ERROR_UNSUPPORTED_FEATURE;
 }
 

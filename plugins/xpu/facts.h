@@ -14,6 +14,7 @@ typedef struct xpu_facts {
     ze_device_module_properties_t modules;
     uint64_t memory_bytes;
     uint32_t queue_group; /* one that both computes and copies */
+    uint32_t queue_count; /* in it */
     bool relaxes_limits;  /* an allocation may exceed maxMemAllocSize */
 } xpu_facts;
 

@@ -17,9 +17,13 @@ dp_status xpu_stream_create(void *context, int32_t priority, void **out_stream)
     xpu_stream *stream = calloc(1, sizeof *stream);
     if (!stream)
         return dp_fail(DP_ERROR_OUT_OF_MEMORY, "no host memory for a stream");
+    /* Lists on one hardware queue wait for each other. */
+    const uint32_t index = device->streams_made++ % device->facts.queue_count;
     const ze_command_queue_desc_t wish = {
         .stype = ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC,
         .ordinal = device->facts.queue_group,
+        .index = index,
+        .flags = index ? ZE_COMMAND_QUEUE_FLAG_EXPLICIT_ONLY : 0,
         .mode = ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS,
         .priority = priority > 0   ? ZE_COMMAND_QUEUE_PRIORITY_PRIORITY_HIGH
                     : priority < 0 ? ZE_COMMAND_QUEUE_PRIORITY_PRIORITY_LOW

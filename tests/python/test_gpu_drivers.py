@@ -98,7 +98,7 @@ def test_a_lost_device_says_so_and_can_be_released(workload, plugin):
     assert {line.partition(":")[0] for line in done.stdout.splitlines()} == {"device lost"}
 
 
-# The workload has one device and wraps no stream; the others cannot fail, or fail only in the loader.
+# These return no error, are answered by the loader, or need what the workload does not do.
 UNREACHED = {"hipGetErrorName", "hipGetErrorString", "hipGetLastError", "hipGetStreamDeviceId"}
 UNREACHED |= {
     "hipMemcpyPeerAsync",

@@ -55,6 +55,15 @@ def test_an_unknown_chip_has_the_runtime_and_no_kernels(under, chip):
     )
 
 
+def test_an_old_rocm_is_given_no_compressed_bundle(python_under):
+    code = """
+import binding, binding_modules, struct
+image = b"CCOB" + struct.pack("HHI", 2, 0, 64) + bytes(52)
+binding_modules.Module.load(binding.Library().open("hip"), image)
+"""
+    assert "a compressed bundle needs ROCm 6.2" in python_under("hip", code, STAND_IN_ROCM=5).stderr
+
+
 def test_the_thread_is_left_as_it_was(python_under):
     code = """
 import ctypes, binding, pytest

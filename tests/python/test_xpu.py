@@ -58,6 +58,11 @@ def test_a_gpu_that_lacks_what_kernels_need_has_none(under):
     assert "they need sub-groups of 16" in done.stderr and "native" not in done.stdout
 
 
+def test_a_driver_whose_appends_wait_works(workload):
+    done = workload("xpu", STAND_IN_BLOCKING=1)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_an_old_driver_is_refused(under):
     done = under("xpu", "devctl", "info", "xpu", STAND_IN_API_MINOR=1)
     assert done.returncode == 1 and "1.1; install one for 1.2" in done.stderr
@@ -74,7 +79,8 @@ with binding.Library().open("xpu") as device, device.stream() as stream:
         event.synchronize()
         times.append(time.monotonic())
         time.sleep(2.5 if event is start else 0)
-    print(times[2] - times[1], start.seconds_until(end), times[3] - times[0], end.seconds_until(start))
+    print(times[2] - times[1], start.seconds_until(end), times[3] - times[0])
+    print(end.seconds_until(start))
 """
     # The clock wraps every 1.75 s.
     done = python_under("xpu", code, STAND_IN_CLOCK_BITS=25)

@@ -48,17 +48,17 @@ GPU_FUNCTION gpu_total get_total(int kind, GPU_SHARED float *shared, uint32_t in
 /* Each 32 bits of a total share a word with a mark, so that no fence is needed. */
 GPU_FUNCTION void post(int kind, uint64_t address, gpu_total total)
 {
-    GPU_AT(volatile uint64_t, address) = bit(32) | (uint32_t)total;
+    gpu_atomic_store64(address, bit(32) | (uint32_t)total);
     if (kind != GPU_F32)
-        GPU_AT(volatile uint64_t, address + 8) = bit(32) | total >> 32;
+        gpu_atomic_store64(address + 8, bit(32) | total >> 32);
 }
 
 GPU_FUNCTION gpu_total await(int kind, uint64_t address)
 {
     uint64_t low, high;
     do {
-        low = GPU_AT(volatile uint64_t, address);
-        high = kind == GPU_F32 ? bit(32) : GPU_AT(volatile uint64_t, address + 8);
+        low = gpu_atomic_load64(address);
+        high = kind == GPU_F32 ? bit(32) : gpu_atomic_load64(address + 8);
     } while (low == 0 || high == 0);
     return high << 32 | (uint32_t)low;
 }

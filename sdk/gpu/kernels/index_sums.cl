@@ -33,7 +33,7 @@ GPU_FUNCTION void claim_rows(const gpu_lookup_args *args, GPU_SHARED float *shar
         set_role(args, row, GPU_LEFT_OUT);
         return;
     }
-    GPU_AT(volatile uint64_t, claim_at(args, row)) = place.table;
+    gpu_atomic_store64(claim_at(args, row), place.table);
     gpu_fence();
     uint64_t bucket = place.table * 0x9e3779b97f4a7c15u >> (64 - args->bucket_bits);
     for (;; bucket = (bucket + 1) & (bit((int)args->bucket_bits) - 1)) {
@@ -41,7 +41,7 @@ GPU_FUNCTION void claim_rows(const gpu_lookup_args *args, GPU_SHARED float *shar
         if (holder == 0)
             return;
         gpu_fence();
-        if (GPU_AT(volatile uint64_t, claim_at(args, holder - 1)) == place.table) {
+        if (gpu_atomic_load64(claim_at(args, holder - 1)) == place.table) {
             set_role(args, row, holder);
             set_role(args, holder - 1, GPU_FOLLOWED);
             return;

@@ -18,6 +18,11 @@
 #define GPU_NO_UNROLL _Pragma("unroll 1")
 #define GPU_AT(type, address) (*(GPU_GLOBAL type *)(address))
 
+#ifndef gpu_atomic_load64
+#define gpu_atomic_load64(address) GPU_AT(volatile uint64_t, address)
+#define gpu_atomic_store64(address, value) ((void)(GPU_AT(volatile uint64_t, address) = (value)))
+#endif
+
 #define GPU_MAX_WIDTH 8 /* elements in a pack */
 #define GPU_LOWEST (-3.402823466e38f)
 

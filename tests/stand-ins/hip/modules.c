@@ -84,6 +84,9 @@ static hipError_t load(hipModule_t *out_module, const void *image)
     snprintf(chip, sizeof chip, "%.*s", (int)strcspn(front_target(), ":"), front_target());
     if (hip_image_problem((gpu_bytes){image, UINT32_MAX}, chip, &code))
         return hipErrorInvalidImage;
+    if (!code.data)
+        stand_in_forbid("ROCm 5 ends the process over a bundle in which it sees no code for %s",
+                        chip);
     if (!is_for(code, chip))
         return hipErrorNoBinaryForGpu;
     const hipError_t error = load_twin(image, &backend);

@@ -33,6 +33,8 @@ static ze_result_t list(ze_driver_handle_t driver, uint32_t *count, ze_device_ha
     const int64_t gpus = stand_in_number("DEVICES", 2);
     if (gpus >= MOST_DEVICES)
         stand_in_forbid("there are at most %d devices", MOST_DEVICES - 1);
+    if (*count > 1 + gpus)
+        stand_in_forbid("Intel's older drivers do not lower zeDeviceGet's count");
     for (uint32_t i = settle(count, 1 + (uint32_t)gpus, handles); i-- > 0;)
         handles[i] = (ze_device_handle_t)&devices[i];
     return ZE_RESULT_SUCCESS;
@@ -94,7 +96,7 @@ static ze_result_t list_queue_groups(ze_device_handle_t device, uint32_t *count,
         driver_expect(&groups[i], ZE_STRUCTURE_TYPE_COMMAND_QUEUE_GROUP_PROPERTIES);
         groups[i].flags = ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY |
                           (i == COMPUTE_GROUP ? ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE : 0);
-        groups[i].numQueues = 1;
+        groups[i].numQueues = QUEUES;
     }
     return ZE_RESULT_SUCCESS;
 }

@@ -16,6 +16,7 @@ enum {
     TICKS_PER_SECOND = 19200000,
     COPY_GROUP = 0, /* of queues */
     COMPUTE_GROUP = 1,
+    QUEUES = 2, /* in each */
 };
 
 struct _ze_context_handle_t {

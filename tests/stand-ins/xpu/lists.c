@@ -28,7 +28,8 @@ static ze_result_t create(ze_context_handle_t context, ze_device_handle_t device
     DRIVER_CALL(zeCommandListCreateImmediate);
     driver_expect(wish, ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC);
     driver_check_device(device);
-    if (wish->ordinal > COMPUTE_GROUP || wish->index != 0)
+    const bool is_explicit = wish->flags & ZE_COMMAND_QUEUE_FLAG_EXPLICIT_ONLY;
+    if (wish->ordinal > COMPUTE_GROUP || wish->index >= (is_explicit ? QUEUES : 1))
         return ZE_RESULT_ERROR_INVALID_ARGUMENT;
     ze_command_list_handle_t list = driver_create(KIND, sizeof *list, context);
     list->computes = wish->ordinal == COMPUTE_GROUP;
@@ -63,6 +64,8 @@ static ze_result_t append(ze_command_list_handle_t list, stand_in_command *comma
     if (events.signal)
         command->signalled = driver_event_to_signal(events.signal, context);
     stand_in_queue_add(list->queue, command);
+    if (stand_in_number("BLOCKING", 0))
+        stand_in_queue_drain(list->queue);
     return ZE_RESULT_SUCCESS;
 }
 

@@ -53,6 +53,13 @@ uint __attribute__((overloadable, convergent)) intel_sub_group_shuffle_xor(uint,
 #define gpu_atomic_add64(address, term) atom_add(OPENCL_AT(ulong, address), term)
 #define gpu_atomic_cas32(address, old, next) atomic_cmpxchg(OPENCL_AT(uint, address), old, next)
 #define gpu_atomic_cas64(address, old, next) atom_cmpxchg(OPENCL_AT(ulong, address), old, next)
+/* Intel's GPUs serve a volatile load from the core's own cache. */
+#define gpu_atomic_load64(address)                                                                 \
+    atomic_load_explicit(OPENCL_AT(atomic_ulong, address), memory_order_relaxed,                   \
+                         memory_scope_device)
+#define gpu_atomic_store64(address, value)                                                         \
+    atomic_store_explicit(OPENCL_AT(atomic_ulong, address), value, memory_order_relaxed,           \
+                          memory_scope_device)
 #define gpu_shared_add32 atomic_add
 #define gpu_shared_cas32 atomic_cmpxchg
 
