@@ -1,7 +1,5 @@
 #include "module.h"
 
-#include <stdlib.h>
-
 #include <host/checks.h>
 
 #include "image.h"
@@ -140,20 +138,7 @@ static dp_status find(void *context, void *module, const char *name, const dp_pa
     dp_status status = cuda_check(result, "loading the kernel");
     if (status == DP_OK && cuda.cuFuncGetParamInfo)
         status = check_signature(context, found.handle, name, signature);
-    if (status != DP_OK)
-        return status;
-    module_function *function = malloc(sizeof *function);
-    if (!function)
-        return dp_fail(DP_ERROR_OUT_OF_MEMORY, "no host memory for a function");
-    *function = found;
-    *out_function = function;
-    return DP_OK;
-}
-
-static void release(void *context, void *function)
-{
-    (void)context;
-    free(function);
+    return gpu_keep_function(status, &found, sizeof found, out_function);
 }
 
 /* A user's kernel does not wait for the one ahead by itself, so it never starts early. One of ours
@@ -181,6 +166,6 @@ const dp_module_calls cuda_module_calls = {
     .load = load,
     .unload = unload,
     .find = find,
-    .release = release,
+    .release = gpu_release_function,
     .launch = launch_function,
 };

@@ -142,20 +142,7 @@ static dp_status find(void *context, void *loaded, const char *name, const dp_pa
         error = HIP_WITHIN(context, scope, read_limits(context, &found));
     const dp_status status = error == hipSuccess ? lay_out(module, name, signature, &found)
                                                  : hip_check(error, "loading the kernel");
-    if (status != DP_OK)
-        return status;
-    user_function *function = malloc(sizeof *function);
-    if (!function)
-        return dp_fail(DP_ERROR_OUT_OF_MEMORY, "no host memory for a function");
-    *function = found;
-    *out_function = function;
-    return DP_OK;
-}
-
-static void release(void *context, void *function)
-{
-    (void)context;
-    free(function);
+    return gpu_keep_function(status, &found, sizeof found, out_function);
 }
 
 static dp_status launch_function(void *context, void *stream, void *handle, const dp_launch *launch,
@@ -184,6 +171,6 @@ const dp_module_calls hip_module_calls = {
     .load = load,
     .unload = unload,
     .find = find,
-    .release = release,
+    .release = gpu_release_function,
     .launch = launch_function,
 };

@@ -1,6 +1,7 @@
 #include "checks.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 dp_status gpu_check_launch(const gpu_limits *limits, const dp_launch *launch)
 {
@@ -43,6 +44,23 @@ dp_status gpu_check_signature(const char *kernel, const gpu_parameters *paramete
                            " bytes, but in the signature it has %u",
                            i + 1, kernel, parameters->bytes[i], signature->fields[i]->bytes);
     return DP_OK;
+}
+
+dp_status gpu_keep_function(dp_status status, const void *found, size_t bytes, void **out_function)
+{
+    if (status != DP_OK)
+        return status;
+    void *copy = malloc(bytes);
+    if (!copy)
+        return dp_fail(DP_ERROR_OUT_OF_MEMORY, "no host memory for a function");
+    *out_function = memcpy(copy, found, bytes);
+    return DP_OK;
+}
+
+void gpu_release_function(void *context, void *function)
+{
+    (void)context;
+    free(function);
 }
 
 void gpu_join_lines(char *log)

@@ -33,6 +33,11 @@ static inline void gpu_add_parameter(gpu_parameters *parameters, uint64_t bytes)
 dp_status gpu_check_signature(const char *kernel, const gpu_parameters *parameters,
                               const dp_parameter *signature);
 
+/* Ends a `find` whose function owns nothing: unless `status` is a failure, gives out a copy of it,
+ * which gpu_release_function frees. */
+dp_status gpu_keep_function(dp_status status, const void *found, size_t bytes, void **out_function);
+void gpu_release_function(void *context, void *function);
+
 /* Makes a compiler's log one line, for a message. */
 void gpu_join_lines(char *log);
 
