@@ -1,7 +1,8 @@
 ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -I$(srcdir) $(DEVPLUG_CFLAGS)
 AM_CPPFLAGS += -I$(gpudir)
-AM_CFLAGS = $(DP_CFLAGS) -fopenmp-simd
+# Following variables through the inlined loops, for a debugger, would be a quarter of the build.
+AM_CFLAGS = $(DP_CFLAGS) -fopenmp-simd -fno-var-tracking
 
 plugin_DATA = cpu.json
 plugin_LTLIBRARIES = libdevplug-cpu.la
