@@ -180,34 +180,46 @@ GPU_FUNCTION int32_t draw_some(gpu_urn urn, int64_t row, int32_t sample)
     return sample;
 }
 
-/* A row has one thread or a whole block, of which one thread draws and all rebuild the tree. */
-GPU_FUNCTION void draw_in_turn(const gpu_multinomial_args *args, GPU_SHARED float *shared, int form)
+/* One level of the tree's maxima, or after those of its sums. */
+GPU_FUNCTION void rebuild(gpu_urn urn, int pass, int32_t first, int32_t step)
 {
-    const int32_t size = 1 << args->space.team_shift, member = gpu_thread() & (size - 1);
-    const int64_t row =
-        (block_index(&args->space) * GPU_BLOCK + gpu_thread()) >> args->space.team_shift;
-    if (row >= args->space.rows)
-        return;
-    const gpu_urn urn = urn_of(args, form, row);
+    const int adds = pass >= urn.args->levels, level = pass - adds * urn.args->levels;
+    for (int32_t node = first; node < urn.args->level_counts[level]; node += step)
+        build_node(urn, adds, level, node, level == 0 ? (uint32_t)DRAWN(urn, node) : 0);
+}
+
+GPU_FUNCTION void draw_alone(gpu_urn urn, int64_t row)
+{
+    for (int32_t sample = 0; (sample = draw_some(urn, row, sample)) < urn.args->samples;)
+        for (int pass = 0; pass < 2 * urn.args->levels; pass++)
+            rebuild(urn, pass, 0, 1);
+}
+
+/* One thread of the block draws, and all rebuild the tree. */
+GPU_FUNCTION void draw_together(gpu_urn urn, int64_t row, GPU_SHARED int32_t *next)
+{
     for (int32_t sample = 0;;) {
-        if (member == 0)
-            sample = draw_some(urn, row, sample);
-        if (size > 1) {
-            if (member == 0)
-                *(GPU_SHARED int32_t *)shared = sample;
-            gpu_barrier();
-            sample = *(GPU_SHARED int32_t *)shared;
-        }
-        if (sample == args->samples)
+        if (gpu_thread() == 0)
+            *next = draw_some(urn, row, sample);
+        gpu_barrier();
+        sample = *next;
+        if (sample == urn.args->samples)
             return;
-        for (int pass = 0; pass < 2 * args->levels; pass++) {
-            const int adds = pass >= args->levels, level = pass - adds * args->levels;
-            for (int32_t node = member; node < args->level_counts[level]; node += size)
-                build_node(urn, adds, level, node, level == 0 ? (uint32_t)DRAWN(urn, node) : 0);
-            if (size > 1)
-                gpu_barrier();
+        for (int pass = 0; pass < 2 * urn.args->levels; pass++) {
+            rebuild(urn, pass, gpu_thread(), GPU_BLOCK);
+            gpu_barrier();
         }
     }
+}
+
+/* A row has a whole block, or one thread. */
+GPU_FUNCTION void draw_in_turn(const gpu_multinomial_args *args, GPU_SHARED float *shared, int form)
+{
+    const int64_t block = block_index(&args->space), row = block * GPU_BLOCK + gpu_thread();
+    if (args->space.team_shift > 0)
+        draw_together(urn_of(args, form, block), block, (GPU_SHARED int32_t *)shared);
+    else if (row < args->space.rows)
+        draw_alone(urn_of(args, form, row), row);
 }
 
 #define SIZE_ENTRIES(body, registers)                                                              \
