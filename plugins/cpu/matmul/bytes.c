@@ -211,7 +211,7 @@ INLINE void multiply_strip(bool vnni, workspace *work, const strip *of)
 INLINE void multiply_in_place(bool vnni, workspace *work, const cpu_matrix *b, bool accumulate)
 {
     for (int64_t column = 0; column < b->columns; column++) {
-        const char *data = b->data + column * b->column_stride;
+        const char *data = cpu_moved(b->data, column * b->column_stride);
         vuint sums = {0};
         for (int64_t k = 0; k < b->rows; k += CHUNK) {
             const vuint chunk = load_chunk(data + k, 1, b->rows - k) ^ 0x80808080;

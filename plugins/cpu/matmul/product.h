@@ -48,8 +48,8 @@ typedef struct {
 
 static inline cpu_row cpu_matrix_row(const cpu_matrix *matrix, int64_t row)
 {
-    return (cpu_row){matrix->data + row * matrix->row_stride * dp_dtype_bytes(matrix->dtype),
-                     matrix->column_stride, matrix->dtype, false};
+    const int64_t offset = row * matrix->row_stride * dp_dtype_bytes(matrix->dtype);
+    return (cpu_row){cpu_moved(matrix->data, offset), matrix->column_stride, matrix->dtype, false};
 }
 
 static inline cpu_matrix cpu_matrix_transposed(cpu_matrix matrix)
