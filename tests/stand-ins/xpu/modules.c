@@ -56,6 +56,18 @@ static bool needs_f64(gpu_bytes spirv)
     return false;
 }
 
+static void copy_log(cl_program program, ze_module_build_log_handle_t log)
+{
+    size_t bytes = 0;
+    pocl_check(clGetProgramBuildInfo(program, pocl.id, CL_PROGRAM_BUILD_LOG, 0, NULL, &bytes),
+               "measuring a build log");
+    char *text = stand_in_allocate(bytes + 1);
+    pocl_check(clGetProgramBuildInfo(program, pocl.id, CL_PROGRAM_BUILD_LOG, bytes, text, NULL),
+               "reading a build log");
+    memcpy(log->text, text, strnlen(text, sizeof log->text - 1));
+    free(text);
+}
+
 static cl_program build(gpu_bytes spirv, const char *flags, ze_module_build_log_handle_t log)
 {
     static const char no_f64[] = "error: double type is not supported on this platform\n";
@@ -70,8 +82,7 @@ static cl_program build(gpu_bytes spirv, const char *flags, ze_module_build_log_
     if (!program ||
         clBuildProgram(program, 1, &device->id, "-cl-kernel-arg-info", NULL, NULL) == CL_SUCCESS)
         return program;
-    clGetProgramBuildInfo(program, device->id, CL_PROGRAM_BUILD_LOG, sizeof log->text - 1,
-                          log->text, NULL);
+    copy_log(program, log);
     clReleaseProgram(program);
     return NULL;
 }
