@@ -102,6 +102,18 @@ GPU_FUNCTION uint opencl_bf16(float value)
 #define gpu_multiply_high32(a, b) mul_hi((uint)(a), (uint)(b))
 #define gpu_multiply_high64(a, b) mul_hi((ulong)(a), (ulong)(b))
 
+/* PoCL's tanh stays one unit short of 1, even at infinity. From 20 on, a double's rounds to 1. */
+#define OPENCL_TANH(type)                                                                          \
+    GPU_FUNCTION __attribute__((overloadable)) type opencl_tanh(type x)                            \
+    {                                                                                              \
+        return fabs(x) > 20 ? copysign((type)1, x) : tanh(x);                                      \
+    }
+OPENCL_TANH(float)
+#if GPU_HAS_F64
+OPENCL_TANH(double)
+#endif
+#define tanh opencl_tanh
+
 /* OpenCL promises no accuracy for its native_ functions. */
 #define GPU_MATH(name, ...) name(__VA_ARGS__)
 #define gpu_quick_exp exp
