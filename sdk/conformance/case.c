@@ -233,7 +233,7 @@ static bool read_dtypes(const char **cursor, dp_case *test)
 
 static bool read_directive(const char **cursor, dp_case *test)
 {
-    static const char *const faults[] = {"index", "length", "division", "weight", NULL};
+    static const char *const faults[] = {"index", "length", "division", "weight", "grouping", NULL};
     const word name = read_word(cursor);
     int64_t fault;
     if (!skip(cursor, '('))

@@ -151,7 +151,8 @@ static bool call_and_wait(const staging *stage, const dp_operands *call, dp_rout
     if (status == DP_OK)
         return dp_report_fail(stage->report, "the bad %s was not reported", test->fault);
     /* No primitive has lengths, so a composition reports a bad one through an index. */
-    const bool as_index = route == DP_ROUTE_COMPOSED && test->fault_code == DP_FAULT_LENGTH;
+    const bool as_index = route == DP_ROUTE_COMPOSED && (test->fault_code == DP_FAULT_LENGTH ||
+                                                         test->fault_code == DP_FAULT_GROUPING);
     return strstr(dp_last_error(), dp_fault_text(test->fault_code)) ||
            (as_index && strstr(dp_last_error(), dp_fault_text(DP_FAULT_INDEX))) ||
            dp_report_fail(stage->report, "a bad %s was reported as \"%s\"", test->fault,

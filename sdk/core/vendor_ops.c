@@ -53,8 +53,10 @@ static const char *schema_flaw(const dp_op_def *def)
         return "it has no output";
     const dp_arg_def *source = def->dtype_arg < def->arg_count ? &def->args[def->dtype_arg] : NULL;
     if (!source || (source->kind != DP_VALUE_TENSOR && source->kind != DP_VALUE_DTYPE) ||
-        source->flags & (DP_ARG_OPTIONAL | DP_ARG_OUTPUT))
-        return "dtype_arg must be a required input tensor or dtype";
+        source->flags & DP_ARG_OUTPUT ||
+        (source->flags & DP_ARG_OPTIONAL && source->default_value.kind != DP_VALUE_DTYPE))
+        return "dtype_arg must be a required input tensor, or a dtype that is required or has a "
+               "default";
     return NULL;
 }
 

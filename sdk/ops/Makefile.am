@@ -16,10 +16,12 @@ libops_la_SOURCES += argmax.c cumsum.c extreme.c reduction.c reduction.h sort.c
 libops_la_SOURCES += adamw.c cross_entropy.c log_softmax.c log_softmax.h norm_bwd.c softmax_bwd.c
 libops_la_SOURCES += compact.c index_add.c index_put.c lookup.c lookup.h repeat.c scatter.c scatter.h
 libops_la_SOURCES += elementwise.c elementwise.h smooth.c ternary.c
+libops_la_SOURCES += fp8.c fp8.h fp8_gemm.c grouped.c product.c product.h
+libops_la_SOURCES += fused_moe.c moe_permute.c moe_route.c moe_route.h moe_unpermute.c
 
 libops_la_SOURCES += \
     compose/attention.c compose/composer.c compose/composer.h compose/compositions.h \
-    compose/elementwise.c compose/index.c compose/make.c compose/norm.c compose/packing.c \
+    compose/elementwise.c compose/fp8.c compose/moe.c compose/index.c compose/make.c compose/norm.c compose/packing.c \
     compose/packing.h compose/reduce.c compose/serving.c compose/softmax.c compose/train.c \
     compose/transformer.c compose/views.c compose/views.h
 

@@ -51,3 +51,29 @@ dp_tensor dp_view_row(const dp_tensor *tensor, int64_t row)
                     dp_tensor_offset(tensor, row * view.shape[0]) * dp_dtype_bytes(view.dtype);
     return view;
 }
+
+dp_tensor dp_view_range(const dp_tensor *tensor, int64_t first, int64_t count)
+{
+    if (!tensor)
+        return (dp_tensor){.rank = 1};
+    dp_tensor view = *tensor;
+    view.shape[0] = count;
+    if (dp_tensor_count(&view) > 0)
+        view.data = (char *)view.data + first * view.strides[0] * dp_dtype_bytes(view.dtype);
+    return view;
+}
+
+dp_tensor dp_view_at(const dp_tensor *tensor, int64_t place)
+{
+    dp_tensor view = dp_view_range(tensor, place, 1);
+    view.rank--;
+    memmove(view.shape, view.shape + 1, (size_t)view.rank * sizeof *view.shape);
+    memmove(view.strides, view.strides + 1, (size_t)view.rank * sizeof *view.strides);
+    return view;
+}
+
+void dp_fill_zeros(const dp_tensor *tensor)
+{
+    for (int64_t i = tensor ? dp_tensor_count(tensor) : 0; i-- > 0;)
+        dp_set(tensor, i, 0);
+}

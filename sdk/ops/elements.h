@@ -63,4 +63,12 @@ dp_tensor dp_view_axis_last(const dp_tensor *tensor, int32_t axis);
 /* The vector along the last axis that is number `row` in row-major order. */
 dp_tensor dp_view_row(const dp_tensor *tensor, int64_t row);
 
+/* `count` places of the first axis. An optional tensor that was left out gives a dtype of 0. */
+dp_tensor dp_view_range(const dp_tensor *tensor, int64_t first, int64_t count);
+
+/* One place of the first axis, without that axis. The same holds for a tensor left out. */
+dp_tensor dp_view_at(const dp_tensor *tensor, int64_t place);
+
+void dp_fill_zeros(const dp_tensor *tensor);
+
 #endif

@@ -68,7 +68,7 @@ enum {
  *   :within(error)                             how near to them before rounding; by default 1e-5
  *
  *   @dtypes(f32,bf16)   only these dtypes of the call; `floats` and `integers` name several
- *   @fault(index)       or length, division or weight: the call reports that fault
+ *   @fault(index)       or length, division, weight or grouping: the call reports that fault
  *   @rows(count)        stretches every tensor whose first axis is as long as the first argument's
  *                       to that many rows: its last row stays last, and the others repeat
  *
@@ -85,7 +85,8 @@ typedef struct dp_op_case {
 enum {
     DP_OP_KEEPS_BITS = 1 << 0, /* it only moves elements, so even a NaN keeps its bits */
     DP_OP_UNORDERED = 1 << 1, /* it may add with atomics, so a repeat may differ in its last bits */
-    DP_OP_PRIMITIVE = 1 << 2  /* one of the few from which the other built-in ones are composed */
+    DP_OP_PRIMITIVE = 1 << 2, /* one of the few from which the other built-in ones are composed */
+    DP_OP_COMPOSITE = 1 << 3  /* it is meant to be composed, so no device needs a kernel for it */
 };
 
 /* The least work that a call needs. */
@@ -102,7 +103,7 @@ typedef struct dp_op_def {
     const char *name;
     const char *doc;
     uint32_t flags;          /* DP_OP_* */
-    uint32_t dtype_arg;      /* the required input or dtype that gives "the dtype of the call" */
+    uint32_t dtype_arg;      /* the required input, or the dtype, that is "the dtype of the call" */
     const dp_dtype *dtypes;  /* what that dtype may be, ended by 0 */
     const dp_arg_def *args;  /* a later release only appends optional ones */
     const dp_op_case *cases; /* the first is a small ordinary call that suits every dtype */

@@ -124,7 +124,22 @@ enum {
     DP_OP_ATTENTION_VARLEN_BWD = 116,
     DP_OP_KV_CACHE_WRITE = 117,
     DP_OP_PAGED_ATTENTION = 118,
-    DP_OP_SPECULATE_PRE_PROCESS = 119
+    DP_OP_SPECULATE_PRE_PROCESS = 119,
+    DP_OP_FP8_QUANT = 120,
+    DP_OP_FP8_DEQUANT = 121,
+    DP_OP_FP8_GEMM = 122,
+    DP_OP_FP8_GEMM_GROUPED = 123,
+    DP_OP_FP8_GEMM_MASKED = 124,
+    DP_OP_MATMUL_GROUPED = 125,
+    DP_OP_MATMUL_GROUPED_WGRAD = 126,
+    DP_OP_MOE_ROUTE = 127,
+    DP_OP_MOE_ROUTE_BWD = 128,
+    DP_OP_MOE_PERMUTE = 129,
+    DP_OP_MOE_PERMUTE_BWD = 130,
+    DP_OP_MOE_UNPERMUTE = 131,
+    DP_OP_MOE_UNPERMUTE_BWD = 132,
+    DP_OP_FUSED_SWIGLU_SCALE_FP8_QUANT = 133,
+    DP_OP_FUSED_MOE = 134
 };
 
 /* copy(x) -> out */
@@ -1355,6 +1370,184 @@ enum {
     DP_SPECULATE_PRE_PROCESS_BATCH_ID_PER_TOKEN_OUTPUT = 10,
     DP_SPECULATE_PRE_PROCESS_REAL_OUTPUT_TOKEN_NUM = 11,
     DP_SPECULATE_PRE_PROCESS_ARG_COUNT = 12
+};
+
+/* fp8_quant(x; block_rows=1, pow2=false) -> q, scale */
+#define DP_FP8_QUANT_NAME "fp8_quant"
+enum {
+    DP_FP8_QUANT_X = 0,
+    DP_FP8_QUANT_BLOCK_ROWS = 1,
+    DP_FP8_QUANT_POW2 = 2,
+    DP_FP8_QUANT_Q = 3,
+    DP_FP8_QUANT_SCALE = 4,
+    DP_FP8_QUANT_ARG_COUNT = 5
+};
+
+/* fp8_dequant(q, scale; block_rows=1, dtype=bf16) -> out */
+#define DP_FP8_DEQUANT_NAME "fp8_dequant"
+enum {
+    DP_FP8_DEQUANT_Q = 0,
+    DP_FP8_DEQUANT_SCALE = 1,
+    DP_FP8_DEQUANT_BLOCK_ROWS = 2,
+    DP_FP8_DEQUANT_DTYPE = 3,
+    DP_FP8_DEQUANT_OUT = 4,
+    DP_FP8_DEQUANT_ARG_COUNT = 5
+};
+
+/* fp8_gemm(a, a_scale, b, b_scale, c?; dtype=bf16) -> out */
+#define DP_FP8_GEMM_NAME "fp8_gemm"
+enum {
+    DP_FP8_GEMM_A = 0,
+    DP_FP8_GEMM_A_SCALE = 1,
+    DP_FP8_GEMM_B = 2,
+    DP_FP8_GEMM_B_SCALE = 3,
+    DP_FP8_GEMM_C = 4,
+    DP_FP8_GEMM_DTYPE = 5,
+    DP_FP8_GEMM_OUT = 6,
+    DP_FP8_GEMM_ARG_COUNT = 7
+};
+
+/* fp8_gemm_grouped(a, a_scale, b, b_scale, group; dtype=bf16) -> out */
+#define DP_FP8_GEMM_GROUPED_NAME "fp8_gemm_grouped"
+enum {
+    DP_FP8_GEMM_GROUPED_A = 0,
+    DP_FP8_GEMM_GROUPED_A_SCALE = 1,
+    DP_FP8_GEMM_GROUPED_B = 2,
+    DP_FP8_GEMM_GROUPED_B_SCALE = 3,
+    DP_FP8_GEMM_GROUPED_GROUP = 4,
+    DP_FP8_GEMM_GROUPED_DTYPE = 5,
+    DP_FP8_GEMM_GROUPED_OUT = 6,
+    DP_FP8_GEMM_GROUPED_ARG_COUNT = 7
+};
+
+/* fp8_gemm_masked(a, a_scale, b, b_scale, rows; dtype=bf16) -> out */
+#define DP_FP8_GEMM_MASKED_NAME "fp8_gemm_masked"
+enum {
+    DP_FP8_GEMM_MASKED_A = 0,
+    DP_FP8_GEMM_MASKED_A_SCALE = 1,
+    DP_FP8_GEMM_MASKED_B = 2,
+    DP_FP8_GEMM_MASKED_B_SCALE = 3,
+    DP_FP8_GEMM_MASKED_ROWS = 4,
+    DP_FP8_GEMM_MASKED_DTYPE = 5,
+    DP_FP8_GEMM_MASKED_OUT = 6,
+    DP_FP8_GEMM_MASKED_ARG_COUNT = 7
+};
+
+/* matmul_grouped(a, b, group) -> out */
+#define DP_MATMUL_GROUPED_NAME "matmul_grouped"
+enum {
+    DP_MATMUL_GROUPED_A = 0,
+    DP_MATMUL_GROUPED_B = 1,
+    DP_MATMUL_GROUPED_GROUP = 2,
+    DP_MATMUL_GROUPED_OUT = 3,
+    DP_MATMUL_GROUPED_ARG_COUNT = 4
+};
+
+/* matmul_grouped_wgrad(dout, a, group, dout_scale?, a_scale?; groups) -> db */
+#define DP_MATMUL_GROUPED_WGRAD_NAME "matmul_grouped_wgrad"
+enum {
+    DP_MATMUL_GROUPED_WGRAD_DOUT = 0,
+    DP_MATMUL_GROUPED_WGRAD_A = 1,
+    DP_MATMUL_GROUPED_WGRAD_GROUP = 2,
+    DP_MATMUL_GROUPED_WGRAD_DOUT_SCALE = 3,
+    DP_MATMUL_GROUPED_WGRAD_A_SCALE = 4,
+    DP_MATMUL_GROUPED_WGRAD_GROUPS = 5,
+    DP_MATMUL_GROUPED_WGRAD_DB = 6,
+    DP_MATMUL_GROUPED_WGRAD_ARG_COUNT = 7
+};
+
+/* moe_route(logits; k, renormalize=false) -> experts, weights */
+#define DP_MOE_ROUTE_NAME "moe_route"
+enum {
+    DP_MOE_ROUTE_LOGITS = 0,
+    DP_MOE_ROUTE_K = 1,
+    DP_MOE_ROUTE_RENORMALIZE = 2,
+    DP_MOE_ROUTE_EXPERTS = 3,
+    DP_MOE_ROUTE_WEIGHTS = 4,
+    DP_MOE_ROUTE_ARG_COUNT = 5
+};
+
+/* moe_route_bwd(dweights, logits, experts; renormalize=false) -> dlogits */
+#define DP_MOE_ROUTE_BWD_NAME "moe_route_bwd"
+enum {
+    DP_MOE_ROUTE_BWD_DWEIGHTS = 0,
+    DP_MOE_ROUTE_BWD_LOGITS = 1,
+    DP_MOE_ROUTE_BWD_EXPERTS = 2,
+    DP_MOE_ROUTE_BWD_RENORMALIZE = 3,
+    DP_MOE_ROUTE_BWD_DLOGITS = 4,
+    DP_MOE_ROUTE_BWD_ARG_COUNT = 5
+};
+
+/* moe_permute(x, experts, weights?; num_experts) -> out, group, rows, scale?, counts? */
+#define DP_MOE_PERMUTE_NAME "moe_permute"
+enum {
+    DP_MOE_PERMUTE_X = 0,
+    DP_MOE_PERMUTE_EXPERTS = 1,
+    DP_MOE_PERMUTE_WEIGHTS = 2,
+    DP_MOE_PERMUTE_NUM_EXPERTS = 3,
+    DP_MOE_PERMUTE_OUT = 4,
+    DP_MOE_PERMUTE_GROUP = 5,
+    DP_MOE_PERMUTE_ROWS = 6,
+    DP_MOE_PERMUTE_SCALE = 7,
+    DP_MOE_PERMUTE_COUNTS = 8,
+    DP_MOE_PERMUTE_ARG_COUNT = 9
+};
+
+/* moe_permute_bwd(dout, rows, dscale?) -> dx, dweights? */
+#define DP_MOE_PERMUTE_BWD_NAME "moe_permute_bwd"
+enum {
+    DP_MOE_PERMUTE_BWD_DOUT = 0,
+    DP_MOE_PERMUTE_BWD_ROWS = 1,
+    DP_MOE_PERMUTE_BWD_DSCALE = 2,
+    DP_MOE_PERMUTE_BWD_DX = 3,
+    DP_MOE_PERMUTE_BWD_DWEIGHTS = 4,
+    DP_MOE_PERMUTE_BWD_ARG_COUNT = 5
+};
+
+/* moe_unpermute(x, rows, weights?) -> out */
+#define DP_MOE_UNPERMUTE_NAME "moe_unpermute"
+enum {
+    DP_MOE_UNPERMUTE_X = 0,
+    DP_MOE_UNPERMUTE_ROWS = 1,
+    DP_MOE_UNPERMUTE_WEIGHTS = 2,
+    DP_MOE_UNPERMUTE_OUT = 3,
+    DP_MOE_UNPERMUTE_ARG_COUNT = 4
+};
+
+/* moe_unpermute_bwd(dout, rows, x, weights?) -> dx, dweights? */
+#define DP_MOE_UNPERMUTE_BWD_NAME "moe_unpermute_bwd"
+enum {
+    DP_MOE_UNPERMUTE_BWD_DOUT = 0,
+    DP_MOE_UNPERMUTE_BWD_ROWS = 1,
+    DP_MOE_UNPERMUTE_BWD_X = 2,
+    DP_MOE_UNPERMUTE_BWD_WEIGHTS = 3,
+    DP_MOE_UNPERMUTE_BWD_DX = 4,
+    DP_MOE_UNPERMUTE_BWD_DWEIGHTS = 5,
+    DP_MOE_UNPERMUTE_BWD_ARG_COUNT = 6
+};
+
+/* fused_swiglu_scale_fp8_quant(x, scale; pow2=false) -> q, q_scale */
+#define DP_FUSED_SWIGLU_SCALE_FP8_QUANT_NAME "fused_swiglu_scale_fp8_quant"
+enum {
+    DP_FUSED_SWIGLU_SCALE_FP8_QUANT_X = 0,
+    DP_FUSED_SWIGLU_SCALE_FP8_QUANT_SCALE = 1,
+    DP_FUSED_SWIGLU_SCALE_FP8_QUANT_POW2 = 2,
+    DP_FUSED_SWIGLU_SCALE_FP8_QUANT_Q = 3,
+    DP_FUSED_SWIGLU_SCALE_FP8_QUANT_Q_SCALE = 4,
+    DP_FUSED_SWIGLU_SCALE_FP8_QUANT_ARG_COUNT = 5
+};
+
+/* fused_moe(x, gate, w1, w2; k, renormalize=false) -> out */
+#define DP_FUSED_MOE_NAME "fused_moe"
+enum {
+    DP_FUSED_MOE_X = 0,
+    DP_FUSED_MOE_GATE = 1,
+    DP_FUSED_MOE_W1 = 2,
+    DP_FUSED_MOE_W2 = 3,
+    DP_FUSED_MOE_K = 4,
+    DP_FUSED_MOE_RENORMALIZE = 5,
+    DP_FUSED_MOE_OUT = 6,
+    DP_FUSED_MOE_ARG_COUNT = 7
 };
 
 #endif

@@ -3113,4 +3113,517 @@ static inline dp_status dp_op_speculate_pre_process(
     return dp_op_call(stream, DP_OP_SPECULATE_PRE_PROCESS, args, 12);
 }
 
+/* fp8_quant(x; block_rows=1, pow2=false) -> q, scale */
+typedef struct dp_fp8_quant_options {
+    dp_value block_rows; /* dp_int(...) */
+    int pow2;
+} dp_fp8_quant_options;
+
+static inline dp_status dp_op_fp8_quant_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *q,
+    const dp_tensor *scale,
+    const dp_fp8_quant_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? options->block_rows : dp_none(),
+        options ? dp_bool(options->pow2) : dp_none(),
+        dp_tensor_value(q),
+        dp_tensor_value(scale),
+    };
+    return dp_op_call(stream, DP_OP_FP8_QUANT, args, 5);
+}
+
+static inline dp_status dp_op_fp8_quant(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *q,
+    const dp_tensor *scale)
+{
+    return dp_op_fp8_quant_with(stream, x, q, scale, NULL);
+}
+
+/* fp8_dequant(q, scale; block_rows=1, dtype=bf16) -> out */
+typedef struct dp_fp8_dequant_options {
+    dp_value block_rows; /* dp_int(...) */
+    dp_value dtype; /* dp_dtype_value(...) */
+} dp_fp8_dequant_options;
+
+static inline dp_status dp_op_fp8_dequant_with(
+    dp_stream *stream,
+    const dp_tensor *q,
+    const dp_tensor *scale,
+    const dp_tensor *out,
+    const dp_fp8_dequant_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(q),
+        dp_tensor_value(scale),
+        options ? options->block_rows : dp_none(),
+        options ? options->dtype : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_FP8_DEQUANT, args, 5);
+}
+
+static inline dp_status dp_op_fp8_dequant(
+    dp_stream *stream,
+    const dp_tensor *q,
+    const dp_tensor *scale,
+    const dp_tensor *out)
+{
+    return dp_op_fp8_dequant_with(stream, q, scale, out, NULL);
+}
+
+/* fp8_gemm(a, a_scale, b, b_scale, c?; dtype=bf16) -> out */
+typedef struct dp_fp8_gemm_options {
+    const dp_tensor *c;
+    dp_value dtype; /* dp_dtype_value(...) */
+} dp_fp8_gemm_options;
+
+static inline dp_status dp_op_fp8_gemm_with(
+    dp_stream *stream,
+    const dp_tensor *a,
+    const dp_tensor *a_scale,
+    const dp_tensor *b,
+    const dp_tensor *b_scale,
+    const dp_tensor *out,
+    const dp_fp8_gemm_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(a),
+        dp_tensor_value(a_scale),
+        dp_tensor_value(b),
+        dp_tensor_value(b_scale),
+        options ? dp_tensor_value(options->c) : dp_none(),
+        options ? options->dtype : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_FP8_GEMM, args, 7);
+}
+
+static inline dp_status dp_op_fp8_gemm(
+    dp_stream *stream,
+    const dp_tensor *a,
+    const dp_tensor *a_scale,
+    const dp_tensor *b,
+    const dp_tensor *b_scale,
+    const dp_tensor *out)
+{
+    return dp_op_fp8_gemm_with(stream, a, a_scale, b, b_scale, out, NULL);
+}
+
+/* fp8_gemm_grouped(a, a_scale, b, b_scale, group; dtype=bf16) -> out */
+typedef struct dp_fp8_gemm_grouped_options {
+    dp_value dtype; /* dp_dtype_value(...) */
+} dp_fp8_gemm_grouped_options;
+
+static inline dp_status dp_op_fp8_gemm_grouped_with(
+    dp_stream *stream,
+    const dp_tensor *a,
+    const dp_tensor *a_scale,
+    const dp_tensor *b,
+    const dp_tensor *b_scale,
+    const dp_tensor *group,
+    const dp_tensor *out,
+    const dp_fp8_gemm_grouped_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(a),
+        dp_tensor_value(a_scale),
+        dp_tensor_value(b),
+        dp_tensor_value(b_scale),
+        dp_tensor_value(group),
+        options ? options->dtype : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_FP8_GEMM_GROUPED, args, 7);
+}
+
+static inline dp_status dp_op_fp8_gemm_grouped(
+    dp_stream *stream,
+    const dp_tensor *a,
+    const dp_tensor *a_scale,
+    const dp_tensor *b,
+    const dp_tensor *b_scale,
+    const dp_tensor *group,
+    const dp_tensor *out)
+{
+    return dp_op_fp8_gemm_grouped_with(stream, a, a_scale, b, b_scale, group, out, NULL);
+}
+
+/* fp8_gemm_masked(a, a_scale, b, b_scale, rows; dtype=bf16) -> out */
+typedef struct dp_fp8_gemm_masked_options {
+    dp_value dtype; /* dp_dtype_value(...) */
+} dp_fp8_gemm_masked_options;
+
+static inline dp_status dp_op_fp8_gemm_masked_with(
+    dp_stream *stream,
+    const dp_tensor *a,
+    const dp_tensor *a_scale,
+    const dp_tensor *b,
+    const dp_tensor *b_scale,
+    const dp_tensor *rows,
+    const dp_tensor *out,
+    const dp_fp8_gemm_masked_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(a),
+        dp_tensor_value(a_scale),
+        dp_tensor_value(b),
+        dp_tensor_value(b_scale),
+        dp_tensor_value(rows),
+        options ? options->dtype : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_FP8_GEMM_MASKED, args, 7);
+}
+
+static inline dp_status dp_op_fp8_gemm_masked(
+    dp_stream *stream,
+    const dp_tensor *a,
+    const dp_tensor *a_scale,
+    const dp_tensor *b,
+    const dp_tensor *b_scale,
+    const dp_tensor *rows,
+    const dp_tensor *out)
+{
+    return dp_op_fp8_gemm_masked_with(stream, a, a_scale, b, b_scale, rows, out, NULL);
+}
+
+/* matmul_grouped(a, b, group) -> out */
+static inline dp_status dp_op_matmul_grouped(
+    dp_stream *stream,
+    const dp_tensor *a,
+    const dp_tensor *b,
+    const dp_tensor *group,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(a),
+        dp_tensor_value(b),
+        dp_tensor_value(group),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_MATMUL_GROUPED, args, 4);
+}
+
+/* matmul_grouped_wgrad(dout, a, group, dout_scale?, a_scale?; groups) -> db */
+typedef struct dp_matmul_grouped_wgrad_options {
+    const dp_tensor *dout_scale;
+    const dp_tensor *a_scale;
+} dp_matmul_grouped_wgrad_options;
+
+static inline dp_status dp_op_matmul_grouped_wgrad_with(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *a,
+    const dp_tensor *group,
+    int64_t groups,
+    const dp_tensor *db,
+    const dp_matmul_grouped_wgrad_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(a),
+        dp_tensor_value(group),
+        options ? dp_tensor_value(options->dout_scale) : dp_none(),
+        options ? dp_tensor_value(options->a_scale) : dp_none(),
+        dp_int(groups),
+        dp_tensor_value(db),
+    };
+    return dp_op_call(stream, DP_OP_MATMUL_GROUPED_WGRAD, args, 7);
+}
+
+static inline dp_status dp_op_matmul_grouped_wgrad(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *a,
+    const dp_tensor *group,
+    int64_t groups,
+    const dp_tensor *db)
+{
+    return dp_op_matmul_grouped_wgrad_with(stream, dout, a, group, groups, db, NULL);
+}
+
+/* moe_route(logits; k, renormalize=false) -> experts, weights */
+typedef struct dp_moe_route_options {
+    int renormalize;
+} dp_moe_route_options;
+
+static inline dp_status dp_op_moe_route_with(
+    dp_stream *stream,
+    const dp_tensor *logits,
+    int64_t k,
+    const dp_tensor *experts,
+    const dp_tensor *weights,
+    const dp_moe_route_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(logits),
+        dp_int(k),
+        options ? dp_bool(options->renormalize) : dp_none(),
+        dp_tensor_value(experts),
+        dp_tensor_value(weights),
+    };
+    return dp_op_call(stream, DP_OP_MOE_ROUTE, args, 5);
+}
+
+static inline dp_status dp_op_moe_route(
+    dp_stream *stream,
+    const dp_tensor *logits,
+    int64_t k,
+    const dp_tensor *experts,
+    const dp_tensor *weights)
+{
+    return dp_op_moe_route_with(stream, logits, k, experts, weights, NULL);
+}
+
+/* moe_route_bwd(dweights, logits, experts; renormalize=false) -> dlogits */
+typedef struct dp_moe_route_bwd_options {
+    int renormalize;
+} dp_moe_route_bwd_options;
+
+static inline dp_status dp_op_moe_route_bwd_with(
+    dp_stream *stream,
+    const dp_tensor *dweights,
+    const dp_tensor *logits,
+    const dp_tensor *experts,
+    const dp_tensor *dlogits,
+    const dp_moe_route_bwd_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dweights),
+        dp_tensor_value(logits),
+        dp_tensor_value(experts),
+        options ? dp_bool(options->renormalize) : dp_none(),
+        dp_tensor_value(dlogits),
+    };
+    return dp_op_call(stream, DP_OP_MOE_ROUTE_BWD, args, 5);
+}
+
+static inline dp_status dp_op_moe_route_bwd(
+    dp_stream *stream,
+    const dp_tensor *dweights,
+    const dp_tensor *logits,
+    const dp_tensor *experts,
+    const dp_tensor *dlogits)
+{
+    return dp_op_moe_route_bwd_with(stream, dweights, logits, experts, dlogits, NULL);
+}
+
+/* moe_permute(x, experts, weights?; num_experts) -> out, group, rows, scale?, counts? */
+typedef struct dp_moe_permute_options {
+    const dp_tensor *weights;
+    const dp_tensor *scale;
+    const dp_tensor *counts;
+} dp_moe_permute_options;
+
+static inline dp_status dp_op_moe_permute_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *experts,
+    int64_t num_experts,
+    const dp_tensor *out,
+    const dp_tensor *group,
+    const dp_tensor *rows,
+    const dp_moe_permute_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(experts),
+        options ? dp_tensor_value(options->weights) : dp_none(),
+        dp_int(num_experts),
+        dp_tensor_value(out),
+        dp_tensor_value(group),
+        dp_tensor_value(rows),
+        options ? dp_tensor_value(options->scale) : dp_none(),
+        options ? dp_tensor_value(options->counts) : dp_none(),
+    };
+    return dp_op_call(stream, DP_OP_MOE_PERMUTE, args, 9);
+}
+
+static inline dp_status dp_op_moe_permute(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *experts,
+    int64_t num_experts,
+    const dp_tensor *out,
+    const dp_tensor *group,
+    const dp_tensor *rows)
+{
+    return dp_op_moe_permute_with(stream, x, experts, num_experts, out, group, rows, NULL);
+}
+
+/* moe_permute_bwd(dout, rows, dscale?) -> dx, dweights? */
+typedef struct dp_moe_permute_bwd_options {
+    const dp_tensor *dscale;
+    const dp_tensor *dweights;
+} dp_moe_permute_bwd_options;
+
+static inline dp_status dp_op_moe_permute_bwd_with(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *rows,
+    const dp_tensor *dx,
+    const dp_moe_permute_bwd_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(rows),
+        options ? dp_tensor_value(options->dscale) : dp_none(),
+        dp_tensor_value(dx),
+        options ? dp_tensor_value(options->dweights) : dp_none(),
+    };
+    return dp_op_call(stream, DP_OP_MOE_PERMUTE_BWD, args, 5);
+}
+
+static inline dp_status dp_op_moe_permute_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *rows,
+    const dp_tensor *dx)
+{
+    return dp_op_moe_permute_bwd_with(stream, dout, rows, dx, NULL);
+}
+
+/* moe_unpermute(x, rows, weights?) -> out */
+typedef struct dp_moe_unpermute_options {
+    const dp_tensor *weights;
+} dp_moe_unpermute_options;
+
+static inline dp_status dp_op_moe_unpermute_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *rows,
+    const dp_tensor *out,
+    const dp_moe_unpermute_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(rows),
+        options ? dp_tensor_value(options->weights) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_MOE_UNPERMUTE, args, 4);
+}
+
+static inline dp_status dp_op_moe_unpermute(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *rows,
+    const dp_tensor *out)
+{
+    return dp_op_moe_unpermute_with(stream, x, rows, out, NULL);
+}
+
+/* moe_unpermute_bwd(dout, rows, x, weights?) -> dx, dweights? */
+typedef struct dp_moe_unpermute_bwd_options {
+    const dp_tensor *weights;
+    const dp_tensor *dweights;
+} dp_moe_unpermute_bwd_options;
+
+static inline dp_status dp_op_moe_unpermute_bwd_with(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *rows,
+    const dp_tensor *x,
+    const dp_tensor *dx,
+    const dp_moe_unpermute_bwd_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(rows),
+        dp_tensor_value(x),
+        options ? dp_tensor_value(options->weights) : dp_none(),
+        dp_tensor_value(dx),
+        options ? dp_tensor_value(options->dweights) : dp_none(),
+    };
+    return dp_op_call(stream, DP_OP_MOE_UNPERMUTE_BWD, args, 6);
+}
+
+static inline dp_status dp_op_moe_unpermute_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *rows,
+    const dp_tensor *x,
+    const dp_tensor *dx)
+{
+    return dp_op_moe_unpermute_bwd_with(stream, dout, rows, x, dx, NULL);
+}
+
+/* fused_swiglu_scale_fp8_quant(x, scale; pow2=false) -> q, q_scale */
+typedef struct dp_fused_swiglu_scale_fp8_quant_options {
+    int pow2;
+} dp_fused_swiglu_scale_fp8_quant_options;
+
+static inline dp_status dp_op_fused_swiglu_scale_fp8_quant_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *scale,
+    const dp_tensor *q,
+    const dp_tensor *q_scale,
+    const dp_fused_swiglu_scale_fp8_quant_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(scale),
+        options ? dp_bool(options->pow2) : dp_none(),
+        dp_tensor_value(q),
+        dp_tensor_value(q_scale),
+    };
+    return dp_op_call(stream, DP_OP_FUSED_SWIGLU_SCALE_FP8_QUANT, args, 5);
+}
+
+static inline dp_status dp_op_fused_swiglu_scale_fp8_quant(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *scale,
+    const dp_tensor *q,
+    const dp_tensor *q_scale)
+{
+    return dp_op_fused_swiglu_scale_fp8_quant_with(stream, x, scale, q, q_scale, NULL);
+}
+
+/* fused_moe(x, gate, w1, w2; k, renormalize=false) -> out */
+typedef struct dp_fused_moe_options {
+    int renormalize;
+} dp_fused_moe_options;
+
+static inline dp_status dp_op_fused_moe_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *gate,
+    const dp_tensor *w1,
+    const dp_tensor *w2,
+    int64_t k,
+    const dp_tensor *out,
+    const dp_fused_moe_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(gate),
+        dp_tensor_value(w1),
+        dp_tensor_value(w2),
+        dp_int(k),
+        options ? dp_bool(options->renormalize) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_FUSED_MOE, args, 7);
+}
+
+static inline dp_status dp_op_fused_moe(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *gate,
+    const dp_tensor *w1,
+    const dp_tensor *w2,
+    int64_t k,
+    const dp_tensor *out)
+{
+    return dp_op_fused_moe_with(stream, x, gate, w1, w2, k, out, NULL);
+}
+
 #endif

@@ -36,7 +36,8 @@ enum {
     DP_FAULT_INDEX = 1,    /* an index is out of range */
     DP_FAULT_LENGTH = 2,   /* lengths disagree with each other or with a tensor's shape */
     DP_FAULT_DIVISION = 3, /* an integer is divided by zero */
-    DP_FAULT_WEIGHT = 4    /* weights are no distribution to draw from */
+    DP_FAULT_WEIGHT = 4,   /* weights are no distribution to draw from */
+    DP_FAULT_GROUPING = 5  /* two groups share a tile of rows, or two tokens a row */
 };
 
 /* What the message of DP_ERROR_BAD_DATA says about a DP_FAULT_*. */
@@ -51,6 +52,8 @@ static inline const char *dp_fault_text(uint32_t fault)
         return "an integer is divided by zero";
     case DP_FAULT_WEIGHT:
         return "a weight is negative, infinite or NaN, or too few are above zero";
+    case DP_FAULT_GROUPING:
+        return "two groups share a tile of 128 rows, or a row is named twice";
     default:
         return "the kernel met bad data";
     }

@@ -53,6 +53,25 @@ dp_status dp_compose_softmax_bwd(const dp_call *call);
 dp_status dp_compose_cross_entropy(const dp_call *call);
 dp_status dp_compose_cross_entropy_bwd(const dp_call *call);
 
+/* fp8.c */
+dp_status dp_compose_fp8_quant(const dp_call *call);
+dp_status dp_compose_fp8_dequant(const dp_call *call);
+dp_status dp_compose_fp8_gemm(const dp_call *call);
+dp_status dp_compose_fp8_gemm_grouped(const dp_call *call);
+dp_status dp_compose_fp8_gemm_masked(const dp_call *call);
+dp_status dp_compose_matmul_grouped(const dp_call *call);
+dp_status dp_compose_matmul_grouped_wgrad(const dp_call *call);
+dp_status dp_compose_fused_swiglu_scale_fp8_quant(const dp_call *call);
+
+/* moe.c */
+dp_status dp_compose_moe_route(const dp_call *call);
+dp_status dp_compose_moe_route_bwd(const dp_call *call);
+dp_status dp_compose_moe_permute(const dp_call *call);
+dp_status dp_compose_moe_permute_bwd(const dp_call *call);
+dp_status dp_compose_moe_unpermute(const dp_call *call);
+dp_status dp_compose_moe_unpermute_bwd(const dp_call *call);
+dp_status dp_compose_fused_moe(const dp_call *call);
+
 /* train.c */
 dp_status dp_compose_dropout(const dp_call *call);
 dp_status dp_compose_adamw(const dp_call *call);

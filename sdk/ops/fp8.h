@@ -1,0 +1,27 @@
+/* What the operators on block-scaled e4m3 share. */
+#ifndef DP_OPS_FP8_H
+#define DP_OPS_FP8_H
+
+#include "define.h"
+
+/* The side of a block that shares a scale, and the rows of a tile that share a group. */
+enum { DP_BLOCK = 128 };
+
+#define FP8_LARGEST 448.0F
+#define FP8_LEAST_AMAX 1e-4F
+
+#define FP8_DTYPE_OPTION OPTION(DP_VALUE_DTYPE, integer, "dtype", DP_BF16, "of the result")
+
+static inline int64_t dp_count_blocks(int64_t length, int64_t block)
+{
+    return length / block + (length % block != 0);
+}
+
+/* The f32 scales of a matrix, or of each of several, in blocks of `block_rows` × 128. */
+dp_tensor dp_fp8_scales_for(const dp_tensor *matrix, int64_t block_rows);
+
+/* Checks that `matrix` is e4m3 and that `scale` is its scales. */
+bool dp_expect_fp8(const char *name, const dp_tensor *matrix, const char *scale_name,
+                   const dp_tensor *scale, int64_t block_rows);
+
+#endif
