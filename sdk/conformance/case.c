@@ -307,6 +307,18 @@ bool dp_case_read(const dp_op_def *def, uint32_t index, dp_dtype dtype, dp_case 
     return true;
 }
 
+bool dp_case_read_ordinary(const dp_op_def *def, dp_dtype dtype, dp_case *out_case,
+                           dp_report *report)
+{
+    for (uint32_t index = 0; index < def->case_count; index++) {
+        if (!dp_case_read(def, index, dtype, out_case, report))
+            return false;
+        if (!out_case->excluded)
+            return true;
+    }
+    return dp_report_fail(report, "%s has no case for %s", def->name, dp_dtype_name(dtype));
+}
+
 bool dp_operands_infer(const dp_op_def *def, dp_operands *call, dp_report *report)
 {
     dp_tensor outputs[DP_MAX_ARGS];

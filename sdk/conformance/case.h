@@ -62,10 +62,14 @@ typedef struct dp_case {
     dp_recipe recipes[DP_MAX_ARGS];
 } dp_case;
 
-/* Reads case `index` for one dtype of the call. Case 0 is a small ordinary call that suits every
- * dtype, so its call.args and call.count serve for dp_op_route. There is nothing to free. */
+/* Reads case `index` for one dtype of the call. There is nothing to free. */
 bool dp_case_read(const dp_op_def *def, uint32_t index, dp_dtype dtype, dp_case *out_case,
                   dp_report *report);
+
+/* The first case that is for `dtype`: a small ordinary call, whose call.args and call.count serve
+ * for dp_op_route. */
+bool dp_case_read_ordinary(const dp_op_def *def, dp_dtype dtype, dp_case *out_case,
+                           dp_report *report);
 
 /* Gives the outputs that `call` has the contiguous form that its inputs demand, without data. */
 bool dp_operands_infer(const dp_op_def *def, dp_operands *call, dp_report *report);

@@ -116,10 +116,8 @@ static bool device_has_operator(const dp_runner *runner, dp_outcome *outcome)
 {
     dp_case ordinary;
     dp_operands call;
-    if (!dp_case_read(runner->test.def, 0, runner->test.dtype, &ordinary, &outcome->report))
+    if (!dp_case_read_ordinary(runner->test.def, runner->test.dtype, &ordinary, &outcome->report))
         return false;
-    if (ordinary.excluded)
-        return true;
     dp_execute_layout(&ordinary, DP_VARIANT_PLAIN, runner->case_seed, &call);
     return dp_execute_route(runner->stream, &ordinary, &call, outcome);
 }
@@ -146,12 +144,14 @@ dp_outcome dp_runner_run(dp_runner *runner, const dp_trial *trial)
              ? dp_stretch_run(runner->stream, &runner->test, &runner->expected, &outcome)
              : run_twice(runner, trial->variant, &outcome)))
         outcome.verdict = DP_PASSED;
+    outcome.composite = trial->def->flags & DP_OP_COMPOSITE;
     return outcome;
 }
 
 void dp_outcome_demand_native(dp_outcome *outcome)
 {
-    if (outcome->route == DP_ROUTE_UNKNOWN || outcome->route == DP_ROUTE_NATIVE ||
+    const bool meant = outcome->composite && outcome->route == DP_ROUTE_COMPOSED;
+    if (outcome->route == DP_ROUTE_UNKNOWN || outcome->route == DP_ROUTE_NATIVE || meant ||
         outcome->verdict == DP_FAILED)
         return;
     outcome->verdict = DP_FAILED;

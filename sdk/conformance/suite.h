@@ -49,9 +49,10 @@ typedef struct dp_outcome {
     dp_route route;      /* DP_ROUTE_UNKNOWN if the trial did not get that far */
     dp_report report;    /* why it failed or was skipped; after a pass, why it took its route */
     uint32_t deviations; /* the DP_DEVIATION_* declared on that route */
+    bool composite;      /* the operator has DP_OP_COMPOSITE */
 } dp_outcome;
 
-/* Makes any route other than native a failure. */
+/* Makes any route other than native a failure, except the composed one if it is `composite`. */
 void dp_outcome_demand_native(dp_outcome *outcome);
 
 /* Runs trials on one device, for one thread at a time. */

@@ -341,7 +341,7 @@ const command run_command = {
                              .value = "N",
                              .help = "with --case, its random data (default: 0)"},
             [OPTION_NATIVE] = {.name = "native",
-                               .help = "with --case, fail any route other than native"},
+                               .help = "with --case, judge the route as 'test --native' does"},
         },
     .run = run_operator,
 };

@@ -20,7 +20,7 @@ static int add_cell(survey_row *row, dp_device *device, const dp_op_def *op, dp_
 {
     dp_case ordinary;
     dp_report failure;
-    if (!dp_case_read(op, 0, dtype, &ordinary, &failure))
+    if (!dp_case_read_ordinary(op, dtype, &ordinary, &failure))
         return report("%s in %s: %s", op->name, dp_dtype_name(dtype), failure.text);
     dp_op number;
     dp_route route;

@@ -23,8 +23,8 @@ typedef struct survey {
     size_t count;
 } survey;
 
-/* Asks about the first case of each operator whose name matches `glob`. Returns an EXIT_* status.
- * The caller frees the survey either way. */
+/* Asks about the ordinary case of each operator whose name matches `glob`. Returns an EXIT_*
+ * status. The caller frees the survey either way. */
 int survey_take(survey *self, dp_device *device, const char *glob);
 void survey_free(survey *self);
 

@@ -129,7 +129,9 @@ const command test_command = {
             [OPTION_JUNIT] = {.name = "junit", .value = "FILE", .help = "also write JUnit XML"},
             [OPTION_LARGE] = {.name = "large", .help = "add the cases beyond 2^31 elements"},
             [OPTION_QUICK] = {.name = "quick", .help = "a small part of every operator's cases"},
-            [OPTION_NATIVE] = {.name = "native", .help = "fail any route other than native"},
+            [OPTION_NATIVE] = {.name = "native",
+                               .help =
+                                   "fail any route other than native, unless meant to be composed"},
             [OPTION_TIMEOUT] = {.name = "timeout",
                                 .value = "SECONDS",
                                 .help = "for each case, times 20 for a large one (default: 30)"},

@@ -21,7 +21,8 @@ libops_la_SOURCES += fused_moe.c moe_permute.c moe_route.c moe_route.h moe_unper
 
 libops_la_SOURCES += \
     compose/attention.c compose/composer.c compose/composer.h compose/compositions.h \
-    compose/elementwise.c compose/fp8.c compose/moe.c compose/index.c compose/make.c compose/norm.c compose/packing.c \
+    compose/elementwise.c compose/fp8.c compose/fp8_gemm.c compose/grouped.c compose/index.c \
+    compose/make.c compose/moe_permute.c compose/moe_route.c compose/norm.c compose/packing.c \
     compose/packing.h compose/reduce.c compose/serving.c compose/softmax.c compose/train.c \
     compose/transformer.c compose/views.c compose/views.h
 

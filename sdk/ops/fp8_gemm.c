@@ -221,6 +221,9 @@ static const dp_op_case masked_cases[] = {
     CASE("too_many_rows", TWO_GROUPS "rows=i32[2]:values(4,5) @fault(length)"),
     CASE("negative_rows", TWO_GROUPS "rows=i32[2]:values(-1,2) @fault(length)"),
     CASE("rows_past_2_32", TWO_GROUPS "rows=i64[2]:values(1,4294967297) @fault(length)"),
+    FLAGGED_CASE(DP_CASE_LARGE, "past_2_31",
+                 "a=f8e4m3[8,1,1040] a_scale=f32[8,1,9] b=f8e4m3[8,128,1040] b_scale=f32[8,1,9] "
+                 "rows=i32[8]:values(1) @rows(16384) @dtypes(bf16)"),
     BENCHMARK("decode", "a=f8e4m3[{8},256,7168] a_scale=f32[{8},256,56] b=f8e4m3[{8},4096,7168] "
                         "b_scale=f32[{8},32,56] rows=i32[{8}]:integers(64,192)"),
 };

@@ -144,7 +144,6 @@ static const dp_op_case fp8_cases[] = {
     EXACT("one_group",
           "a=f8e4m3[256,32]" WHOLE " a_scale=f32[256,1]" POWERS " b=f8e4m3[4,16,32]" WHOLE
           " b_scale=f32[4,1,1]" POWERS " group=i32[256]:values(3) @dtypes(bf16)"),
-    /* Poison lies before b, so reading b[−1] would give NaN. */
     CASE("tile_of_padding",
          "a=f8e4m3[256,128]:put(16384,32768,nan) a_scale=f32[256,1] b=f8e4m3[1,8,128] "
          "b_scale=f32[1,1,1] group=i32[256]:values(0):put(128,256,-1) "
@@ -366,7 +365,9 @@ const dp_op_def dp_def_matmul_grouped_wgrad = {
     .doc = "db[g] = doutᵀ·a over the rows of group g, summed in f32: the gradient of b in "
            "`matmul_grouped`. A group without rows gets 0, and padding never counts. In f8e4m3 the "
            "blocks run down the columns and are summed as in `fp8_gemm`: give `fp8_quant` the "
-           "transpose, and pass the transposes of its results." GROUP_RULES,
+           "transpose, and pass the transposes of its results. Padding shares its block's scale, "
+           "so it must be 0 when it is quantised, as `moe_permute` and the grouped products leave "
+           "it." GROUP_RULES,
     .dtypes = wgrad_dtypes,
     .infer = wgrad_infer,
     .reference = wgrad_reference,

@@ -1,5 +1,5 @@
 /* moe_permute. */
-#include "fp8.h"
+#include "moe_route.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -18,13 +18,6 @@ static const dp_arg_def permute_args[] = {
     [COUNTS] = OPTIONAL_OUTPUT("counts", "i32 [E]: each expert's rows, without padding"),
 };
 
-/* At worst each expert starts a tile with one row, and all further rows go to one of them. */
-static int64_t most_rows(int64_t choices, int64_t experts)
-{
-    const int64_t used = choices < experts ? choices : experts;
-    return DP_BLOCK * (used + (choices - used) / DP_BLOCK);
-}
-
 static dp_status permute_infer(const dp_value *args, dp_tensor *outputs)
 {
     const dp_tensor *x = args[X].as.tensor;
@@ -36,11 +29,11 @@ static dp_status permute_infer(const dp_value *args, dp_tensor *outputs)
     if (!dp_expect_rank("x", x, 2, 2) || !dp_expect_rank("experts", experts, 2, 2))
         return DP_ERROR_INVALID_ARGUMENT;
     const int64_t choices = dp_tensor_count(experts);
-    if (choices > INT32_MAX || most_rows(choices, count) > INT32_MAX)
+    if (choices > INT32_MAX || dp_moe_most_rows(choices, count) > INT32_MAX)
         return dp_fail(DP_ERROR_INVALID_ARGUMENT,
                        "experts has %" PRId64 " elements, which need more rows than i32 can number",
                        choices);
-    const int64_t rows = most_rows(choices, count);
+    const int64_t rows = dp_moe_most_rows(choices, count);
     outputs[OUT] = dp_tensor_make(NULL, x->dtype, SHAPE(rows, x->shape[1]));
     outputs[GROUP] = dp_tensor_make(NULL, DP_I32, SHAPE(rows));
     outputs[ROWS] = dp_shaped_like(experts, DP_I32);

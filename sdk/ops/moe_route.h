@@ -2,13 +2,21 @@
 #ifndef DP_OPS_MOE_ROUTE_H
 #define DP_OPS_MOE_ROUTE_H
 
-#include "define.h"
+#include "fp8.h"
 
 #define MOE_K_ARG ARG(DP_VALUE_INT, 0, "k", "experts for each token, from 0 to E")
 #define MOE_RENORMALIZE_OPTION BOOL_OPTION("renormalize", false, "a token's k weights sum to 1")
 
 /* Checks that `logits` is [T, E] and that k of them can be chosen. */
 bool dp_moe_expect_logits(const char *name, const dp_tensor *logits, int64_t k);
+
+/* The rows that `choices` may need. At worst each expert starts a tile with one row, and all
+ * further rows go to one of them. */
+static inline int64_t dp_moe_most_rows(int64_t choices, int64_t experts)
+{
+    const int64_t used = choices < experts ? choices : experts;
+    return DP_BLOCK * (used + (choices - used) / DP_BLOCK);
+}
 
 /* The expert that comes after `previous` for a vector of logits. −1 asks for the first. */
 int64_t dp_moe_next_expert(const dp_tensor *logits, int64_t previous);

@@ -1,11 +1,12 @@
 /* A plugin in host memory, named acme, with one operator of its own: acme.noise adds random numbers
- * to x. $ACME_FLAW spoils the operator's definition, its kernel or the device. */
+ * to x. $ACME_FLAW spoils the operator's definition, its kernel or the device. With
+ * $ACME_BY_DTYPE, the optional `dtype` is the dtype of the call. */
 #include <devplug/numeric.h>
 #include <devplug/plugin.h>
 
 #include <stdlib.h>
 
-enum { X, SEED, OUT, ARG_COUNT };
+enum { X, SEED, DTYPE, OUT, ARG_COUNT };
 
 const dp_host *dp_plugin_host;
 
@@ -104,16 +105,19 @@ static dp_status move(void *context, void *stream, void *target, const void *sou
 
 static dp_op_def define_noise(void)
 {
-    static const dp_arg_def args[] = {
+    static dp_arg_def args[] = {
         [X] = {sizeof(dp_arg_def), DP_VALUE_TENSOR, .name = "x"},
         [SEED] = {sizeof(dp_arg_def), DP_VALUE_INT, .name = "seed"},
+        [DTYPE] = {sizeof(dp_arg_def), DP_VALUE_DTYPE, DP_ARG_OPTIONAL, .name = "dtype"},
         [OUT] = {sizeof(dp_arg_def), DP_VALUE_TENSOR, DP_ARG_OUTPUT, .name = "out"},
     };
     static const dp_op_case sound = {sizeof sound, 0, "it's <small> & \"odd\"", "x=[67] seed=7"};
     static const dp_op_case garbled = {sizeof garbled, 0, "garbled", "x=[67] sead=7"};
     const char *name = getenv("ACME_NAME");
+    args[DTYPE].default_value = has_flaw("no-default") ? dp_none() : dp_dtype_value(DP_F32);
     return (dp_op_def){.size = sizeof(dp_op_def),
                        .name = name ? name : "acme.noise",
+                       .dtype_arg = getenv("ACME_BY_DTYPE") ? DTYPE : X,
                        .dtypes = dtypes,
                        .args = args,
                        .arg_count = has_flaw("no-output") ? OUT : ARG_COUNT,

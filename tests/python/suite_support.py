@@ -4,6 +4,14 @@ import json
 import os
 import subprocess
 
+# The operators with DP_OP_COMPOSITE, for which no device needs a kernel.
+COMPOSITE = {"fused_moe"}
+
+
+def best_route(op):
+    """The route of an operator on each of our own plugins."""
+    return "composed" if op in COMPOSITE else "native"
+
 
 def run_suite(devctl, device, *options, **settings):
     """Returns the JSON report, having checked that the exit status agrees with it."""

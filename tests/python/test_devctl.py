@@ -9,6 +9,8 @@ import subprocess
 
 import pytest
 
+from suite_support import best_route
+
 COMMANDS = ["list", "info", "ops", "run", "test", "bench", "new"]
 # What tests/plugins/broken.c calls its unruly device, as JSON keeps it and as a table shows it.
 UNRULY_JSON = "a\x1b[31m\a\x7f\n\x9b" + "\ufffd" * 4 + "caf\u00e9"
@@ -194,7 +196,7 @@ def test_ops_has_each_operator_with_its_dtypes(devctl, library):
 def test_ops_of_the_device_are_native_in_floats(devctl, device_name):
     for op in json.loads(succeed(devctl("ops", device_name, "--json")))["ops"]:
         dtypes = ["f32", "f16", "bf16"] if "f32" in op["routes"] else op["routes"]
-        assert {op["routes"][dtype] for dtype in dtypes} == {"native"}, op
+        assert {op["routes"][dtype] for dtype in dtypes} == {best_route(op["name"])}, op
 
 
 def test_ops_table_fits_and_accounts_for_every_dtype(devctl, add_plugin):

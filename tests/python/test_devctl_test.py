@@ -6,6 +6,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+import torch
+from safetensors.torch import save_file
 
 from suite_support import cases_of, reproduce, run_suite
 
@@ -155,6 +157,18 @@ def test_verdicts_on_a_random_operator(devctl, acme, settings, status, words):
         assert words in case["reason"]
 
 
+def test_a_dtype_with_a_default_may_be_that_of_the_call(devctl, acme, tmp_path):
+    save_file({"x": torch.zeros(3)}, tmp_path / "in")
+    call = ["run", "acme.noise", "-d", "acme", "-i", tmp_path / "in", "-o", tmp_path / "out"]
+    settings = {"ACME_BY_DTYPE": 1}
+    by_default = devctl(*call, "-aseed=7", "--json", env=settings)
+    assert json.loads(by_default.stdout)["route"] == "native"
+    other = devctl(*call, "-aseed=7", "-adtype=f16", env=settings)
+    assert other.returncode == 1 and "f16" in other.stderr
+    report = run_suite(devctl, "acme", "--op", "acme.noise", **settings)
+    assert report["passed"] == len(report["cases"]) > 0
+
+
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
@@ -165,6 +179,7 @@ def test_verdicts_on_a_random_operator(devctl, acme, settings, status, words):
         ({"ACME_FLAW": "no-reference"}, "it needs infer, reference and dtypes"),
         ({"ACME_FLAW": "no-cases"}, "it needs a case"),
         ({"ACME_FLAW": "no-output"}, "it has no output"),
+        ({"ACME_FLAW": "no-default", "ACME_BY_DTYPE": 1}, "is required or has a default"),
         ({"ACME_FLAW": "duplicate"}, "acme.noise is defined already"),
     ],
 )

@@ -159,6 +159,18 @@ def test_native_fails_the_composed_route(devctl):
     assert reproduce(case, DISCRETE_TRAITS="f32-only").returncode == 1
 
 
+@pytest.mark.parametrize(
+    ("settings", "route", "status"),
+    [({"DISCRETE_TRAITS": "primitives"}, "composed", 0), ({"DISCRETE_OPS": "add"}, "host", 1)],
+)
+def test_native_lets_a_composite_be_composed(devctl, settings, route, status):
+    options = ["--op", "fused_moe/small/f32/plain", "--native"]
+    (case,) = run_suite(devctl, "discrete", *options, **settings)["cases"]
+    assert (case["status"], case["route"]) == (["passed", "failed"][status], route)
+    options = ["--case", "small/f32/plain", "--check", "--native"]
+    assert devctl("run", "fused_moe", "-d", "discrete", *options, env=settings).returncode == status
+
+
 @pytest.mark.parametrize(("kernels", "route"), [("discrete.polynomial", "native"), ("add", "host")])
 def test_the_vendors_operator_works_in_ops_run_and_test(devctl, tmp_path, kernels, route):
     op, settings = "discrete.polynomial", {"DISCRETE_OPS": kernels}

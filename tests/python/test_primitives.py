@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from safetensors.torch import load_file, save_file
 
 from llm_support import gpt2_config, joined, llama_config, make_checkpoint, prompt_ids, report_of
-from suite_support import cases_of, run_suite
+from suite_support import best_route, cases_of, run_suite
 
 pytestmark = pytest.mark.usefixtures("discrete")
 
@@ -52,11 +52,30 @@ def test_the_plainest_kernels_give_every_operator(devctl):
     assert gaps == set()
 
 
-@pytest.mark.parametrize("op", ["matmul", "full", "index_add", "rope", "tril"])
+@pytest.mark.parametrize("op", ["matmul*", "full", "index_add", "rope", "tril", "*fp8*", "*moe*"])
 def test_the_plainest_kernels_pass_the_suite(devctl, op):
     report = run_suite(devctl, "discrete", "--quick", "--op", op, **LEAST)
     floats = [case for case in report["cases"] if re.search("/(f32|f16|bf16)/", case["name"])]
     assert report["failed"] == 0 and {case["status"] for case in floats} == {"passed"}
+
+
+def test_fp8_quant_is_exact_though_divide_is_not(devctl, tmp_path):
+    rough = BARE | {"DISCRETE_TRAITS": "primitives,rough-divide"}
+    save_file({"x": torch.ones(1), "y": torch.ones(1)}, tmp_path / "in")
+    files = ["-i", tmp_path / "in", "-o", tmp_path / "out"]
+    assert devctl("run", "divide", "-d", "discrete", *files, env=rough).returncode == 0
+    assert load_file(tmp_path / "out")["out"] < 1
+    report = run_suite(devctl, "discrete", "--op", "fp8_quant/*/f32/plain", **rough)
+    assert report["passed"] == len(report["cases"]) > 10
+
+
+def test_fp8_quant_spans_bands_of_rows(devctl, library, tmp_path):
+    x = torch.randn(2 * 128 + 5, 4099)  # a band holds about 2^20 elements
+    composed = run_bare(devctl, tmp_path, "fp8_quant", "-ablock_rows=128", x=x)
+    with library.open("ref") as ref, ref.stream() as stream:
+        wanted = stream.run("fp8_quant", x=x, block_rows=128)
+    assert torch.equal(composed["q"].view(torch.uint8), wanted["q"].view(torch.uint8))
+    assert torch.equal(composed["scale"], wanted["scale"])
 
 
 def test_index_add_keeps_the_bits_of_other_elements(devctl, tmp_path):
@@ -82,9 +101,9 @@ def test_attention_and_its_gradient_span_bands_of_queries(devctl, tmp_path):
     torch.testing.assert_close(gradients, {"dq": q.grad, "dk": k.grad, "dv": v.grad})
 
 
-def test_our_own_device_needs_no_composition(devctl, device_name):
+def test_our_own_device_composes_only_what_is_meant_to_be(devctl, device_name):
     routes = routes_of(devctl, device_name)
-    assert {name: kinds for name, kinds in routes.items() if kinds != {"native"}} == {}
+    assert routes == {name: {best_route(name)} for name in routes}
 
 
 def test_compositions_pass_the_suite(devctl):

@@ -139,20 +139,21 @@ def each(table):
     return pytest.mark.parametrize(("op", "change", "words"), table, ids=names)
 
 
-def assert_fails(stream, op, change, words, statuses):
+def assert_fails(stream, op, sound, change, words, statuses):
     with pytest.raises(Error) as caught:
-        stream.run(op, **(sound_call(op) | change))
+        stream.run(op, **(sound | change))
     assert caught.value.status in statuses
     assert re.search(".*".join(map(re.escape, [op, *words.split()])), str(caught.value))
     # The failure was the change's, and has not stayed on the stream.
-    stream.run(op, **sound_call(op))
+    stream.run(op, **sound)
 
 
 @each(REFUSALS)
 def test_refusal_names_the_cause(either_stream, op, change, words):
-    assert_fails(either_stream, op, change, words, [Status.INVALID_ARGUMENT, Status.UNSUPPORTED])
+    statuses = [Status.INVALID_ARGUMENT, Status.UNSUPPORTED]
+    assert_fails(either_stream, op, sound_call(op), change, words, statuses)
 
 
 @each(FAULTS)
 def test_bad_data_is_an_error_on_the_stream(either_stream, op, change, words):
-    assert_fails(either_stream, op, change, words, [Status.BAD_DATA])
+    assert_fails(either_stream, op, sound_call(op), change, words, [Status.BAD_DATA])

@@ -106,7 +106,7 @@ typedef struct dp_op_def {
     uint32_t dtype_arg;      /* the required input, or the dtype, that is "the dtype of the call" */
     const dp_dtype *dtypes;  /* what that dtype may be, ended by 0 */
     const dp_arg_def *args;  /* a later release only appends optional ones */
-    const dp_op_case *cases; /* the first is a small ordinary call that suits every dtype */
+    const dp_op_case *cases; /* the first for each dtype is a small ordinary call */
     uint32_t arg_count;
     uint32_t case_count;
 

@@ -67,6 +67,14 @@ dp_value dp_compose_step(dp_composer *steps, dp_op op, uint32_t wanted, const dp
     return steps->status == DP_OK && wanted < def->arg_count ? values[wanted] : dp_none();
 }
 
+bool dp_compose_next_band(dp_composer *steps, dp_band *band)
+{
+    steps->used = band->mark;
+    band->first += band->count;
+    band->count = dp_clamp_int(band->length - band->first, 0, band->most);
+    return band->count > 0 && steps->status == DP_OK;
+}
+
 dp_value dp_compose_as(dp_composer *steps, dp_value value, dp_dtype dtype)
 {
     if (value.kind != DP_VALUE_TENSOR || value.as.tensor->dtype == dtype)

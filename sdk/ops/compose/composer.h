@@ -66,6 +66,27 @@ static inline dp_composer_mark dp_compose_mark(const dp_composer *steps)
     return steps->used;
 }
 
+/* One round of such a loop: `count` places of an axis. */
+typedef struct dp_band {
+    int64_t first, count;
+    int64_t length, most;
+    dp_composer_mark mark;
+} dp_band;
+
+/* Runs the statement that follows for `length` places, at most `most` at a time. */
+#define FOR_EACH_BAND(name, length, most)                                                          \
+    for (dp_band name = {0, 0, (length), (most), steps->used};                                     \
+         dp_compose_next_band(steps, &(name));)
+
+bool dp_compose_next_band(dp_composer *steps, dp_band *band);
+
+/* How many rows of `width` elements a round may take, so that its scratch memory stays moderate. */
+static inline int64_t dp_compose_band(int64_t width)
+{
+    const int64_t elements = INT64_C(1) << 24;
+    return elements / dp_clamp_int(width, 1, elements);
+}
+
 /* The tensor of a value. After a failure it has rank 0. */
 static inline dp_tensor dp_of(dp_value value)
 {

@@ -13,6 +13,20 @@ dp_status dp_compose_attention_varlen_bwd(const dp_call *call);
 /* elementwise.c */
 dp_status dp_compose_elementwise(const dp_call *call);
 
+/* fp8.c */
+dp_status dp_compose_fp8_quant(const dp_call *call);
+dp_status dp_compose_fp8_dequant(const dp_call *call);
+dp_status dp_compose_fused_swiglu_scale_fp8_quant(const dp_call *call);
+
+/* fp8_gemm.c */
+dp_status dp_compose_fp8_gemm(const dp_call *call);
+dp_status dp_compose_fp8_gemm_masked(const dp_call *call);
+
+/* grouped.c */
+dp_status dp_compose_fp8_gemm_grouped(const dp_call *call);
+dp_status dp_compose_matmul_grouped(const dp_call *call);
+dp_status dp_compose_matmul_grouped_wgrad(const dp_call *call);
+
 /* index.c */
 dp_status dp_compose_index_select(const dp_call *call);
 dp_status dp_compose_embedding(const dp_call *call);
@@ -29,6 +43,17 @@ dp_status dp_compose_arange(const dp_call *call);
 dp_status dp_compose_eye(const dp_call *call);
 dp_status dp_compose_triangle(const dp_call *call);
 dp_status dp_compose_concat(const dp_call *call);
+
+/* moe_permute.c */
+dp_status dp_compose_moe_permute(const dp_call *call);
+dp_status dp_compose_moe_permute_bwd(const dp_call *call);
+dp_status dp_compose_moe_unpermute(const dp_call *call);
+dp_status dp_compose_moe_unpermute_bwd(const dp_call *call);
+
+/* moe_route.c */
+dp_status dp_compose_moe_route(const dp_call *call);
+dp_status dp_compose_moe_route_bwd(const dp_call *call);
+dp_status dp_compose_fused_moe(const dp_call *call);
 
 /* norm.c */
 dp_status dp_compose_layer_norm(const dp_call *call);
@@ -52,25 +77,6 @@ dp_status dp_compose_softmax(const dp_call *call);
 dp_status dp_compose_softmax_bwd(const dp_call *call);
 dp_status dp_compose_cross_entropy(const dp_call *call);
 dp_status dp_compose_cross_entropy_bwd(const dp_call *call);
-
-/* fp8.c */
-dp_status dp_compose_fp8_quant(const dp_call *call);
-dp_status dp_compose_fp8_dequant(const dp_call *call);
-dp_status dp_compose_fp8_gemm(const dp_call *call);
-dp_status dp_compose_fp8_gemm_grouped(const dp_call *call);
-dp_status dp_compose_fp8_gemm_masked(const dp_call *call);
-dp_status dp_compose_matmul_grouped(const dp_call *call);
-dp_status dp_compose_matmul_grouped_wgrad(const dp_call *call);
-dp_status dp_compose_fused_swiglu_scale_fp8_quant(const dp_call *call);
-
-/* moe.c */
-dp_status dp_compose_moe_route(const dp_call *call);
-dp_status dp_compose_moe_route_bwd(const dp_call *call);
-dp_status dp_compose_moe_permute(const dp_call *call);
-dp_status dp_compose_moe_permute_bwd(const dp_call *call);
-dp_status dp_compose_moe_unpermute(const dp_call *call);
-dp_status dp_compose_moe_unpermute_bwd(const dp_call *call);
-dp_status dp_compose_fused_moe(const dp_call *call);
 
 /* train.c */
 dp_status dp_compose_dropout(const dp_call *call);

@@ -8,18 +8,12 @@ static dp_value take(dp_composer *steps, dp_value x, dp_value indices, int32_t a
     return DO(TAKE_ALONG_AXIS, x, dp_along(steps, indices, axis, dp_of(x).rank), dp_int(axis));
 }
 
-static dp_value flat(dp_composer *steps, dp_value value)
-{
-    const dp_tensor tensor = dp_of(value);
-    return dp_reshape(steps, value, SHAPE(dp_tensor_count(&tensor)));
-}
-
 dp_status dp_compose_index_select(const dp_call *call)
 {
     dp_composer *steps = COMPOSER(call);
     const dp_value *args = call->args;
     const dp_value taken =
-        take(steps, args[DP_INDEX_SELECT_X], flat(steps, args[DP_INDEX_SELECT_INDICES]),
+        take(steps, args[DP_INDEX_SELECT_X], dp_flatten(steps, args[DP_INDEX_SELECT_INDICES]),
              (int32_t)args[DP_INDEX_SELECT_AXIS].as.integer);
     return dp_compose_store(steps, taken, DP_INDEX_SELECT_OUT);
 }
@@ -27,7 +21,7 @@ dp_status dp_compose_index_select(const dp_call *call)
 /* Unlike the other indexing operators, embedding takes no negative index. */
 static dp_value token_ids(dp_composer *steps, uint32_t index)
 {
-    const dp_value ids = flat(steps, dp_compose_as(steps, steps->call->args[index], DP_I64));
+    const dp_value ids = dp_flatten(steps, dp_compose_as(steps, steps->call->args[index], DP_I64));
     dp_compose_fault_if(steps, DO(LESS, ids, dp_int(0)));
     return ids;
 }
@@ -67,7 +61,7 @@ dp_status dp_compose_index_add(const dp_call *call)
         steps, DO(MULTIPLY, dp_compose_input(steps, DP_INDEX_ADD_SOURCE), args[DP_INDEX_ADD_ALPHA]),
         slices.rank, slices.shape);
     const dp_value x = dp_move_axis(steps, args[DP_INDEX_ADD_X], axis, 0);
-    const dp_value indices = flat(steps, args[DP_INDEX_ADD_INDICES]);
+    const dp_value indices = dp_flatten(steps, args[DP_INDEX_ADD_INDICES]);
     const dp_value places = dp_insert(steps, indices, 1);
     const bool narrow = dp_widened(slices.dtype) != slices.dtype;
     dp_value values = dp_move_axis(steps, terms, axis, 0);
@@ -105,8 +99,8 @@ dp_status dp_compose_put_along_axis(const dp_call *call)
     for (int32_t own = 0; own < x->rank; own++)
         if (own != axis && places.shape[own] == 1)
             places.shape[own] = x->shape[own];
-    const dp_value values =
-        flat(steps, dp_expand(steps, args[DP_PUT_ALONG_AXIS_VALUES], places.rank, places.shape));
+    const dp_value values = dp_flatten(
+        steps, dp_expand(steps, args[DP_PUT_ALONG_AXIS_VALUES], places.rank, places.shape));
     DO(INDEX_PUT, args[DP_PUT_ALONG_AXIS_X], coordinate_rows(steps, x, &places, axis, indices),
        values, args[DP_PUT_ALONG_AXIS_ACCUMULATE], args[DP_PUT_ALONG_AXIS_OUT]);
     return steps->status;
@@ -136,8 +130,8 @@ dp_status dp_compose_masked_select(const dp_call *call)
     const dp_value mask = call->args[DP_MASKED_SELECT_MASK];
     dp_tensor both;
     dp_broadcast_shapes(x.as.tensor, mask.as.tensor, 0, &both);
-    const dp_value kept = flat(steps, dp_expand(steps, mask, both.rank, both.shape));
-    return compact(steps, kept, flat(steps, dp_expand(steps, x, both.rank, both.shape)), 0,
+    const dp_value kept = dp_flatten(steps, dp_expand(steps, mask, both.rank, both.shape));
+    return compact(steps, kept, dp_flatten(steps, dp_expand(steps, x, both.rank, both.shape)), 0,
                    DP_MASKED_SELECT_OUT);
 }
 
@@ -145,7 +139,7 @@ dp_status dp_compose_nonzero(const dp_call *call)
 {
     dp_composer *steps = COMPOSER(call);
     const dp_value x = call->args[DP_NONZERO_X];
-    const dp_value kept = flat(steps, dp_compose_as(steps, x, DP_BOOL));
+    const dp_value kept = dp_flatten(steps, dp_compose_as(steps, x, DP_BOOL));
     return compact(steps, kept, coordinate_rows(steps, x.as.tensor, x.as.tensor, 0, dp_none()), -1,
                    DP_NONZERO_OUT);
 }
@@ -156,7 +150,7 @@ dp_status dp_compose_repeat_interleave(const dp_call *call)
     const dp_value *args = call->args;
     const dp_value given_axis = args[DP_REPEAT_INTERLEAVE_AXIS];
     const dp_value x = dp_given(given_axis) ? args[DP_REPEAT_INTERLEAVE_X]
-                                            : flat(steps, args[DP_REPEAT_INTERLEAVE_X]);
+                                            : dp_flatten(steps, args[DP_REPEAT_INTERLEAVE_X]);
     const dp_tensor *out = dp_call_tensor(call, DP_REPEAT_INTERLEAVE_OUT);
     const int32_t axis = dp_axis_index(given_axis.as.integer, out);
     dp_value sources;

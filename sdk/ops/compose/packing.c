@@ -29,6 +29,14 @@ dp_value dp_compose_causal_ends(dp_composer *steps, const dp_packing *rows, dp_v
     return DO(WHERE, rows->owned, DO(ADD, DO(ADD, earlier, rows->places), dp_int(1)), dp_int(0));
 }
 
+dp_value dp_compose_indices(dp_composer *steps, uint32_t index, int64_t least, int64_t end)
+{
+    const dp_value indices = dp_compose_as(steps, steps->call->args[index], DP_I64);
+    dp_compose_fault_if(steps, DO(LOGICAL_OR, DO(LESS, indices, dp_int(least)),
+                                  DO(LESS, dp_int(end - 1), indices)));
+    return indices;
+}
+
 dp_value dp_compose_starts(dp_composer *steps, dp_value lengths)
 {
     return DO(CONCAT, dp_compose_full(steps, dp_int(0), DP_I64, SHAPE(1)), DO(CUMSUM, lengths));

@@ -18,6 +18,9 @@ dp_packing dp_compose_packing(dp_composer *steps, dp_value starts, int64_t rows)
 /* How many of its sequence's `key_counts` [B] each row sees, if the last one sees them all. */
 dp_value dp_compose_causal_ends(dp_composer *steps, const dp_packing *rows, dp_value key_counts);
 
+/* The call's argument `index`. It is a fault if an element is below `least`, or `end` or more. */
+dp_value dp_compose_indices(dp_composer *steps, uint32_t index, int64_t least, int64_t end);
+
 /* The running sums of `lengths`, from 0. */
 dp_value dp_compose_starts(dp_composer *steps, dp_value lengths);
 

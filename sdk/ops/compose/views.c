@@ -16,6 +16,12 @@ dp_value dp_reshape(dp_composer *steps, dp_value value, int32_t rank, const int6
     return dp_compose_keep(steps, dp_tensor_make(dense.data, dense.dtype, rank, shape));
 }
 
+dp_value dp_flatten(dp_composer *steps, dp_value value)
+{
+    const dp_tensor tensor = dp_of(value);
+    return dp_reshape(steps, value, SHAPE(dp_tensor_count(&tensor)));
+}
+
 dp_value dp_expand(dp_composer *steps, dp_value value, int32_t rank, const int64_t *shape)
 {
     const dp_tensor model = dp_tensor_make(NULL, DP_F32, rank, shape);
@@ -34,6 +40,20 @@ dp_value dp_slice(dp_composer *steps, dp_value value, int32_t axis, int64_t firs
     view.data = (void *)((uintptr_t)view.data +
                          (uintptr_t)(first * view.strides[axis] * dp_dtype_bytes(view.dtype)));
     view.shape[axis] = count;
+    return dp_compose_keep(steps, view);
+}
+
+dp_value dp_pick(dp_composer *steps, dp_value value, int64_t place)
+{
+    const dp_value slice = dp_slice(steps, value, 0, place, 1);
+    if (!is_view(steps, slice))
+        return slice;
+    dp_tensor view = dp_of(slice);
+    view.rank--;
+    for (int32_t axis = 0; axis < view.rank; axis++) {
+        view.shape[axis] = view.shape[axis + 1];
+        view.strides[axis] = view.strides[axis + 1];
+    }
     return dp_compose_keep(steps, view);
 }
 
@@ -97,11 +117,17 @@ dp_value dp_along(dp_composer *steps, dp_value vector, int32_t axis, int32_t ran
     return dp_compose_keep(steps, view);
 }
 
+dp_value dp_reinterpret(dp_composer *steps, dp_value value, dp_dtype dtype)
+{
+    if (!is_view(steps, value))
+        return value;
+    dp_tensor view = dp_of(value);
+    view.dtype = dtype;
+    return dp_compose_keep(steps, view);
+}
+
 dp_value dp_plain_bits(dp_composer *steps, dp_value value)
 {
-    dp_tensor view = dp_of(value);
-    if (view.dtype != DP_F8E4M3 && view.dtype != DP_F8E5M2)
-        return value;
-    view.dtype = DP_U8;
-    return dp_compose_keep(steps, view);
+    const dp_dtype dtype = dp_of(value).dtype;
+    return dtype == DP_F8E4M3 || dtype == DP_F8E5M2 ? dp_reinterpret(steps, value, DP_U8) : value;
 }

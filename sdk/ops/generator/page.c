@@ -57,7 +57,8 @@ static const char composition_rules[] =
     "- Intermediate results are scratch memory, often several times the size of the call's "
     "tensors. `attention` keeps to bands of queries. `paged_attention` gathers its pages, and for "
     "a prefill builds a mask of B·T·M·page size bytes.\n"
-    "- A length fault is reported as an index fault.\n";
+    "- A grouped product takes one tile of 128 rows at a time, and copies its group's matrix.\n"
+    "- A length or grouping fault is reported as an index fault.\n";
 
 static const char *role_of(const dp_arg_def *arg)
 {
@@ -98,11 +99,15 @@ static void print_section(const dp_op_def *def)
            def->args[def->dtype_arg].name);
     for (const dp_dtype *dtype = def->dtypes; *dtype; dtype++)
         printf(" %s%s", dp_dtype_name(*dtype), dtype[1] ? "," : ".");
-    printf("%s%s\n\n",
+    printf("%s%s%s\n\n",
            def->flags & DP_OP_UNORDERED
                ? " It may add with atomics, so the last bits can differ from run to run."
                : "",
-           def->flags & DP_OP_PRIMITIVE ? " It is a [primitive](#primitives)." : "");
+           def->flags & DP_OP_PRIMITIVE ? " It is a [primitive](#primitives)." : "",
+           def->flags & DP_OP_COMPOSITE
+               ? " It is meant to be composed: no device needs a kernel for it, and `devctl test "
+                 "--native` accepts that route."
+               : "");
     printf("| argument | kind | meaning |\n|---|---|---|\n");
     for (uint32_t i = 0; i < def->arg_count; i++)
         print_argument(def, &def->args[i]);

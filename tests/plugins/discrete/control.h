@@ -9,9 +9,12 @@
  *                        misaligned (alloc ignores the alignment), no-streams, no-events,
  *                        no-callbacks, no-pinned, no-peers, no-available, no-scalars,
  *                        primitives (it has no other kernels), few-dtypes (only f32, i64
- *                        and bool, where docs/operators.md asks for no more)
+ *                        and bool, where docs/operators.md asks for no more), rough-divide
+ *                        (its f32 quotients are one place too near 0)
  *   DISCRETE_FAULT       one mistake to make, by its name in faults.c
  *   DISCRETE_DEVIATIONS  what every kernel declares, such as flushed-denormals; separated by commas
+ *   DISCRETE_JOURNAL     if set, prints a line to stderr for each kernel, copy, allocation, record
+ *                        of a timed event, and each time that the host waits or polls
  */
 #ifndef DISCRETE_CONTROL_H
 #define DISCRETE_CONTROL_H

@@ -17,7 +17,7 @@ typedef struct card {
     struct region *regions;
     uint64_t capacity, used, max_allocation;
     unsigned seed;
-    bool misaligned, contiguous_only, primitives_only;
+    bool misaligned, contiguous_only, primitives_only, rough_divide;
     dp_kernel *kernels;
     uint32_t kernel_count;
     void *heap; /* of the faulty allocator */
@@ -26,6 +26,9 @@ typedef struct card {
 
 /* Whether the comma-separated variable holds `word`. */
 bool setting_has(const char *variable, const char *word);
+
+/* A line for DISCRETE_JOURNAL. */
+void journal(const char *what);
 
 /* memory.c */
 dp_status card_alloc(void *context, uint64_t bytes, void **out_memory);

@@ -12,6 +12,7 @@ typedef struct fence {
 
 typedef struct event {
     fence *latest;
+    bool timed;
 } event;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -59,10 +60,12 @@ static void await_and_drop(void *payload)
 
 static dp_status create(void *context, int32_t timed, void **out_event)
 {
-    (void)context, (void)timed;
-    *out_event = calloc(1, sizeof(event));
-    if (!*out_event)
+    (void)context;
+    event *made = calloc(1, sizeof *made);
+    if (!made)
         return dp_fail(DP_ERROR_OUT_OF_MEMORY, "no memory for an event");
+    made->timed = timed;
+    *out_event = made;
     discrete_control.live_events++;
     return DP_OK;
 }
@@ -82,6 +85,8 @@ static dp_status record(void *context, void *handle, void *stream)
     if (!made)
         return dp_fail(DP_ERROR_OUT_OF_MEMORY, "no memory for a fence");
     made->holders = 2;
+    if (((event *)handle)->timed)
+        journal("(time)");
     pthread_mutex_lock(&lock);
     fence *replaced = ((event *)handle)->latest;
     ((event *)handle)->latest = made;
@@ -93,6 +98,7 @@ static dp_status record(void *context, void *handle, void *stream)
 static dp_status query(void *context, void *handle, int32_t *out_done)
 {
     (void)context;
+    journal("(poll)");
     pthread_mutex_lock(&lock);
     *out_done = ((event *)handle)->latest->done;
     pthread_mutex_unlock(&lock);
@@ -102,6 +108,7 @@ static dp_status query(void *context, void *handle, int32_t *out_done)
 static dp_status synchronize(void *context, void *handle)
 {
     (void)context;
+    journal("(wait)");
     fence *held = hold_latest(handle);
     await_and_drop(&held);
     return DP_OK;

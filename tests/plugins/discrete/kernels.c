@@ -5,6 +5,7 @@
 
 #include "core/builtins.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 enum { MATMUL_SCRATCH_BYTES = 1000 };
@@ -16,6 +17,14 @@ typedef struct kernel_job {
     dp_tensor tensors[DP_MAX_ARGS];
     int64_t lists[DP_MAX_ARGS][MOST_LIST_ITEMS];
 } kernel_job;
+
+static void roughen(const dp_tensor *out)
+{
+    for (int64_t i = 0; out->dtype == DP_F32 && i < dp_tensor_count(out); i++) {
+        float *value = (float *)out->data + dp_tensor_offset(out, i);
+        *value = isnormal(*value) ? nextafterf(*value, 0) : *value;
+    }
+}
 
 static void run_job(void *payload)
 {
@@ -29,6 +38,8 @@ static void run_job(void *payload)
     job->call.args = job->args;
     if (compute(job->def, &job->call) != DP_OK)
         abort();
+    if (job->def->number == DP_OP_DIVIDE && ((const card *)job->call.context)->rough_divide)
+        roughen(&job->tensors[DP_DIVIDE_OUT]);
 }
 
 static dp_tensor strided_view(const dp_tensor *tensor)
@@ -62,6 +73,7 @@ static dp_status launch(const dp_call *call, const dp_op_def *def, const dp_valu
         if (status != DP_OK)
             return status;
     }
+    journal(def->name);
     return queue_push(call->stream, run_job, &job, sizeof job);
 }
 

@@ -36,6 +36,7 @@ static region *map_region(uint64_t bytes, bool misaligned)
 dp_status card_alloc(void *context, uint64_t bytes, void **out_memory)
 {
     card *owner = context;
+    journal("(allocation)");
     if (bytes > owner->max_allocation)
         return dp_fail(DP_ERROR_DEVICE, "DISCRETE_ERROR_TOO_LARGE");
     pthread_mutex_lock(&owner->lock);
@@ -112,6 +113,7 @@ static dp_status queue_copy(void *stream, card *target_card, void *target, card 
                             const void *source, uint64_t bytes)
 {
     copy_job job = {target, (void *)source, bytes};
+    journal("(copy)");
     dp_status status = planted_failure(&discrete_control.fail_next_copy);
     if (status == DP_OK && target_card)
         status = card_translate(target_card, target, 0, (int64_t)bytes, &job.target);

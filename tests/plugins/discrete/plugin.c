@@ -1,10 +1,17 @@
 #include "discrete.h"
 #include "faults.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 discrete_controls discrete_control;
 const dp_host *dp_plugin_host;
+
+void journal(const char *what)
+{
+    if (getenv("DISCRETE_JOURNAL"))
+        fprintf(stderr, "discrete: %s\n", what);
+}
 
 bool setting_has(const char *variable, const char *word)
 {
@@ -41,6 +48,7 @@ static dp_status open_card(int32_t index, void **out_context)
     made->misaligned = setting_has("DISCRETE_TRAITS", "misaligned");
     made->contiguous_only = setting_has("DISCRETE_TRAITS", "contiguous-only");
     made->primitives_only = setting_has("DISCRETE_TRAITS", "primitives");
+    made->rough_divide = setting_has("DISCRETE_TRAITS", "rough-divide");
     discrete_control.open_devices++;
     *out_context = made;
     return DP_OK;

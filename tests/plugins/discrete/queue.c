@@ -120,6 +120,7 @@ dp_status queue_synchronize(void *context, void *stream)
 {
     (void)context;
     queue *self = stream;
+    journal("(wait)");
     pthread_mutex_lock(&self->lock);
     while (self->first)
         pthread_cond_wait(&self->changed, &self->lock);
