@@ -19,6 +19,8 @@ libdevplug_cpu_la_LIBADD += -lm
 libdevplug_cpu_la_SOURCES += lookup.c lookup.h lookup_copy.c lookup_walk.c
 libdevplug_cpu_la_SOURCES += kernels/compact.c kernels/gather.c
 libdevplug_cpu_la_SOURCES += reduce/lines.c reduce/lines.h
+libdevplug_cpu_la_SOURCES += by_number.c by_number.h kernels/moe_permute.c
+libdevplug_cpu_la_SOURCES += matmul/groups.c matmul/groups.h matmul/parts.c matmul/parts.h
 
 if HAVE_FFI
 libdevplug_cpu_la_CPPFLAGS = $(AM_CPPFLAGS) $(FFI_CFLAGS) -DCPU_MODULES
@@ -46,6 +48,9 @@ vector_sources += kernels/adamw.c kernels/cross_entropy.c kernels/norm_bwd.c ker
 vector_sources += matmul/bytes.c matmul/bytes.h vector/weights.h
 vector_sources += kernels/cumsum.c kernels/sort.c vector/wide.h
 vector_sources += reduce/floats.c reduce/fold.h reduce/native.c reduce/widen.c reduce/words.c
+vector_sources += kernels/fp8.c kernels/grouped.c kernels/moe_route.c kernels/moe_unpermute.c
+vector_sources += matmul/matrices.h matmul/scaled.c matmul/scaled.h matmul/stage.c matmul/stage.h
+vector_sources += vector/e4m3.h vector/greatest.h
 
 vector_sources += map/bool.c map/f32.c map/f64.c map/i16.c map/i32.c map/i64.c map/i8.c map/u8.c
 vector_sources += map/integer_loops.h map/real_loops.h map/words.h

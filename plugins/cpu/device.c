@@ -52,7 +52,7 @@ static void declare_deviations(cpu_device *device)
     for (uint32_t i = 0; i < device->kernel_count; i++) {
         dp_kernel *kernel = &device->kernels[i];
         const bool multiplies =
-            (strcmp(kernel->op, DP_MATMUL_NAME) == 0 && !kernel->data &&
+            (strncmp(kernel->op, DP_MATMUL_NAME, strlen(DP_MATMUL_NAME)) == 0 && !kernel->data &&
              kernel->dtypes[0] != DP_I8) ||
             strncmp(kernel->op, DP_ATTENTION_NAME, strlen(DP_ATTENTION_NAME)) == 0;
         if (multiplies && (device->multiply_pairs || device->multiply_tiles))

@@ -6,6 +6,9 @@
 
 void cpu_copy_row(const cpu_row *target, const cpu_row *source, int64_t length);
 
+/* The same, past the cache. False, with nothing done, unless the target is whole cache lines. */
+bool cpu_stream_row(const cpu_row *target, const cpu_row *source, int64_t length);
+
 /* On all threads. `source` broadcasts to `target`. */
 void cpu_copy_tensor(const dp_tensor *target, const dp_tensor *source);
 

@@ -106,8 +106,7 @@ static void transpose(int64_t width, char *buffer, const char *source, int64_t s
         transpose_as(8, buffer, source, source_pitch, size);
 }
 
-/* Writes a row past the cache. False, with nothing done, unless it is whole cache lines. */
-static bool stream_row(const cpu_row *target, const cpu_row *source, int64_t length)
+bool cpu_stream_row(const cpu_row *target, const cpu_row *source, int64_t length)
 {
 #ifdef __x86_64__
     const int64_t width = dp_dtype_bytes(target->dtype), bytes = length * width;
@@ -166,7 +165,7 @@ static void copy_rows(const copy_job *job, char *target, char *source, copy_axis
         const cpu_row to = {target + row * across.target * width, along.target, job->dtype, false};
         const cpu_row from = {source + row * across.source * width, along.source, job->dtype,
                               false};
-        if (!job->streams || !stream_row(&to, &from, along.length))
+        if (!job->streams || !cpu_stream_row(&to, &from, along.length))
             cpu_copy_row(&to, &from, along.length);
     }
 }

@@ -15,6 +15,7 @@ import pytest
 import torch
 
 import binding
+from moe_support import E4M3, grouped_product, groups_of
 
 DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 
@@ -78,8 +79,26 @@ def streamed_outputs(device, stream):
         assert torch.equal(out.view(-1)[1:], x.view(-1)[:-1])
 
 
+def expert_layer(device, stream):
+    """Enough rows to be streamed, and products that the threads share."""
+    x, experts = integers(4200, 1024, dtype=torch.bfloat16), torch.randint(0, 3, (4200, 2))
+    moved = stream.run("moe_permute", x=x, experts=experts, num_experts=3)
+    assert torch.equal(
+        stream.run("moe_unpermute", x=moved["out"], rows=moved["rows"])["out"], 2 * x
+    )
+    group = groups_of([300, 0, 500])
+    a, b = x[: len(group), :300], integers(3, 200, 300)
+    expected = grouped_product(a.float(), b, group).bfloat16()
+    assert torch.equal(
+        stream.run("matmul_grouped", a=a, b=b.bfloat16(), group=group)["out"], expected
+    )
+    scales = {"a_scale": torch.ones(len(a), 3), "b_scale": torch.ones(3, 2, 3)}
+    fp8 = stream.run("fp8_gemm_grouped", a=a.to(E4M3), b=b.to(E4M3), group=group, **scales)
+    assert torch.equal(fp8["out"], expected)
+
+
 def kernels(device, stream):
-    for scenario in (products, conversions, streamed_outputs):
+    for scenario in (products, conversions, streamed_outputs, expert_layer):
         scenario(device, stream)
 
 

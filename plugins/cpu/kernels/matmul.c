@@ -2,6 +2,7 @@
 #include "kernels/kernels.h"
 #include "matmul/block.h"
 #include "matmul/bytes.h"
+#include "matmul/matrices.h"
 #include "matmul/panels.h"
 #include "pool.h"
 
@@ -17,11 +18,7 @@ static bool is_transposed(const dp_call *call, uint32_t index)
 /* a[M, K], b[K, N] or out[M, N] of the first product of the batch. */
 static cpu_matrix first_matrix(const dp_call *call, uint32_t index)
 {
-    const dp_tensor *tensor = dp_call_tensor(call, index);
-    const int64_t *shape = tensor->shape + tensor->rank - 2;
-    const int64_t *strides = tensor->strides + tensor->rank - 2;
-    const cpu_matrix matrix = {tensor->data, tensor->dtype, shape[0],
-                               shape[1],     strides[0],    strides[1]};
+    const cpu_matrix matrix = cpu_matrix_of(dp_call_tensor(call, index), 0);
     return is_transposed(call, index) ? cpu_matrix_transposed(matrix) : matrix;
 }
 
@@ -136,20 +133,15 @@ static cpu_block block_of(const dp_call *call, int64_t task)
 {
     const cpu_matmul_plan *plan = call->plan;
     const cpu_matmul_shape *shape = &plan->shape;
-    const int64_t row = task % plan->row_blocks * plan->block_rows;
-    const int64_t share = task / plan->row_blocks % plan->column_blocks;
-    const int64_t batch = task / plan->row_blocks / plan->column_blocks;
-    const int64_t column =
-        cpu_share(plan->column_units, plan->column_blocks, share) * plan->column_unit;
-    const int64_t columns =
-        cpu_share(plan->column_units, plan->column_blocks, share + 1) * plan->column_unit - column;
+    const cpu_matmul_place place = cpu_place_task(plan, task);
+    const int64_t batch = place.batch, column = place.column, columns = place.columns;
 
     cpu_block block = {matrix_of(call, DP_MATMUL_A, batch), matrix_of(call, DP_MATMUL_B, batch),
                        matrix_of(call, DP_MATMUL_OUT, batch),
                        .activation = call->args[DP_MATMUL_ACTIVATION].as.integer};
     block.a.rows = block.out.rows = shape->rows;
-    block.a = cpu_matrix_block(block.a, row, plan->block_rows, 0, shape->depth);
-    block.out = cpu_matrix_block(block.out, row, plan->block_rows, column, columns);
+    block.a = cpu_matrix_block(block.a, place.row, place.rows, 0, shape->depth);
+    block.out = cpu_matrix_block(block.out, place.row, place.rows, column, columns);
     if (shape->packed)
         block.b.data += column / PANEL * cpu_panel_bytes(shape->dtype, shape->depth);
     else

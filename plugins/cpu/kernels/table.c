@@ -18,6 +18,11 @@ extern const dp_kernel PER_ISA(cpu_norm_bwd_kernels)[];
 extern const dp_kernel PER_ISA(cpu_softmax_kernels)[];
 extern const dp_kernel PER_ISA(cpu_swiglu_kernels)[];
 extern const dp_kernel PER_ISA(cpu_scatter_kernels)[];
+extern const dp_kernel PER_ISA(cpu_fp8_kernels)[];
+extern const dp_kernel PER_ISA(cpu_grouped_kernels)[];
+extern const dp_kernel PER_ISA(cpu_moe_route_kernels)[];
+extern const dp_kernel PER_ISA(cpu_moe_unpermute_kernels)[];
+extern const dp_kernel cpu_moe_permute_kernels[];
 extern const dp_kernel cpu_compact_kernels[];
 extern const dp_kernel cpu_gather_kernels[];
 extern const dp_kernel cpu_index_kernels[];
@@ -42,6 +47,11 @@ const dp_kernel *const PER_ISA(cpu_families)[] = {
     PER_ISA(cpu_softmax_kernels),
     PER_ISA(cpu_swiglu_kernels),
     PER_ISA(cpu_scatter_kernels),
+    PER_ISA(cpu_fp8_kernels),
+    PER_ISA(cpu_grouped_kernels),
+    PER_ISA(cpu_moe_route_kernels),
+    PER_ISA(cpu_moe_unpermute_kernels),
+    cpu_moe_permute_kernels,
     cpu_compact_kernels,
     cpu_gather_kernels,
     cpu_index_kernels,

@@ -1,27 +1,13 @@
 /* Sums a block of the output in f32, one slice of k at a time, and rounds it at the end. */
 #include "matmul/block.h"
 #include "matmul/panels.h"
+#include "matmul/stage.h"
 #include "matmul/thin.h"
 #include "vector/access.h"
 #include "vector/functions.h"
 
-/* Copies a slice of `a` into rows without gaps, padded with zeros as the panels are. */
-static void stage_rows(const cpu_matmul_plan *plan, const cpu_matrix *a, char *staged)
-{
-    const dp_dtype dtype = plan->multiply_pairs ? DP_BF16 : DP_F32;
-    const int64_t padding = cpu_round_up(a->columns, PAIR_DEPTH) - a->columns;
-    for (int64_t row = 0; row < a->rows; row++) {
-        const cpu_row source = cpu_matrix_row(a, row);
-        const cpu_row target = {staged + row * plan->a_row * 4, 1, dtype, false};
-        PER_ISA(cpu_convert_row)(&target, &source, a->columns);
-        if (padding > 0)
-            memset(cpu_row_from(target, a->columns).data, 0,
-                   (size_t)(padding * dp_dtype_bytes(dtype)));
-    }
-}
-
 static void multiply_panels(const cpu_matmul_plan *plan, const cpu_block *block, int64_t k,
-                            int64_t depth, char *scratch)
+                            int64_t depth, bool accumulate, char *scratch)
 {
     const dp_dtype dtype = plan->shape.dtype;
     cpu_multiply *multiply = plan->multiply_pairs ? plan->multiply_pairs : PER_ISA(cpu_multiply);
@@ -34,7 +20,7 @@ static void multiply_panels(const cpu_matmul_plan *plan, const cpu_block *block,
                            .c_row = plan->c_row,
                            .rows = block->out.rows,
                            .steps = cpu_panel_steps(dtype, depth),
-                           .accumulate = k > 0};
+                           .accumulate = accumulate};
     if (plan->shape.packed) {
         product.b = block->b.data + cpu_panel_bytes(dtype, k);
         product.b_panel = cpu_panel_bytes(dtype, plan->shape.depth);
@@ -92,24 +78,32 @@ void PER_ISA(cpu_finish_row)(const cpu_block *block, float *sums, int64_t row)
         PER_ISA(cpu_convert_row)(&out, &source, length);
 }
 
-void PER_ISA(cpu_multiply_block)(const cpu_matmul_plan *plan, const cpu_block *block, char *scratch)
+void PER_ISA(cpu_add_block)(const cpu_matmul_plan *plan, const cpu_block *block, bool accumulate,
+                            char *scratch)
 {
     const int64_t rows = block->out.rows;
     float *sums = (float *)(scratch + plan->c_offset);
-    if (plan->thin || plan->shape.depth == 0)
+    if (!accumulate && (plan->thin || block->a.columns == 0))
         memset(sums, 0, (size_t)(rows * plan->c_row) * sizeof *sums);
-    for (int64_t k = 0; k < plan->shape.depth; k += plan->block_depth) {
+    for (int64_t k = 0; k < block->a.columns; k += plan->block_depth) {
         const cpu_matrix a = cpu_matrix_block(block->a, 0, rows, k, plan->block_depth);
-        stage_rows(plan, &a, scratch);
+        const dp_dtype staged = plan->multiply_pairs ? DP_BF16 : DP_F32;
+        PER_ISA(cpu_stage_rows)(scratch, plan->a_row * 4, staged, &a);
         if (plan->thin) {
             const cpu_matrix b = cpu_matrix_block(block->b, k, a.columns, 0, block->b.columns);
             const cpu_thin_product product = {(float *)scratch, plan->a_row, b, sums,
                                               plan->c_row,      rows};
             PER_ISA(cpu_multiply_thin)(&product);
         } else {
-            multiply_panels(plan, block, k, a.columns, scratch);
+            multiply_panels(plan, block, k, a.columns, accumulate || k > 0, scratch);
         }
     }
-    for (int64_t row = 0; row < rows; row++)
+}
+
+void PER_ISA(cpu_multiply_block)(const cpu_matmul_plan *plan, const cpu_block *block, char *scratch)
+{
+    float *sums = (float *)(scratch + plan->c_offset);
+    PER_ISA(cpu_add_block)(plan, block, false, scratch);
+    for (int64_t row = 0; row < block->out.rows; row++)
         PER_ISA(cpu_finish_row)(block, sums + row * plan->c_row, row);
 }

@@ -17,6 +17,10 @@ typedef struct {
 void PER_ISA(cpu_multiply_block)(const cpu_matmul_plan *plan, const cpu_block *block,
                                  char *scratch);
 
+/* The first half of that: leaves a b in the sums in `scratch`, or adds it to them. */
+void PER_ISA(cpu_add_block)(const cpu_matmul_plan *plan, const cpu_block *block, bool accumulate,
+                            char *scratch);
+
 /* Applies bias and activation to `sums` in place, and stores them as row `row` of the output. */
 void PER_ISA(cpu_finish_row)(const cpu_block *block, float *sums, int64_t row);
 

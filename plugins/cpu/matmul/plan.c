@@ -1,5 +1,6 @@
 #include "matmul/plan.h"
 #include "blocks.h"
+#include "matmul/matrices.h"
 #include "pool.h"
 
 enum {
@@ -20,8 +21,11 @@ enum {
 
 static void choose_method(const cpu_device *device, cpu_matmul_plan *plan)
 {
-    const cpu_matmul_shape *shape = &plan->shape;
-    plan->thin = !shape->packed && shape->rows <= THIN_ROWS;
+    cpu_matmul_shape *shape = &plan->shape;
+    plan->scaled = shape->dtype == DP_F8E4M3;
+    if (plan->scaled)
+        shape->dtype = device->multiply_pairs ? DP_BF16 : DP_F32;
+    plan->thin = !shape->packed && !plan->scaled && shape->rows <= THIN_ROWS;
     if (plan->thin || shape->dtype != DP_BF16)
         return;
     const bool tiles = device->multiply_tiles && shape->rows > 2;
@@ -70,7 +74,8 @@ static void cut_depth(cpu_matmul_plan *plan, bool tiles)
     if (tiles && shape->rows > 2 * AMX_ROWS)
         most = cpu_min(most, per_step * AMX_STEPS);
     const int64_t depth = cpu_max(shape->depth, 1);
-    plan->block_depth = cpu_round_up(cpu_divide_up(depth, cpu_divide_up(depth, most)), PAIR_DEPTH);
+    plan->block_depth = cpu_round_up(cpu_divide_up(depth, cpu_divide_up(depth, most)),
+                                     plan->scaled ? SCALED_BLOCK : PAIR_DEPTH);
 }
 
 /* An odd number of cache lines, so that rows do not compete for the same places in the cache. */
@@ -93,7 +98,9 @@ void cpu_plan_matmul(const cpu_device *device, const cpu_matmul_shape *shape,
     plan.c_offset = 4 * plan.block_rows * plan.a_row;
     plan.b_offset = plan.c_offset + 4 * plan.block_rows * plan.c_row;
     plan.thread_bytes = plan.b_offset;
-    if (!plan.thin && !shape->packed)
+    if (plan.scaled)
+        plan.thread_bytes += SCALED_SCRATCH;
+    else if (!plan.thin && !shape->packed)
         plan.thread_bytes += PACKED_PANELS * cpu_panel_bytes(shape->dtype, plan.block_depth);
     *out_plan = plan;
 }
@@ -113,4 +120,16 @@ void cpu_plan_matmul_shares(const cpu_matmul_shape *shape, cpu_matmul_plan *out_
     plan.column_blocks = cpu_min(wanted / row_blocks, plan.column_units);
     plan.tasks = shape->batches * plan.row_blocks * plan.column_blocks;
     *out_plan = plan;
+}
+
+cpu_matmul_place cpu_place_task(const cpu_matmul_plan *plan, int64_t task)
+{
+    const int64_t share = task / plan->row_blocks % plan->column_blocks;
+    const int64_t first = cpu_share(plan->column_units, plan->column_blocks, share);
+    const int64_t end = cpu_share(plan->column_units, plan->column_blocks, share + 1);
+    return (cpu_matmul_place){.batch = task / plan->row_blocks / plan->column_blocks,
+                              .row = task % plan->row_blocks * plan->block_rows,
+                              .rows = plan->block_rows,
+                              .column = first * plan->column_unit,
+                              .columns = (end - first) * plan->column_unit};
 }

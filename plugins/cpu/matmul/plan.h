@@ -8,6 +8,9 @@
 /* A task packs this many panels at a time, just before it multiplies them. */
 enum { PACKED_PANELS = 4 };
 
+/* What a product of e4m3 needs in place of those panels. */
+enum { SCALED_SCRATCH = 96 << 10 };
+
 typedef struct {
     int64_t batches, rows, columns, depth;
     dp_dtype dtype;
@@ -17,6 +20,7 @@ typedef struct {
 typedef struct {
     cpu_matmul_shape shape;
     bool thin;                    /* b is read where it lies */
+    bool scaled;                  /* the operands are e4m3, and shape.dtype is what they become */
     cpu_multiply *multiply_pairs; /* if set, `a` stays bf16 and this multiplies it */
 
     int64_t tasks, row_blocks, column_blocks;
@@ -33,5 +37,12 @@ void cpu_plan_matmul(const cpu_device *device, const cpu_matmul_shape *shape,
 
 /* Only the blocks, for a library that does its own tiling: one for each thread. */
 void cpu_plan_matmul_shares(const cpu_matmul_shape *shape, cpu_matmul_plan *out_plan);
+
+/* The block of the output that a task owns. It may reach beyond the last row and column. */
+typedef struct {
+    int64_t batch, row, rows, column, columns;
+} cpu_matmul_place;
+
+cpu_matmul_place cpu_place_task(const cpu_matmul_plan *plan, int64_t task);
 
 #endif
