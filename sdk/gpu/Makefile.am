@@ -28,10 +28,12 @@ nobase_dist_gpu_DATA = \
     host/embed.S \
     host/events.c \
     host/events.h \
+    host/fp8.c \
     host/gather.c \
     host/gpu.h \
     host/grid.c \
     host/grid.h \
+    host/grouped.c \
     host/images.c \
     host/images.h \
     host/kernels.c \
@@ -44,6 +46,8 @@ nobase_dist_gpu_DATA = \
     host/map.c \
     host/map.h \
     host/matmul.c \
+    host/moe_route.c \
+    host/moe_rows.c \
     host/norm_bwd.c \
     host/operators.h \
     host/pieces.c \
@@ -59,6 +63,8 @@ nobase_dist_gpu_DATA = \
     host/scatter.c \
     host/softmax.c \
     host/sort.c \
+    host/stack.c \
+    host/stack.h \
     host/stream.c \
     host/stream.h \
     host/sweep.c \
@@ -80,7 +86,14 @@ nobase_dist_gpu_DATA = \
     kernels/copy.cl \
     kernels/cross_entropy.cl \
     kernels/elementwise.cl \
+    kernels/f8.h \
+    kernels/fp8_args.h \
+    kernels/fp8_blocks.h \
+    kernels/fp8_dequant.cl \
+    kernels/fp8_quant.cl \
+    kernels/fp8_turned.cl \
     kernels/functions.h \
+    kernels/grouped.cl \
     kernels/index.cl \
     kernels/index_args.h \
     kernels/index_sums.cl \
@@ -107,6 +120,13 @@ nobase_dist_gpu_DATA = \
     kernels/map_words.h \
     kernels/maths.h \
     kernels/matmul.cl \
+    kernels/matrices.h \
+    kernels/moe_args.h \
+    kernels/moe_gather.cl \
+    kernels/moe_order.cl \
+    kernels/moe_route.cl \
+    kernels/moe_rows.h \
+    kernels/moe_spread.cl \
     kernels/move.cl \
     kernels/multinomial.cl \
     kernels/norm.cl \
@@ -140,5 +160,6 @@ nobase_dist_gpu_DATA = \
     kernels/team.h \
     kernels/terms.h \
     kernels/tile.h \
+    kernels/tile_memory.h \
     kernels/train_args.h \
     kernels/weights.h

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from llm_support import joined, llama_config, make_checkpoint, prompt_ids, report_of
+from suite_support import best_route
 
 pytest_plugins = ["stand_in_fixtures"]
 
@@ -53,14 +54,14 @@ def test_a_driver_without_gpus_gives_no_device(under, plugin):
 
 
 @BOTH
-def test_every_operator_is_native(under, devctl, plugin):
+def test_every_operator_is_native_or_meant_to_be_composed(under, devctl, plugin):
     report = json.loads(under(plugin, "devctl", "ops", plugin, "--json").stdout)
     assert (
         report["ops"]
         and {
             op["name"]: op["routes"]
             for op in report["ops"]
-            if set(op["routes"].values()) != {"native"}
+            if set(op["routes"].values()) != {best_route(op["name"])}
         }
         == {}
     )

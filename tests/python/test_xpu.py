@@ -5,6 +5,8 @@ import os
 
 import pytest
 
+from suite_support import best_route
+
 pytest_plugins = ["stand_in_fixtures"]
 
 MIB = 2**20
@@ -22,8 +24,8 @@ print(loader.zeInit(1), hex(loader.zeDriverGet(None, None)), hex(loader.zeEventD
 def test_without_f64_only_f64_leaves_the_device(under):
     done = under("xpu", "devctl", "ops", "xpu", "--json", STAND_IN_NO_F64=1)
     routes = {op["name"]: op["routes"] for op in json.loads(done.stdout)["ops"]}
-    others = {route for row in routes.values() for dtype, route in row.items() if dtype != "f64"}
-    assert others == {"native"}
+    for name, row in routes.items():
+        assert {route for dtype, route in row.items() if dtype != "f64"} == {best_route(name)}, name
     assert (routes["add"]["f64"], routes["cast"]["f64"]) == ("host", "native")
 
 

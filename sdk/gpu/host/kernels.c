@@ -2,6 +2,7 @@
 #include "operators.h"
 
 static const dp_dtype floats[] = {DP_F32, DP_F16, DP_BF16, 0};
+static const dp_dtype floats_and_e4m3[] = {DP_F32, DP_F16, DP_BF16, DP_F8E4M3, 0};
 static const dp_dtype token_ids[] = {DP_I64, 0};
 static const dp_dtype ordered[] = {DP_F32, DP_F16, DP_BF16, DP_F64,  DP_U8, DP_I8,
                                    DP_I16, DP_I32, DP_I64,  DP_BOOL, 0};
@@ -90,6 +91,21 @@ static const dp_kernel kernels[] = {
               .accepts = gpu_accepts_attention),
     DP_KERNEL(ATTENTION_VARLEN_BWD, .dtypes = floats, LAUNCHED(gpu_plan_attention_varlen_bwd),
               .accepts = gpu_accepts_attention),
+    DP_KERNEL(FP8_QUANT, .dtypes = floats, LAUNCHED(gpu_plan_fp8_quant)),
+    DP_KERNEL(FP8_DEQUANT, .dtypes = floats, LAUNCHED(gpu_plan_fp8_dequant)),
+    DP_KERNEL(FUSED_SWIGLU_SCALE_FP8_QUANT, .dtypes = floats, LAUNCHED(gpu_plan_swiglu_fp8_quant)),
+    DP_KERNEL(FP8_GEMM, .dtypes = floats, LAUNCHED(gpu_plan_fp8_gemm)),
+    DP_KERNEL(FP8_GEMM_GROUPED, .dtypes = floats, LAUNCHED(gpu_plan_fp8_gemm_grouped)),
+    DP_KERNEL(FP8_GEMM_MASKED, .dtypes = floats, LAUNCHED(gpu_plan_fp8_gemm_masked)),
+    DP_KERNEL(MATMUL_GROUPED, .dtypes = floats, LAUNCHED(gpu_plan_matmul_grouped)),
+    DP_KERNEL(MATMUL_GROUPED_WGRAD, .dtypes = floats_and_e4m3,
+              LAUNCHED(gpu_plan_matmul_grouped_wgrad)),
+    DP_KERNEL(MOE_ROUTE, .dtypes = floats, LAUNCHED(gpu_plan_moe_route)),
+    DP_KERNEL(MOE_ROUTE_BWD, .dtypes = floats, LAUNCHED(gpu_plan_moe_route_bwd)),
+    DP_KERNEL(MOE_PERMUTE, .dtypes = floats_and_e4m3, LAUNCHED(gpu_plan_moe_permute)),
+    DP_KERNEL(MOE_PERMUTE_BWD, .dtypes = floats, LAUNCHED(gpu_plan_moe_permute_bwd)),
+    DP_KERNEL(MOE_UNPERMUTE, .dtypes = floats, LAUNCHED(gpu_plan_moe_unpermute)),
+    DP_KERNEL(MOE_UNPERMUTE_BWD, .dtypes = floats, LAUNCHED(gpu_plan_moe_unpermute_bwd)),
     DP_KERNEL(SPECULATE_PRE_PROCESS, .dtypes = token_ids, LAUNCHED(gpu_plan_speculate_pre_process)),
 };
 

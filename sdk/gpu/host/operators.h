@@ -78,6 +78,26 @@ dp_status gpu_plan_byte_matmul(gpu_plan *plan);
 dp_status gpu_run_matmul(const dp_call *call);
 uint64_t gpu_matmul_pack_size(const dp_call *call, uint32_t index, dp_tensor *packed);
 
+/* fp8.c */
+dp_status gpu_plan_fp8_quant(gpu_plan *plan);
+dp_status gpu_plan_fp8_dequant(gpu_plan *plan);
+dp_status gpu_plan_swiglu_fp8_quant(gpu_plan *plan);
+
+/* grouped.c */
+dp_status gpu_plan_fp8_gemm(gpu_plan *plan);
+dp_status gpu_plan_fp8_gemm_grouped(gpu_plan *plan);
+dp_status gpu_plan_fp8_gemm_masked(gpu_plan *plan);
+dp_status gpu_plan_matmul_grouped(gpu_plan *plan);
+dp_status gpu_plan_matmul_grouped_wgrad(gpu_plan *plan);
+
+/* moe_route.c and moe_rows.c */
+dp_status gpu_plan_moe_route(gpu_plan *plan);
+dp_status gpu_plan_moe_route_bwd(gpu_plan *plan);
+dp_status gpu_plan_moe_permute(gpu_plan *plan);
+dp_status gpu_plan_moe_permute_bwd(gpu_plan *plan);
+dp_status gpu_plan_moe_unpermute(gpu_plan *plan);
+dp_status gpu_plan_moe_unpermute_bwd(gpu_plan *plan);
+
 /* sweep.c */
 dp_status gpu_plan_attention(gpu_plan *plan);
 dp_status gpu_plan_attention_bwd(gpu_plan *plan);

@@ -10,7 +10,8 @@ enum { SCRATCH_ALIGNMENT = 256 };
 
 _Static_assert(GPU_MAX_RANK == DP_MAX_RANK, "kernels hold every axis");
 _Static_assert((int)GPU_FAULT_INDEX == DP_FAULT_INDEX && (int)GPU_FAULT_LENGTH == DP_FAULT_LENGTH &&
-                   (int)GPU_FAULT_DIVISION == DP_FAULT_DIVISION,
+                   (int)GPU_FAULT_DIVISION == DP_FAULT_DIVISION &&
+                   (int)GPU_FAULT_GROUPING == DP_FAULT_GROUPING,
                "kernels report the core's faults");
 
 static void set_dividers(gpu_space *space)

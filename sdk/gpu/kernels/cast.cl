@@ -1,6 +1,7 @@
 /* cast. There is an entry point for each pair of element sizes, in which the wider side moves packs
  * and the narrower one as many elements, so that both are coalesced. The dtypes are chosen once for
  * 16 elements. One more entry point takes single elements at any strides. */
+#include "f8.h"
 #include "items.h"
 
 #define MOST_ELEMENTS 16
@@ -84,12 +85,6 @@ GPU_FUNCTION float odd_float_of_i32(int32_t value)
     return (float)(exact ? value : (value | ((value & 0xff) + 0xff)) & ~0xff);
 }
 
-GPU_FUNCTION float from_e4m3(uint32_t bits)
-{
-    const float value = gpu_float_from_f16((uint16_t)((bits + (bits & 0x80)) << 7)) * 256.0f;
-    return gpu_abs(value) > 448.0f ? GPU_NAN : value;
-}
-
 /* Exact, except from i32, i64 and f64. Those round to odd if they will be rounded again. For an
  * integer that means to bf16, since one that f32 cannot hold overflows f16 and fp8 either way. */
 GPU_FUNCTION void read_floats(uint32_t from, int bytes, uint32_t to, int to_bytes, int count,
@@ -121,32 +116,6 @@ GPU_FUNCTION void read_floats(uint32_t from, int bytes, uint32_t to, int to_byte
         read_integers(from, bytes, count, bits, integers);
         SET_EACH(values, (float)integers[i]);
     }
-}
-
-/* Adding a power of two whose last place is that of the result rounds the magnitude, and leaves its
- * significand in the low bits of the sum. */
-GPU_FUNCTION uint32_t to_f8(uint32_t dtype, float value)
-{
-    const int dropped = 23 - fraction_bits_of(dtype);
-    const float least = dtype == GPU_F8E4M3 ? 0.015625f : 0.00006103515625f;
-    const float size = gpu_min(gpu_abs(value), dtype == GPU_F8E4M3 ? 448.0f : 65536.0f);
-    const uint32_t power = gpu_bits_from_float(gpu_max(size, least)) & 0x7f800000;
-    const float sum = gpu_fma(gpu_float_from_bits(power), (float)(1 << dropped), size);
-    const uint32_t code =
-        (gpu_bits_from_float(sum) + ((power - gpu_bits_from_float(least)) >> dropped)) & 0x7f;
-    return (value != value ? 0x7f : code) | (gpu_bits_from_float(value) >> 24 & 0x80);
-}
-
-/* Two f16, bf16 or fp8, side by side. */
-GPU_FUNCTION uint32_t float_pair(uint32_t dtype, float low, float high)
-{
-#ifdef gpu_e4m3_pair
-    if (dtype == GPU_F8E4M3)
-        return gpu_e4m3_pair(low, high);
-#endif
-    if (bytes_of(dtype) == 1)
-        return to_f8(dtype, low) | to_f8(dtype, high) << 8;
-    return narrow_pair(dtype, low, high);
 }
 
 GPU_FUNCTION void write_pairs(uint32_t dtype, int count, const float *values, uint64_t *bits)

@@ -1,7 +1,7 @@
 /* Matrix products with bias and activation, summed in f32, or for i8 in i32. */
 #include "functions.h"
 #include "team.h"
-#include "tile.h"
+#include "tile_memory.h"
 
 /* Each weight is read once, so it should not push the left side out of the caches. */
 GPU_FUNCTION gpu_words fetch_weights(int wanted, int form, gpu_row row, int64_t column)
@@ -82,36 +82,6 @@ GPU_FUNCTION void matmul_few_rows(const gpu_thin_matmul_args *args, GPU_SHARED f
 }
 GPU_ENTRIES(matmul_few_rows, gpu_thin_matmul_args, GPU_TEAM_WORDS, 80)
 
-GPU_FUNCTION uint64_t element_at(const gpu_matrices *matrices, uint64_t first, int64_t row,
-                                 int64_t column)
-{
-    return first + row * matrices->row_stride + column * matrices->column_stride;
-}
-
-GPU_FUNCTION float read_factor(int form, uint64_t address)
-{
-    return form == GPU_I8 ? (float)GPU_AT(int8_t, address) : read_float(form, address);
-}
-
-/* Neighbouring threads read along whichever axis is dense. What is beyond the matrix is 0. */
-GPU_FUNCTION void fill_tile(int form, const gpu_matrices *matrices, uint64_t corner, int64_t rows,
-                            int64_t depth, GPU_SHARED float *tile)
-{
-    const int dense_rows = matrices->column_stride == (form == GPU_F32  ? 4
-                                                       : form == GPU_I8 ? 1
-                                                                        : 2);
-    GPU_UNROLL
-    for (int i = 0; i < GPU_TILE * TILE_DEPTH / GPU_BLOCK; i++) {
-        const uint32_t index = i * GPU_BLOCK + gpu_thread();
-        const int row = dense_rows ? index / TILE_DEPTH : index % GPU_TILE;
-        const int column = dense_rows ? index % TILE_DEPTH : index / GPU_TILE;
-        tile[column * TILE_PITCH + row] =
-            row < rows && column < depth
-                ? read_factor(form, element_at(matrices, corner, row, column))
-                : 0.0f;
-    }
-}
-
 /* `bias` is 0 if there is none. */
 GPU_FUNCTION int32_t finished_integer(uint32_t sum, uint32_t bias_dtype, uint64_t bias,
                                       int64_t activation)
@@ -179,11 +149,7 @@ GPU_FUNCTION void write_tile(const gpu_tiled_matmul_args *args, GPU_SHARED float
 {
     const uint64_t bias = row_of(&args->space, &args->bias.first, batch).address;
     const uint64_t out = row_of(&args->space, &args->out.first, batch).address;
-    GPU_UNROLL
-    for (int i = 0; i < TILE_PART * TILE_PART; i++)
-        shared[(tile_row() + i / TILE_PART) * TILE_PITCH + tile_column() + i % TILE_PART] =
-            sums->at[i / TILE_PART][i % TILE_PART];
-    gpu_barrier();
+    share_sums(sums, shared);
     GPU_NO_UNROLL
     for (uint32_t i = gpu_thread(); i < GPU_TILE * GPU_TILE; i += GPU_BLOCK) {
         const int64_t row = top + i / GPU_TILE;
@@ -215,9 +181,9 @@ GPU_FUNCTION void matmul_tiled(const gpu_tiled_matmul_args *args, GPU_SHARED flo
     uint32_t totals[TILE_PART * TILE_PART] = {0};
     tile_clear(&sums);
     for (int64_t k = 0; k < args->k; k += TILE_DEPTH) {
-        fill_tile(form, &args->a, element_at(&args->a, a, top, k), args->m - top, args->k - k,
-                  shared);
-        fill_tile(form, &args->b, element_at(&args->b, b, left, k), args->n - left, args->k - k,
+        const uint32_t terms = (uint32_t)low_bits(args->k - k);
+        fill_tile(form, &args->a, element_at(&args->a, a, top, k), args->m - top, terms, shared);
+        fill_tile(form, &args->b, element_at(&args->b, b, left, k), args->n - left, terms,
                   shared + TILE_WORDS);
         tile_multiply(shared, shared + TILE_WORDS, &sums);
         if (form == GPU_I8)

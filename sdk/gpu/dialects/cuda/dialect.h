@@ -104,6 +104,13 @@ GPU_FUNCTION uint32_t cuda_e4m3_pair(float low, float high)
     return pair;
 }
 #define gpu_e4m3_pair cuda_e4m3_pair
+
+GPU_FUNCTION uint32_t cuda_f16_pair_from_e4m3(uint32_t pair)
+{
+    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"((uint16_t)pair));
+    return pair;
+}
+#define gpu_f16_pair_from_e4m3 cuda_f16_pair_from_e4m3
 #endif
 
 #define gpu_leading_zeros __clzll
