@@ -6,8 +6,13 @@ AM_CFLAGS = $(DP_CFLAGS)
 
 plugin_DATA = cuda.json
 plugin_LTLIBRARIES = libdevplug-cuda.la
-libdevplug_cuda_la_SOURCES = blas.c blas.h device.c device.h driver.c driver.h \
-    image.c image.h launch.c launch.h memory.c memory.h module.c module.h plugin.c stream.c stream.h
+libdevplug_cuda_la_SOURCES = blas.c blas.h blas_plan.h blas_search.c device.c device.h driver.c \
+    driver.h image.c image.h launch.c launch.h memory.c memory.h module.c module.h plugin.c \
+    stream.c stream.h
+libdevplug_cuda_la_SOURCES += hopper/args.h hopper/estimate.c hopper/estimate.h hopper/kernels.c \
+    hopper/kernels.h hopper/plan.c hopper/plan.h hopper/problem.c hopper/problem.h hopper/run.c \
+    hopper/tiling.c hopper/tiling.h
+GPU_OWN_MODULES = hopper_bands hopper_product
 libdevplug_cuda_la_SOURCES += dnn/kernels.h
 if CUDNN
 libdevplug_cuda_la_SOURCES += dnn/attention.c dnn/attention.h dnn/build.c dnn/build.h dnn/graph.c \
@@ -15,7 +20,7 @@ libdevplug_cuda_la_SOURCES += dnn/attention.c dnn/attention.h dnn/build.c dnn/bu
 libdevplug_cuda_la_SOURCES += dnn/attention_graph.c dnn/gathered.c dnn/packing.c dnn/packing_args.h
 libdevplug_cuda_la_SOURCES += dnn/attention_plan.c dnn/attention_plan.h dnn/masking.c \
     dnn/masking_args.h
-GPU_OWN_MODULES = dnn_masking dnn_packing
+GPU_OWN_MODULES += dnn_masking dnn_packing
 else
 libdevplug_cuda_la_SOURCES += dnn/absent.c
 endif
@@ -34,6 +39,12 @@ GPU_COMPILE = $(NVCC) -x cu -fatbin -Xfatbin -compress-all $(CUDA_GENCODE) $(DP_
 EXTRA_DIST = dnn/masking.cu dnn/packing.cu
 dnn_%.image: $(srcdir)/dnn/%.cu $(srcdir)/dnn/%_args.h
 	$(AM_V_GEN)$(GPU_COMPILE) -o $@ $<
+
+HOPPER_INCLUDES = hopper/ptx.cuh hopper/store.cuh hopper/tile.cuh hopper/wgmma.cuh
+EXTRA_DIST += hopper/bands.cu hopper/product.cu $(HOPPER_INCLUDES)
+hopper_%.image: $(srcdir)/hopper/%.cu $(addprefix $(srcdir)/,hopper/args.h $(HOPPER_INCLUDES))
+	$(AM_V_GEN)$(NVCC) -fatbin -Xfatbin -compress-all -gencode=arch=compute_90a,code=sm_90a \
+	    $(DP_NVCCFLAGS) $(NVCCFLAGS) -o $@ $<
 
 install-data-hook: gpu-install
 uninstall-local: gpu-uninstall

@@ -1,52 +1,16 @@
 /* cuBLASLt is column-major, so it is asked for the transpose: out' = b' a'. */
 #include "blas.h"
 
-#include <cublasLt.h>
 #include <stdlib.h>
 
+#include "blas_plan.h"
 #include "stream.h"
 
 #define BLAS_FILE "libcublasLt.so." GPU_QUOTE(CUBLAS_VER_MAJOR)
 
-#define BLAS_FUNCTIONS(X)                                                                          \
-    X(cublasLtCreate)                                                                              \
-    X(cublasLtDestroy)                                                                             \
-    X(cublasLtGetStatusName)                                                                       \
-    X(cublasLtMatmul)                                                                              \
-    X(cublasLtMatmulAlgoGetHeuristic)                                                              \
-    X(cublasLtMatmulDescCreate)                                                                    \
-    X(cublasLtMatmulDescDestroy)                                                                   \
-    X(cublasLtMatmulDescSetAttribute)                                                              \
-    X(cublasLtMatmulPreferenceCreate)                                                              \
-    X(cublasLtMatmulPreferenceDestroy)                                                             \
-    X(cublasLtMatmulPreferenceSetAttribute)                                                        \
-    X(cublasLtMatrixLayoutCreate)                                                                  \
-    X(cublasLtMatrixLayoutDestroy)                                                                 \
-    X(cublasLtMatrixLayoutSetAttribute)
 #define BLAS_SYMBOL(function) GPU_SYMBOL(blas_library, function)
 
-enum { WORKSPACE_LIMIT = 32 << 20 };
-
-typedef struct blas_library {
-    BLAS_FUNCTIONS(GPU_SYMBOL_FIELD)
-} blas_library;
-
-/* A matrix of the transposed product, in cuBLASLt's terms. */
-typedef struct blas_matrix {
-    cublasOperation_t operation;
-    int64_t rows, columns, leading, batch_stride;
-    uint32_t alignment;
-    cublasLtMatrixLayout_t layout;
-} blas_matrix;
-
-typedef struct blas_plan {
-    blas_matrix left, right, out;
-    int is_integer;
-    cublasLtMatmulDesc_t description;
-    cublasLtMatmulHeuristicResult_t choice;
-} blas_plan;
-
-static blas_library blas;
+blas_library blas;
 static int blas_is_open;
 
 static void open_library(void)
@@ -59,7 +23,7 @@ static void open_library(void)
                library.problem);
 }
 
-static dp_status check(cublasStatus_t result, const char *action)
+dp_status blas_check(cublasStatus_t result, const char *action)
 {
     if (result == CUBLAS_STATUS_SUCCESS)
         return DP_OK;
@@ -166,7 +130,7 @@ static cublasStatus_t describe(const gpu_product *product, blas_plan *plan)
 /* Partial sums may meet only in f32 and in a fixed order, which rules out the in-place scheme. */
 static cublasStatus_t set_preferences(cublasLtMatmulPreference_t preference, const blas_plan *plan)
 {
-    const uint64_t workspace = WORKSPACE_LIMIT;
+    const uint64_t workspace = BLAS_WORKSPACE_LIMIT;
     const struct {
         cublasLtMatmulPreferenceAttributes_t name;
         uint32_t value;
@@ -185,23 +149,26 @@ static cublasStatus_t set_preferences(cublasLtMatmulPreference_t preference, con
     return result;
 }
 
-static cublasStatus_t choose_algorithm(cublasLtHandle_t handle, blas_plan *plan)
+cublasStatus_t blas_list_candidates(const cuda_device *device, const blas_plan *plan, int most,
+                                    cublasLtMatmulHeuristicResult_t *out_candidates, int *out_count)
 {
     cublasLtMatmulPreference_t preference = NULL;
-    int found = 0;
     cublasStatus_t result = blas.cublasLtMatmulPreferenceCreate(&preference);
     if (result != CUBLAS_STATUS_SUCCESS)
         return result;
     result = set_preferences(preference, plan);
     if (result == CUBLAS_STATUS_SUCCESS)
         result = blas.cublasLtMatmulAlgoGetHeuristic(
-            handle, plan->description, plan->left.layout, plan->right.layout, plan->out.layout,
-            plan->out.layout, preference, 1, &plan->choice, &found);
+            device->blas, plan->description, plan->left.layout, plan->right.layout,
+            plan->out.layout, plan->out.layout, preference, most, out_candidates, out_count);
     blas.cublasLtMatmulPreferenceDestroy(preference);
-    return result == CUBLAS_STATUS_SUCCESS && !found ? CUBLAS_STATUS_NOT_SUPPORTED : result;
+    return result == CUBLAS_STATUS_SUCCESS && *out_count == 0 ? CUBLAS_STATUS_NOT_SUPPORTED
+                                                              : result;
 }
 
-static cublasStatus_t fill_plan(cuda_device *device, const gpu_product *product, blas_plan *plan)
+/* Leaves *out_possible 0 if the library cannot do the product. */
+static dp_status fill_plan(cuda_device *device, const gpu_product *product, blas_plan *plan,
+                           int *out_possible)
 {
     cublasStatus_t result = CUBLAS_STATUS_SUCCESS;
     pthread_mutex_lock(&device->lock);
@@ -213,7 +180,13 @@ static cublasStatus_t fill_plan(cuda_device *device, const gpu_product *product,
     pthread_mutex_unlock(&device->lock);
     if (result == CUBLAS_STATUS_SUCCESS)
         result = describe(product, plan);
-    return result == CUBLAS_STATUS_SUCCESS ? choose_algorithm(handle, plan) : result;
+    if (result == CUBLAS_STATUS_SUCCESS)
+        result = blas_list_candidates(device, plan, 1, &plan->choice, out_possible);
+    if (result == CUBLAS_STATUS_SUCCESS)
+        return blas_search(device, product, plan);
+    *out_possible = 0;
+    return result == CUBLAS_STATUS_NOT_SUPPORTED ? DP_OK
+                                                 : blas_check(result, "planning on cuBLASLt");
 }
 
 dp_status cuda_blas_prepare(gpu_device *gpu, const gpu_product *product, void **out_plan,
@@ -233,22 +206,21 @@ dp_status cuda_blas_prepare(gpu_device *gpu, const gpu_product *product, void **
     *plan = outline;
 
     cuda_scope scope;
-    cublasStatus_t result = CUBLAS_STATUS_SUCCESS;
-    const CUresult entered =
-        CUDA_WITHIN(device, scope, (result = fill_plan(device, product, plan), CUDA_SUCCESS));
-    if (entered == CUDA_SUCCESS && result == CUBLAS_STATUS_SUCCESS) {
+    dp_status status = DP_OK;
+    int possible = 0;
+    const CUresult entered = CUDA_WITHIN(
+        device, scope, (status = fill_plan(device, product, plan, &possible), CUDA_SUCCESS));
+    if (entered == CUDA_SUCCESS && status == DP_OK && possible) {
         *out_plan = plan;
         *out_workspace_bytes = plan->choice.workspaceSize;
         return DP_OK;
     }
     cuda_blas_release(plan);
-    if (entered != CUDA_SUCCESS)
-        return cuda_check(entered, "planning a matrix product");
-    return result == CUBLAS_STATUS_NOT_SUPPORTED ? DP_OK : check(result, "planning on cuBLASLt");
+    return status == DP_OK ? cuda_check(entered, "planning a matrix product") : status;
 }
 
-static cublasStatus_t multiply(const cuda_device *device, CUstream stream, const blas_plan *plan,
-                               const gpu_product_data *data)
+cublasStatus_t blas_multiply(const cuda_device *device, CUstream stream, const blas_plan *plan,
+                             const gpu_product_data *data)
 {
     static const float real_one = 1;
     static const int32_t integer_one = 1;
@@ -267,10 +239,10 @@ dp_status cuda_blas_run(gpu_device *gpu, void *stream, void *plan, const gpu_pro
     cublasStatus_t result = CUBLAS_STATUS_SUCCESS;
     const CUresult entered = CUDA_WITHIN(
         device, scope,
-        (result = multiply(device, gpu_stream_handle(stream), plan, data), CUDA_SUCCESS));
+        (result = blas_multiply(device, gpu_stream_handle(stream), plan, data), CUDA_SUCCESS));
     if (entered != CUDA_SUCCESS)
         return cuda_check(entered, "queueing a matrix product");
-    return check(result, "multiplying on cuBLASLt");
+    return blas_check(result, "multiplying on cuBLASLt");
 }
 
 /* Descriptors are host memory, and destroying one cannot fail. */

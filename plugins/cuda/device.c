@@ -4,6 +4,7 @@
 
 #include "blas.h"
 #include "dnn/kernels.h"
+#include "hopper/kernels.h"
 #include "launch.h"
 #include "module.h"
 
@@ -46,16 +47,15 @@ static CUresult attach(cuda_device *device, int32_t index)
 
 static int list_kernels(cuda_device *device)
 {
-    const dp_kernel *first = NULL;
-    const dp_kernel *portable = NULL;
-    uint32_t first_count = 0;
-    uint32_t portable_count = 0;
-    dnn_kernels(&first, &first_count);
-    gpu_kernels(&portable, &portable_count);
-    device->kernel_count = first_count + portable_count;
-    device->kernels = calloc(device->kernel_count, sizeof *device->kernels);
-    for (uint32_t i = 0; device->kernels && i < device->kernel_count; i++)
-        device->kernels[i] = i < first_count ? first[i] : portable[i - first_count];
+    const dp_kernel *tables[3] = {NULL};
+    uint32_t counts[3] = {0};
+    dnn_kernels(&tables[0], &counts[0]);
+    hopper_kernels(&tables[1], &counts[1]);
+    gpu_kernels(&tables[2], &counts[2]);
+    device->kernels = calloc(counts[0] + counts[1] + counts[2], sizeof *device->kernels);
+    for (size_t table = 0; device->kernels && table < DP_COUNT_OF(tables); table++)
+        for (uint32_t i = 0; i < counts[table]; i++)
+            device->kernels[device->kernel_count++] = tables[table][i];
     return device->kernels != NULL;
 }
 

@@ -34,7 +34,9 @@
     X(cuLaunchHostFunc)                                                                            \
     X(cuLaunchKernelEx)                                                                            \
     X(cuMemAlloc)                                                                                  \
+    X(cuMemAllocAsync)                                                                             \
     X(cuMemFree)                                                                                   \
+    X(cuMemFreeAsync)                                                                              \
     X(cuMemFreeHost)                                                                               \
     X(cuMemGetInfo)                                                                                \
     X(cuMemHostAlloc)                                                                              \
@@ -47,12 +49,14 @@
     X(cuModuleLoadData)                                                                            \
     X(cuModuleLoadDataEx)                                                                          \
     X(cuModuleUnload)                                                                              \
+    X(cuOccupancyMaxActiveClusters)                                                                \
     X(cuStreamCreateWithPriority)                                                                  \
     X(cuStreamDestroy)                                                                             \
     X(cuStreamGetCaptureInfo)                                                                      \
     X(cuStreamGetCtx)                                                                              \
     X(cuStreamSynchronize)                                                                         \
     X(cuStreamWaitEvent)                                                                           \
+    X(cuTensorMapEncodeTiled)                                                                      \
     X(cuThreadExchangeStreamCaptureMode)
 
 typedef struct cuda_driver {
