@@ -15,7 +15,7 @@ PLUGINS += plugins/xpu
 endif
 
 PROGRAM_DIRS = sdk/support sdk/conformance sdk/devctl sdk/manuals samples/minimal-plugin
-PROGRAM_DIRS += samples/custom-kernel
+PROGRAM_DIRS += samples/custom-kernel samples/moe
 SUBDIRS = sdk/ops sdk sdk/gpu $(PROGRAM_DIRS) $(PLUGINS)
 if BUILD_LLM
 SUBDIRS += samples/llm

@@ -77,6 +77,7 @@ AC_CONFIG_FILES([
     samples/custom-kernel/Makefile
     samples/llm/Makefile
     samples/minimal-plugin/Makefile
+    samples/moe/Makefile
     tests/Makefile
     tests/plugins/simt/Makefile
     tests/stand-ins/Makefile

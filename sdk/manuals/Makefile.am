@@ -1,4 +1,4 @@
-dist_man_MANS = devplug.7
+dist_man_MANS = devplug.7 devplug-moe.1
 if BUILD_LLM
 dist_man_MANS += devplug-llm.1
 endif

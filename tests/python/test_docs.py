@@ -34,11 +34,17 @@ def test_the_framework_example_builds_with_pkg_config_and_runs(prefix, device, t
     assert float(value) == pytest.approx(0.731059, abs=2e-6)
 
 
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings}
+
+
 def test_links_between_pages_lead_somewhere():
     links = [
-        page.parent / target
+        (page.parent / target if target else page, anchor)
         for page in [*DOCS.glob("*.md"), DOCS.parent / "README.md"]
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text())
     ]
     assert links
-    assert [link for link in links if not link.exists()] == []
+    assert [path for path, _ in links if not path.exists()] == []
+    assert [(path, name) for path, name in links if name and name not in anchors_of(path)] == []

@@ -47,7 +47,7 @@ def test_each_command_has_a_page_with_all_of_its_help(commands, render):
         assert f"devctl-{name}(1)" in render("devctl.1")
 
 
-@pytest.mark.parametrize("name", ["devctl", "devplug-llm"])
+@pytest.mark.parametrize("name", ["devctl", "devplug-llm", "devplug-moe"])
 def test_a_program_has_a_page_with_its_options(program, render, name):
     assert options_in(render(f"{name}.1")) == options_in(program(name)("--help").stdout)
 

@@ -1,0 +1,34 @@
+/* Device tensors that are freed together. */
+#ifndef MOE_ARENA_H
+#define MOE_ARENA_H
+
+#include "failure.h"
+
+#include <devplug/devplug.h>
+#include <devplug/ops.h>
+
+/* Turns devplug's error into this program's. */
+static inline bool ok(dp_status status)
+{
+    return status == DP_OK || FAIL("%s", dp_last_error());
+}
+
+enum { ARENA_ROOM = 96 };
+
+/* Starts as all zeros, but for its stream. */
+typedef struct arena {
+    dp_stream *stream;
+    bool failed; /* from then on it gives tensors without memory, so one check does for many */
+    size_t count;
+    void *blocks[ARENA_ROOM];
+} arena;
+
+/* A contiguous tensor, not filled in. */
+dp_tensor arena_tensor(arena *self, dp_dtype dtype, int32_t rank, const int64_t *shape);
+bool arena_release(arena *self);
+
+/* A rank and a shape, as arguments. */
+#define SHAPE(...)                                                                                 \
+    (int32_t) DP_COUNT_OF(((const int64_t[]){__VA_ARGS__})), ((const int64_t[]){__VA_ARGS__})
+
+#endif

@@ -1,0 +1,23 @@
+/* The layer's random inputs, which are the same on every device. */
+#ifndef MOE_PROBLEM_H
+#define MOE_PROBLEM_H
+
+#include "arena.h"
+#include "options.h"
+
+typedef struct problem {
+    layer_sizes sizes;
+    dp_tensor x;      /* bf16 [T, D] */
+    dp_tensor logits; /* f32 [T, E]: the router's */
+    dp_tensor w1;     /* f32 [E, 2F, D] */
+    dp_tensor w2;     /* f32 [E, D, F] */
+    dp_tensor dout;   /* bf16 [T, D]: the gradient of the layer's output */
+} problem;
+
+/* Allocates the tensors. */
+bool problem_create(arena *memory, layer_sizes sizes, problem *out_problem);
+
+/* Queues their random values. */
+bool problem_fill(const problem *self, dp_stream *stream, int64_t seed);
+
+#endif
