@@ -107,7 +107,7 @@ static const dp_op_case unpermute_cases[] = {
                   "weights=f32[2,2]:values(0.5,2,nan,inf) out:expect(7,14,0,0)"),
     CASE("many_tokens", "x=[4,2]:fixed rows=i32[70000,1]:integers(-1,3) @dtypes(bf16)"),
     FLAGGED_CASE(DP_CASE_LARGE, "past_2_31",
-                 "x=[4,32896] rows=i32[8,2]:integers(-1,3) @rows(65536) @dtypes(bf16)"),
+                 "x=[8,32896] rows=i32[8,2]:integers(-1,6) @rows(65536) @dtypes(bf16)"),
     CASE("no_choices", "x=[4,8] rows=i32[3,0]:values(0) out:expect(0)"),
     CASE("no_rows", "x=[0,8] rows=i32[3,2]:values(-1) out:expect(0)"),
     CASE("row_too_large", "x=[4,8] rows=i32[1,2]:values(0,4) @fault(index)"),
