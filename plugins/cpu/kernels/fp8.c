@@ -169,7 +169,7 @@ static void walk_tiles(cpu_number_function *function, tile_job job)
 static dp_status run_quant(const dp_call *call)
 {
     walk_tiles(quantize_tile,
-               (tile_job){.source = dp_call_tensor(call, DP_FP8_QUANT_X),
+               (tile_job){.source = call->args[DP_FP8_QUANT_X].as.tensor,
                           .target = dp_call_tensor(call, DP_FP8_QUANT_Q),
                           .scale = dp_call_tensor(call, DP_FP8_QUANT_SCALE),
                           .squares = call->args[DP_FP8_QUANT_BLOCK_ROWS].as.integer != 1,
@@ -180,7 +180,7 @@ static dp_status run_quant(const dp_call *call)
 static dp_status run_dequant(const dp_call *call)
 {
     walk_tiles(dequantize_tile,
-               (tile_job){.source = dp_call_tensor(call, DP_FP8_DEQUANT_Q),
+               (tile_job){.source = call->args[DP_FP8_DEQUANT_Q].as.tensor,
                           .target = dp_call_tensor(call, DP_FP8_DEQUANT_OUT),
                           .scale = dp_call_tensor(call, DP_FP8_DEQUANT_SCALE),
                           .squares = call->args[DP_FP8_DEQUANT_BLOCK_ROWS].as.integer != 1});

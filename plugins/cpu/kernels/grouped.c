@@ -66,9 +66,9 @@ static cpu_part part_of(const operands *of, const cpu_span *rows, const cpu_span
 static dp_status run_gemm(const dp_call *call)
 {
     const operands of = {
-        dp_call_tensor(call, DP_FP8_GEMM_A), dp_call_tensor(call, DP_FP8_GEMM_A_SCALE),
-        dp_call_tensor(call, DP_FP8_GEMM_B), dp_call_tensor(call, DP_FP8_GEMM_B_SCALE),
-        dp_call_tensor(call, DP_FP8_GEMM_OUT)};
+        call->args[DP_FP8_GEMM_A].as.tensor, dp_call_tensor(call, DP_FP8_GEMM_A_SCALE),
+        call->args[DP_FP8_GEMM_B].as.tensor, dp_call_tensor(call, DP_FP8_GEMM_B_SCALE),
+        call->args[DP_FP8_GEMM_OUT].as.tensor};
     const cpu_span rows = {.count = of.a->shape[0]}, terms = {.count = of.a->shape[1]};
     cpu_part part = part_of(&of, &rows, &terms);
     part.c = cpu_matrix_of(dp_call_tensor(call, DP_FP8_GEMM_C), 0);
@@ -77,11 +77,11 @@ static dp_status run_gemm(const dp_call *call)
 
 static dp_status run_masked(const dp_call *call)
 {
-    const operands of = {dp_call_tensor(call, DP_FP8_GEMM_MASKED_A),
+    const operands of = {call->args[DP_FP8_GEMM_MASKED_A].as.tensor,
                          dp_call_tensor(call, DP_FP8_GEMM_MASKED_A_SCALE),
-                         dp_call_tensor(call, DP_FP8_GEMM_MASKED_B),
+                         call->args[DP_FP8_GEMM_MASKED_B].as.tensor,
                          dp_call_tensor(call, DP_FP8_GEMM_MASKED_B_SCALE),
-                         dp_call_tensor(call, DP_FP8_GEMM_MASKED_OUT)};
+                         call->args[DP_FP8_GEMM_MASKED_OUT].as.tensor};
     const int64_t groups = of.a->shape[0], room = of.a->shape[1];
     const cpu_span terms = {.count = of.a->shape[2]};
     cpu_part *parts;
@@ -127,19 +127,19 @@ static dp_status multiply_groups(const dp_call *call, const operands *of, const 
 
 static dp_status run_fp8_grouped(const dp_call *call)
 {
-    const operands of = {dp_call_tensor(call, DP_FP8_GEMM_GROUPED_A),
+    const operands of = {call->args[DP_FP8_GEMM_GROUPED_A].as.tensor,
                          dp_call_tensor(call, DP_FP8_GEMM_GROUPED_A_SCALE),
-                         dp_call_tensor(call, DP_FP8_GEMM_GROUPED_B),
+                         call->args[DP_FP8_GEMM_GROUPED_B].as.tensor,
                          dp_call_tensor(call, DP_FP8_GEMM_GROUPED_B_SCALE),
-                         dp_call_tensor(call, DP_FP8_GEMM_GROUPED_OUT)};
+                         call->args[DP_FP8_GEMM_GROUPED_OUT].as.tensor};
     return multiply_groups(call, &of, dp_call_tensor(call, DP_FP8_GEMM_GROUPED_GROUP));
 }
 
 static dp_status run_grouped(const dp_call *call)
 {
-    const operands of = {.a = dp_call_tensor(call, DP_MATMUL_GROUPED_A),
-                         .b = dp_call_tensor(call, DP_MATMUL_GROUPED_B),
-                         .out = dp_call_tensor(call, DP_MATMUL_GROUPED_OUT)};
+    const operands of = {.a = call->args[DP_MATMUL_GROUPED_A].as.tensor,
+                         .b = call->args[DP_MATMUL_GROUPED_B].as.tensor,
+                         .out = call->args[DP_MATMUL_GROUPED_OUT].as.tensor};
     return multiply_groups(call, &of, dp_call_tensor(call, DP_MATMUL_GROUPED_GROUP));
 }
 
@@ -165,7 +165,7 @@ static dp_status run_wgrad(const dp_call *call)
     for (int64_t group = 0; group < groups; group++)
         parts[group] =
             (cpu_part){.a = transposed_input(call, DP_MATMUL_GROUPED_WGRAD_DOUT),
-                       .b = cpu_matrix_of(dp_call_tensor(call, DP_MATMUL_GROUPED_WGRAD_A), 0),
+                       .b = cpu_matrix_of(call->args[DP_MATMUL_GROUPED_WGRAD_A].as.tensor, 0),
                        .out = cpu_matrix_of(db, group),
                        .a_scale = transposed_input(call, DP_MATMUL_GROUPED_WGRAD_DOUT_SCALE),
                        .b_scale = transposed_input(call, DP_MATMUL_GROUPED_WGRAD_A_SCALE)};

@@ -18,7 +18,7 @@ static bool is_transposed(const dp_call *call, uint32_t index)
 /* a[M, K], b[K, N] or out[M, N] of the first product of the batch. */
 static cpu_matrix first_matrix(const dp_call *call, uint32_t index)
 {
-    const cpu_matrix matrix = cpu_matrix_of(dp_call_tensor(call, index), 0);
+    const cpu_matrix matrix = cpu_matrix_of(call->args[index].as.tensor, 0);
     return is_transposed(call, index) ? cpu_matrix_transposed(matrix) : matrix;
 }
 
@@ -52,13 +52,15 @@ static cpu_matmul_shape shape_of(const dp_call *call)
 {
     const dp_tensor *b = dp_call_tensor(call, DP_MATMUL_B);
     const cpu_matrix out = first_matrix(call, DP_MATMUL_OUT);
-    cpu_matmul_shape shape = {.batches = dp_tensor_count(dp_call_tensor(call, DP_MATMUL_OUT)) /
-                                         (out.rows * out.columns),
+    cpu_matmul_shape shape = {.batches = 1,
                               .rows = out.rows,
                               .columns = out.columns,
                               .depth = first_matrix(call, DP_MATMUL_A).columns,
                               .dtype = out.dtype,
                               .packed = b->layout != 0};
+    const dp_tensor *whole = dp_call_tensor(call, DP_MATMUL_OUT);
+    for (int32_t axis = 0; axis < whole->rank - 2; axis++)
+        shape.batches *= whole->shape[axis];
     /* A batch that shares b reads it once. */
     if (b->rank == 2 && is_stacked(call, DP_MATMUL_A) && is_stacked(call, DP_MATMUL_OUT)) {
         shape.rows *= shape.batches;

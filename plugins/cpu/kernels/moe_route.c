@@ -160,8 +160,8 @@ static dp_status walk_tokens(cpu_number_function *function, router job)
 static dp_status run_route(const dp_call *call)
 {
     return walk_tokens(route_token,
-                       (router){call, dp_call_tensor(call, DP_MOE_ROUTE_LOGITS),
-                                dp_call_tensor(call, DP_MOE_ROUTE_EXPERTS),
+                       (router){call, call->args[DP_MOE_ROUTE_LOGITS].as.tensor,
+                                call->args[DP_MOE_ROUTE_EXPERTS].as.tensor,
                                 .renormalize = call->args[DP_MOE_ROUTE_RENORMALIZE].as.integer});
 }
 
@@ -169,8 +169,8 @@ static dp_status run_backward(const dp_call *call)
 {
     return walk_tokens(
         differentiate_token,
-        (router){call, dp_call_tensor(call, DP_MOE_ROUTE_BWD_LOGITS),
-                 dp_call_tensor(call, DP_MOE_ROUTE_BWD_EXPERTS),
+        (router){call, call->args[DP_MOE_ROUTE_BWD_LOGITS].as.tensor,
+                 call->args[DP_MOE_ROUTE_BWD_EXPERTS].as.tensor,
                  .renormalize = call->args[DP_MOE_ROUTE_BWD_RENORMALIZE].as.integer});
 }
 

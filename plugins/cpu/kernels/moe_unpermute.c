@@ -39,9 +39,12 @@ enum { SOURCE, OTHER, NUMBER };
 
 INLINE cpu_rows rows_of(cpu_row source, cpu_row other, int64_t length, const float *number)
 {
-    return (cpu_rows){.length = length,
-                      .dense = source.stride == 1 && other.stride == 1 ? source.dtype : 0,
-                      .row = {source, other, cpu_float_row(number)}};
+    cpu_rows rows = {.length = length,
+                     .dense = source.stride == 1 && other.stride == 1 ? source.dtype : 0};
+    rows.row[SOURCE] = source;
+    rows.row[OTHER] = other;
+    rows.row[NUMBER] = cpu_float_row(number);
+    return rows;
 }
 
 /* OTHER is whole vectors of f32. */
@@ -105,18 +108,18 @@ static dp_status sum_rows(const dp_call *call, const row_job *job)
 
 static dp_status run_unpermute(const dp_call *call)
 {
-    return sum_rows(call, &(row_job){.rows = dp_call_tensor(call, DP_MOE_UNPERMUTE_ROWS),
+    return sum_rows(call, &(row_job){.rows = call->args[DP_MOE_UNPERMUTE_ROWS].as.tensor,
                                      .weights = dp_call_tensor(call, DP_MOE_UNPERMUTE_WEIGHTS),
-                                     .source = dp_call_tensor(call, DP_MOE_UNPERMUTE_X),
-                                     .target = dp_call_tensor(call, DP_MOE_UNPERMUTE_OUT)});
+                                     .source = call->args[DP_MOE_UNPERMUTE_X].as.tensor,
+                                     .target = call->args[DP_MOE_UNPERMUTE_OUT].as.tensor});
 }
 
 static dp_status run_permute_backward(const dp_call *call)
 {
     return sum_rows(call,
-                    &(row_job){.rows = dp_call_tensor(call, DP_MOE_PERMUTE_BWD_ROWS),
-                               .source = dp_call_tensor(call, DP_MOE_PERMUTE_BWD_DOUT),
-                               .target = dp_call_tensor(call, DP_MOE_PERMUTE_BWD_DX),
+                    &(row_job){.rows = call->args[DP_MOE_PERMUTE_BWD_ROWS].as.tensor,
+                               .source = call->args[DP_MOE_PERMUTE_BWD_DOUT].as.tensor,
+                               .target = call->args[DP_MOE_PERMUTE_BWD_DX].as.tensor,
                                .dscale = dp_call_tensor(call, DP_MOE_PERMUTE_BWD_DSCALE),
                                .dweights = dp_call_tensor(call, DP_MOE_PERMUTE_BWD_DWEIGHTS)});
 }
@@ -193,10 +196,10 @@ static bool mark_rows(const dp_tensor *rows, bool *named)
 
 static dp_status run_unpermute_backward(const dp_call *call)
 {
-    row_job job = {.rows = dp_call_tensor(call, DP_MOE_UNPERMUTE_BWD_ROWS),
+    row_job job = {.rows = call->args[DP_MOE_UNPERMUTE_BWD_ROWS].as.tensor,
                    .weights = dp_call_tensor(call, DP_MOE_UNPERMUTE_BWD_WEIGHTS),
-                   .source = dp_call_tensor(call, DP_MOE_UNPERMUTE_BWD_DOUT),
-                   .target = dp_call_tensor(call, DP_MOE_UNPERMUTE_BWD_DX),
+                   .source = call->args[DP_MOE_UNPERMUTE_BWD_DOUT].as.tensor,
+                   .target = call->args[DP_MOE_UNPERMUTE_BWD_DX].as.tensor,
                    .x = dp_call_tensor(call, DP_MOE_UNPERMUTE_BWD_X),
                    .dweights = dp_call_tensor(call, DP_MOE_UNPERMUTE_BWD_DWEIGHTS)};
     const int64_t count = job.target->shape[0];

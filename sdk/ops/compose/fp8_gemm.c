@@ -60,7 +60,7 @@ dp_status dp_compose_fp8_gemm(const dp_call *call)
 dp_status dp_compose_fp8_gemm_masked(const dp_call *call)
 {
     dp_composer *steps = COMPOSER(call);
-    const int64_t *shape = dp_call_tensor(call, DP_FP8_GEMM_MASKED_OUT)->shape;
+    const int64_t *shape = call->args[DP_FP8_GEMM_MASKED_OUT].as.tensor->shape;
     const dp_value counts = dp_compose_indices(steps, DP_FP8_GEMM_MASKED_ROWS, 0, shape[1] + 1);
     const dp_value rows = dp_insert(steps, dp_compose_count(steps, shape[1]), 1);
     FOR_EACH_BAND (group, shape[0], 1) {

@@ -61,7 +61,7 @@ dp_status dp_compose_moe_permute(const dp_call *call)
     dp_composer *steps = COMPOSER(call);
     const dp_value *args = call->args;
     const int64_t count = args[DP_MOE_PERMUTE_NUM_EXPERTS].as.integer;
-    const int64_t *choices = dp_call_tensor(call, DP_MOE_PERMUTE_EXPERTS)->shape;
+    const int64_t *choices = args[DP_MOE_PERMUTE_EXPERTS].as.tensor->shape;
     const dp_value experts =
         dp_flatten(steps, dp_compose_indices(steps, DP_MOE_PERMUTE_EXPERTS, -1, count));
     const dp_value rows = place_choices(steps, experts, count);

@@ -38,7 +38,7 @@ static dp_value sum_by_expert(dp_composer *steps, dp_value terms, dp_value exper
 dp_status dp_compose_moe_route_bwd(const dp_call *call)
 {
     dp_composer *steps = COMPOSER(call);
-    const int64_t *shape = dp_call_tensor(call, DP_MOE_ROUTE_BWD_LOGITS)->shape;
+    const int64_t *shape = call->args[DP_MOE_ROUTE_BWD_LOGITS].as.tensor->shape;
     const bool renormalize = call->args[DP_MOE_ROUTE_BWD_RENORMALIZE].as.integer;
     const dp_value dweights = call->args[DP_MOE_ROUTE_BWD_DWEIGHTS];
     const dp_value logits = dp_compose_input(steps, DP_MOE_ROUTE_BWD_LOGITS);
@@ -61,7 +61,7 @@ dp_status dp_compose_fused_moe(const dp_call *call)
 {
     dp_composer *steps = COMPOSER(call);
     const dp_value *args = call->args;
-    const int64_t *gate = dp_call_tensor(call, DP_FUSED_MOE_GATE)->shape;
+    const int64_t *gate = call->args[DP_FUSED_MOE_GATE].as.tensor->shape;
     const int64_t k = args[DP_FUSED_MOE_K].as.integer;
     const int64_t length = dp_moe_most_rows(gate[0] * k, gate[1]);
     const dp_value weights = dp_compose_empty(steps, DP_F32, SHAPE(gate[0], k));

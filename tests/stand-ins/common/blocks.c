@@ -78,7 +78,7 @@ void *stand_in_map(uint64_t bytes)
     if (bytes > stand_in_capacity())
         return NULL;
     const uint64_t usable = in_pages(bytes);
-    if ((mapped += usable) > stand_in_capacity()) {
+    if (atomic_fetch_add(&mapped, usable) + usable > stand_in_capacity()) {
         mapped -= usable;
         return NULL;
     }
