@@ -2,9 +2,8 @@
 
 #include <math.h>
 
-/* Cycles. tests/bench/tilings.py shows how far their choice is from the best. */
+/* Cycles, fitted so that they choose well among the times of tests/bench/tilings.py on an H100. */
 static const struct {
-    double held_factor;
     double per_column, per_step; /* one warpgroup's wgmmas, and its scaling after them */
     double per_loaded_row;       /* into one SM */
     double per_fetched_row;      /* from L2, by all SMs together */
@@ -12,21 +11,20 @@ static const struct {
     double per_byte;             /* from memory */
     double per_column_box_by_box, per_column_stored, per_tile;
     double splitting, per_gathered_sum, pairing;
-    double of_idle_round; /* the last round is faster if some SMs have no tile in it */
-} cost = {.held_factor = 1,
-          .per_column = 2.5,
-          .per_step = 180,
-          .per_loaded_row = 1.5,
-          .per_fetched_row = 0.02,
-          .latency = 1500,
-          .per_byte = 0.0004,
-          .per_column_box_by_box = 4,
-          .per_column_stored = 3,
-          .per_tile = 300,
-          .splitting = 1500,
-          .per_gathered_sum = 0.05,
-          .pairing = 300,
-          .of_idle_round = 0.8};
+    double of_idle_round; /* the weight of an SM that has no tile in the last round */
+} cost = {.per_column = 0.049,
+          .per_step = 256,
+          .per_loaded_row = 2.44,
+          .per_fetched_row = 0.0128,
+          .latency = 3480,
+          .per_byte = 0.000636,
+          .per_column_box_by_box = 16.2,
+          .per_column_stored = 7.25,
+          .per_tile = 321,
+          .splitting = 56.3,
+          .per_gathered_sum = 0.272,
+          .pairing = 130,
+          .of_idle_round = 1.29};
 
 /* The tensor cores take a step for this many sums in each cycle. */
 enum { SUMS_PER_CYCLE = 32 };
@@ -39,13 +37,13 @@ static double step_cycles(const hopper_tiling *tiling, double bytes)
     const double columns = tiling->form->columns;
     const double fetched = (args->sharing == HOPPER_SHARE_A ? rows / 2 : rows) +
                            (args->sharing == HOPPER_SHARE_B ? columns / 2 : columns);
-    const double bounds[] = {
-        rows * columns / SUMS_PER_CYCLE * (tiling->form->held ? cost.held_factor : 1),
-        cost.per_column * columns + cost.per_step,
-        cost.per_loaded_row * (rows + columns),
-        cost.per_fetched_row * fetched * tiling->clusters * tiling->cluster_size,
-        cost.latency / args->stages,
-        cost.per_byte * bytes};
+    const double bounds[] = {rows * columns / SUMS_PER_CYCLE,
+                             cost.per_column * columns + cost.per_step,
+                             cost.per_loaded_row * (rows + columns),
+                             cost.per_fetched_row * fetched * tiling->clusters *
+                                 tiling->cluster_size,
+                             cost.latency / args->stages,
+                             cost.per_byte * bytes};
     double sum = 0;
     for (size_t i = 0; i < DP_COUNT_OF(bounds); i++)
         sum += bounds[i] * bounds[i] * bounds[i] * bounds[i];

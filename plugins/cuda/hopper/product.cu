@@ -12,10 +12,9 @@
 #include "wgmma.cuh"
 
 /* A tile has WAVES·WIDTH columns. RUN neighbouring columns share a scale of b. */
-template <element ELEMENT_, int WIDTH_, int WAVES_, int RUN_, bool HELD_ = false> struct form {
+template <element ELEMENT_, int WIDTH_, int WAVES_, int RUN_> struct form {
     static constexpr element ELEMENT = ELEMENT_;
     static constexpr int WIDTH = WIDTH_, WAVES = WAVES_, RUN = RUN_;
-    static constexpr bool HELD = HELD_;
     static constexpr int COLUMNS = WIDTH * WAVES, RUNS = COLUMNS / RUN;
     static constexpr bool SCALED = ELEMENT == element::e4m3;
     static constexpr int STEP_ELEMENTS = HOPPER_STEP_BYTES / (SCALED ? 1 : 2);
@@ -176,15 +175,6 @@ DEVICE void multiply_block(product of, consumer &self, const float *slot, int32_
 {
     step_scales<FORM> scales;
     self.stages.wait_until_full();
-    uint32_t words[WGMMAS][4];
-    if constexpr (FORM::HELD) {
-#pragma unroll
-        for (int k = 0; k < WGMMAS; k++)
-            load_matrices(shared_address(self.stages.index * self.stage_step * 16) +
-                              (self.warp * 16 + lane_index() % 16) * HOPPER_STEP_BYTES +
-                              ((2 * k + lane_index() / 16) ^ lane_index() % 8) * 16,
-                          words[k]);
-    }
 #pragma unroll
     for (int wave = 0; wave < FORM::WAVES; wave++) {
         pin(block);
@@ -193,10 +183,7 @@ DEVICE void multiply_block(product of, consumer &self, const float *slot, int32_
         for (int k = 0; k < WGMMAS; k++) {
             const uint64_t b = rows_in_stage(
                 self, self.b, wave * FORM::WIDTH * HOPPER_STEP_BYTES + k * WGMMA_BYTES);
-            if constexpr (FORM::HELD)
-                wgmma(block, words[k], b, k > 0);
-            else
-                wgmma<FORM::ELEMENT>(block, rows_in_stage(self, self.a, k * WGMMA_BYTES), b, k > 0);
+            wgmma<FORM::ELEMENT>(block, rows_in_stage(self, self.a, k * WGMMA_BYTES), b, k > 0);
         }
         wgmma_commit();
         if (wave == 0)
@@ -376,7 +363,6 @@ KERNEL(e4m3_128, element::e4m3, 128, 1, 128)
 KERNEL(e4m3_176, element::e4m3, 176, 1, 16)
 KERNEL(e4m3_192, element::e4m3, 192, 1, 64)
 KERNEL(e4m3_256, element::e4m3, 128, 2, 128)
-KERNEL(e4m3_256_held, element::e4m3, 128, 2, 128, true)
 KERNEL(e4m3_row_scales, element::e4m3, 128, 1, 1)
 KERNEL(f16_256, element::f16, 256, 1, 256)
 KERNEL(bf16_256, element::bf16, 256, 1, 256)

@@ -173,14 +173,6 @@ DEVICE void store_matrices(uint32_t row_address, const uint32_t (&pairs)[4])
         : "memory");
 }
 
-DEVICE void load_matrices(uint32_t row_address, uint32_t (&words)[4])
-{
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-                 : "r"(row_address)
-                 : "memory");
-}
-
 /* `address` comes from in_block. */
 DEVICE float4 load_from_cluster(uint32_t address)
 {

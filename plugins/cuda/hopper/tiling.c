@@ -7,12 +7,11 @@
 #include "estimate.h"
 
 static const hopper_form forms[] = {
-    {"e4m3_32", DP_F8E4M3, 32, 32, false},         {"e4m3_64", DP_F8E4M3, 64, 64, false},
-    {"e4m3_112", DP_F8E4M3, 112, 16, false},       {"e4m3_128", DP_F8E4M3, 128, 128, false},
-    {"e4m3_176", DP_F8E4M3, 176, 16, false},       {"e4m3_192", DP_F8E4M3, 192, 64, false},
-    {"e4m3_256", DP_F8E4M3, 256, 128, false},      {"e4m3_256_held", DP_F8E4M3, 256, 128, true},
-    {"e4m3_row_scales", DP_F8E4M3, 128, 1, false}, {"f16_256", DP_F16, 256, 0, false},
-    {"bf16_256", DP_BF16, 256, 0, false},
+    {"e4m3_32", DP_F8E4M3, 32, 32},    {"e4m3_64", DP_F8E4M3, 64, 64},
+    {"e4m3_112", DP_F8E4M3, 112, 16},  {"e4m3_128", DP_F8E4M3, 128, 128},
+    {"e4m3_176", DP_F8E4M3, 176, 16},  {"e4m3_192", DP_F8E4M3, 192, 64},
+    {"e4m3_256", DP_F8E4M3, 256, 128}, {"e4m3_row_scales", DP_F8E4M3, 128, 1},
+    {"f16_256", DP_F16, 256, 0},       {"bf16_256", DP_BF16, 256, 0},
 };
 
 static int32_t choose_store(const hopper_problem *of)
@@ -102,18 +101,17 @@ hopper_name hopper_tiling_name(const hopper_tiling *tiling)
     static const char *const shared[] = {
         [HOPPER_SHARE_NOTHING] = "none", [HOPPER_SHARE_A] = "a", [HOPPER_SHARE_B] = "b"};
     hopper_name name;
-    snprintf(name.text, sizeof name.text, "%dx%d%s,share=%s,parts=%d,store=%s",
-             hopper_tile_rows(tiling), tiling->form->columns, tiling->form->held ? "h" : "",
-             shared[tiling->args.sharing], tiling->args.parts,
-             tiling->box_by_box ? "boxes" : "tile");
+    snprintf(name.text, sizeof name.text, "%dx%d,share=%s,parts=%d,store=%s",
+             hopper_tile_rows(tiling), tiling->form->columns, shared[tiling->args.sharing],
+             tiling->args.parts, tiling->box_by_box ? "boxes" : "tile");
     return name;
 }
 
 typedef struct choice {
+    hopper_tiling best;
     const hopper_problem *of;
     const int *room;
     const char *pattern;
-    hopper_tiling best;
     double cycles;
 } choice;
 

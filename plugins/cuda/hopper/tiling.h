@@ -12,13 +12,12 @@ typedef struct hopper_form {
     dp_dtype dtype;
     int32_t columns;
     int32_t run; /* of columns that share a scale; 0 without scales */
-    bool held;   /* a's rows wait in registers between the two halves of the tile */
 } hopper_form;
 
 typedef struct hopper_tiling {
-    const hopper_form *form;
     hopper_product_args args; /* but for its maps and addresses */
-    bool box_by_box;          /* results leave through one box, which may make room for a stage */
+    const hopper_form *form;
+    bool box_by_box; /* results leave through one box, which may make room for a stage */
     uint32_t shared_bytes;
     uint32_t cluster_size;
     uint32_t clusters;
