@@ -17,7 +17,7 @@ NAMES = [
     f"{rows}x{columns},share={share},parts={parts},store={store}"
     for rows, columns, share, parts, store in itertools.product(
         (64, 128),
-        (32, 64, 112, 128, 176, 192, 256, "128h", "192h", "256h"),
+        (32, 64, 112, 128, 176, 192, 256),
         ("none", "a", "b"),
         range(1, 9),
         ("tile", "boxes"),

@@ -1,20 +1,17 @@
 #include "tiling.h"
 
 #include <fnmatch.h>
-#include <host/divider.h>
 #include <math.h>
 #include <stdio.h>
 
 #include "estimate.h"
 
 static const hopper_form forms[] = {
-    {"e4m3_32", DP_F8E4M3, 32, 32, false},         {"e4m3_64", DP_F8E4M3, 64, 64, false},
-    {"e4m3_112", DP_F8E4M3, 112, 16, false},       {"e4m3_128", DP_F8E4M3, 128, 128, false},
-    {"e4m3_176", DP_F8E4M3, 176, 16, false},       {"e4m3_192", DP_F8E4M3, 192, 64, false},
-    {"e4m3_256", DP_F8E4M3, 256, 128, false},      {"e4m3_256_held", DP_F8E4M3, 256, 128, true},
-    {"e4m3_192_held", DP_F8E4M3, 192, 64, true},   {"e4m3_128_held", DP_F8E4M3, 128, 128, true},
-    {"e4m3_row_scales", DP_F8E4M3, 128, 1, false}, {"f16_256", DP_F16, 256, 0, false},
-    {"bf16_256", DP_BF16, 256, 0, false},
+    {"e4m3_32", DP_F8E4M3, 32, 32},    {"e4m3_64", DP_F8E4M3, 64, 64},
+    {"e4m3_112", DP_F8E4M3, 112, 16},  {"e4m3_128", DP_F8E4M3, 128, 128},
+    {"e4m3_176", DP_F8E4M3, 176, 16},  {"e4m3_192", DP_F8E4M3, 192, 64},
+    {"e4m3_256", DP_F8E4M3, 256, 128}, {"e4m3_row_scales", DP_F8E4M3, 128, 1},
+    {"f16_256", DP_F16, 256, 0},       {"bf16_256", DP_BF16, 256, 0},
 };
 
 static int32_t choose_store(const hopper_problem *of)
@@ -85,9 +82,6 @@ static bool complete(const hopper_problem *of, const int *room, hopper_tiling *t
         (uint32_t)hopper_divide_up(across, args->sharing == HOPPER_SHARE_A ? 2 : 1);
     args->units = args->unit_rows * args->unit_columns *
                   (of->kind == HOPPER_WGRAD ? (uint32_t)of->groups : 1);
-    args->by_unit_columns = gpu_divider_of(args->unit_columns);
-    args->by_last_panel =
-        gpu_divider_of(args->unit_rows % (HOPPER_PANEL_TILES >> (args->sharing == HOPPER_SHARE_B)));
     tiling->cluster_size = (uint32_t)args->parts * (args->sharing == HOPPER_SHARE_NOTHING ? 1 : 2);
     if (tiling->cluster_size > HOPPER_MAX_CLUSTER || (banded && args->warpgroups != 2))
         return false;
@@ -107,10 +101,9 @@ hopper_name hopper_tiling_name(const hopper_tiling *tiling)
     static const char *const shared[] = {
         [HOPPER_SHARE_NOTHING] = "none", [HOPPER_SHARE_A] = "a", [HOPPER_SHARE_B] = "b"};
     hopper_name name;
-    snprintf(name.text, sizeof name.text, "%dx%d%s,share=%s,parts=%d,store=%s",
-             hopper_tile_rows(tiling), tiling->form->columns, tiling->form->held ? "h" : "",
-             shared[tiling->args.sharing], tiling->args.parts,
-             tiling->box_by_box ? "boxes" : "tile");
+    snprintf(name.text, sizeof name.text, "%dx%d,share=%s,parts=%d,store=%s",
+             hopper_tile_rows(tiling), tiling->form->columns, shared[tiling->args.sharing],
+             tiling->args.parts, tiling->box_by_box ? "boxes" : "tile");
     return name;
 }
 

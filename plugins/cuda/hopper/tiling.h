@@ -12,7 +12,6 @@ typedef struct hopper_form {
     dp_dtype dtype;
     int32_t columns;
     int32_t run; /* of columns that share a scale; 0 without scales */
-    bool held;   /* a's rows wait in registers between the two halves of the tile */
 } hopper_form;
 
 typedef struct hopper_tiling {

@@ -40,24 +40,24 @@ template <int COUNT> DEVICE void pin(float (&d)[COUNT])
 }
 
 /* Inline assembly numbers its operands, and has no arrays. */
-#define NAMES_16 "%7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, %21, %22"
+#define NAMES_16 "%3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18"
 #define NAMES_32                                                                                   \
-    NAMES_16 ", %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34, %35, %36, %37, %38"
+    NAMES_16 ", %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34"
 #define NAMES_56                                                                                   \
     NAMES_32                                                                                       \
-    ", %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, %53, %54, %55, "      \
-    "%56, %57, %58, %59, %60, %61, %62"
-#define NAMES_64 NAMES_56 ", %63, %64, %65, %66, %67, %68, %69, %70"
+    ", %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, "      \
+    "%52, %53, %54, %55, %56, %57, %58"
+#define NAMES_64 NAMES_56 ", %59, %60, %61, %62, %63, %64, %65, %66"
 #define NAMES_88                                                                                   \
     NAMES_64                                                                                       \
-    ", %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82, %83, %84, %85, %86, %87, "      \
-    "%88, %89, %90, %91, %92, %93, %94"
-#define NAMES_96 NAMES_88 ", %95, %96, %97, %98, %99, %100, %101, %102"
+    ", %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82, %83, "      \
+    "%84, %85, %86, %87, %88, %89, %90"
+#define NAMES_96 NAMES_88 ", %91, %92, %93, %94, %95, %96, %97, %98"
 #define NAMES_128                                                                                  \
     NAMES_96                                                                                       \
-    ", %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113, %114, %115, %116, "       \
-    "%117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127, %128, %129, %130, "         \
-    "%131, %132, %133, %134"
+    ", %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, "        \
+    "%113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, "         \
+    "%127, %128, %129, %130"
 
 #define EIGHT(i)                                                                                   \
     "+f"(d[i]), "+f"(d[(i) + 1]), "+f"(d[(i) + 2]), "+f"(d[(i) + 3]), "+f"(d[(i) + 4]),            \
@@ -71,26 +71,24 @@ template <int COUNT> DEVICE void pin(float (&d)[COUNT])
 #define SUMS_128 SUMS_96, EIGHT(96), EIGHT(104), EIGHT(112), EIGHT(120)
 
 /* The inputs pose as outputs, so that their numbers come first whatever N is. */
-#define WGMMA(shape, count, left, options)                                                         \
+#define WGMMA(shape, count, options)                                                               \
     asm volatile("{\n"                                                                             \
                  ".reg .pred adds;\n"                                                              \
                  "setp.ne.b32 adds, %2, 0;\n"                                                      \
                  "wgmma.mma_async.sync.aligned." shape " {" NAMES_##count                          \
-                 "}, " left ", %1, adds, 1, 1" options ";\n"                                       \
+                 "}, %0, %1, adds, 1, 1" options ";\n"                                             \
                  "}"                                                                               \
-                 : "+l"(a), "+l"(b), "+r"(adds), "+r"(w0), "+r"(w1), "+r"(w2), "+r"(w3),           \
-                   SUMS_##count)
-#define WGMMA_E4M3(columns, count) WGMMA("m64n" #columns "k32.f32.e4m3.e4m3", count, "%0", "")
+                 : "+l"(a), "+l"(b), "+r"(adds), SUMS_##count)
+#define WGMMA_E4M3(columns, count) WGMMA("m64n" #columns "k32.f32.e4m3.e4m3", count, "")
 
 /* d = a·bᵀ, or d += a·bᵀ if `adds`. a and b come from describe_rows. */
 template <element ELEMENT, int COUNT>
 DEVICE void wgmma(float (&d)[COUNT], uint64_t a, uint64_t b, uint32_t adds)
 {
-    uint32_t w0 = 0, w1 = 0, w2 = 0, w3 = 0;
     if constexpr (ELEMENT == element::f16)
-        WGMMA("m64n256k16.f32.f16.f16", 128, "%0", ", 0, 0");
+        WGMMA("m64n256k16.f32.f16.f16", 128, ", 0, 0");
     else if constexpr (ELEMENT == element::bf16)
-        WGMMA("m64n256k16.f32.bf16.bf16", 128, "%0", ", 0, 0");
+        WGMMA("m64n256k16.f32.bf16.bf16", 128, ", 0, 0");
     else if constexpr (COUNT == 16)
         WGMMA_E4M3(32, 16);
     else if constexpr (COUNT == 32)
@@ -104,14 +102,6 @@ DEVICE void wgmma(float (&d)[COUNT], uint64_t a, uint64_t b, uint32_t adds)
     else
         WGMMA_E4M3(192, 96);
     static_assert(ELEMENT == element::e4m3 ? COUNT <= 96 : COUNT == 128);
-}
-
-/* The same in e4m3, with a in registers. */
-DEVICE void wgmma(float (&d)[32], uint32_t (&words)[4], uint64_t b, uint32_t adds)
-{
-    uint64_t a = 0;
-    uint32_t &w0 = words[0], &w1 = words[1], &w2 = words[2], &w3 = words[3];
-    WGMMA("m64n64k32.f32.e4m3.e4m3", 32, "{%3, %4, %5, %6}", "");
 }
 
 #endif
