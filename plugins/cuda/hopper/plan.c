@@ -15,8 +15,8 @@ enum {
 /* No tile is smaller than 64×32. */
 static bool has_countable_tiles(const hopper_problem *of)
 {
-    return of->out.shape[HOPPER_MATRIX] * hopper_divide_up(of->rows, HOPPER_GROUP_ROWS) *
-               hopper_divide_up(of->columns, 32) <=
+    return of->out.shape[HOPPER_MATRIX] * gpu_divide_up(of->rows, HOPPER_GROUP_ROWS) *
+               gpu_divide_up(of->columns, 32) <=
            LONGEST_AXIS / HOPPER_MAX_CLUSTER;
 }
 
@@ -104,7 +104,7 @@ static uint64_t reserve(uint64_t *scratch_bytes, int64_t count, int64_t item_byt
 {
     const uint64_t offset = *scratch_bytes;
     *scratch_bytes +=
-        (uint64_t)hopper_divide_up(count * item_bytes, SCRATCH_ALIGNMENT) * SCRATCH_ALIGNMENT;
+        (uint64_t)gpu_divide_up(count * item_bytes, SCRATCH_ALIGNMENT) * SCRATCH_ALIGNMENT;
     return offset;
 }
 
@@ -113,7 +113,7 @@ static hopper_copy plan_copy(const hopper_problem *of, const dp_tensor *operand,
 {
     if (of->kind != HOPPER_WGRAD && hopper_is_mappable(operand))
         return (hopper_copy){0};
-    const int64_t row_stride = hopper_divide_up(of->depth, HOPPER_BAND) * HOPPER_BAND;
+    const int64_t row_stride = gpu_divide_up(of->depth, HOPPER_BAND) * HOPPER_BAND;
     const int64_t rows = operand->shape[HOPPER_MATRIX] * operand->shape[HOPPER_ROW];
     return (hopper_copy){reserve(scratch_bytes, rows * row_stride, dp_dtype_bytes(operand->dtype)),
                          row_stride};

@@ -63,9 +63,9 @@ hopper_problem hopper_read(const dp_call *call)
     of.depth = of.a.shape[HOPPER_COLUMN];
     of.groups = (of.kind == HOPPER_WGRAD ? &of.out : &of.b)->shape[HOPPER_MATRIX];
     if (of.kind == HOPPER_WGRAD)
-        of.band_count = hopper_divide_up(of.depth, HOPPER_BAND);
+        of.band_count = gpu_divide_up(of.depth, HOPPER_BAND);
     else if (of.kind != HOPPER_DENSE)
-        of.band_count = of.a.shape[HOPPER_MATRIX] * hopper_divide_up(of.rows, HOPPER_BAND);
+        of.band_count = of.a.shape[HOPPER_MATRIX] * gpu_divide_up(of.rows, HOPPER_BAND);
     return of;
 }
 

@@ -3,6 +3,7 @@
 #define CUDA_HOPPER_PROBLEM_H
 
 #include <devplug/plugin.h>
+#include <host/plan.h>
 
 #include <stdbool.h>
 
@@ -35,10 +36,5 @@ bool hopper_has_aligned_rows(const dp_tensor *tensor, int64_t bytes);
 
 /* Whether a tensor map can describe it. */
 bool hopper_is_mappable(const dp_tensor *tensor);
-
-static inline int64_t hopper_divide_up(int64_t count, int64_t unit)
-{
-    return (count + unit - 1) / unit;
-}
 
 #endif

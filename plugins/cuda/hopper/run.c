@@ -33,7 +33,7 @@ static dp_status launch_helper(const dp_call *call, const gpu_function *function
                                hopper_bands_args *args)
 {
     return cuda_launch_kernel(call->context, call->stream, function,
-                              (uint32_t)hopper_divide_up(threads, GPU_BLOCK), args, sizeof *args);
+                              (uint32_t)gpu_divide_up(threads, GPU_BLOCK), args, sizeof *args);
 }
 
 static dp_status clear_padding(const dp_call *call, const dp_tensor *copy, hopper_bands_args *args)
@@ -82,7 +82,7 @@ static CUresult encode_map(const dp_tensor *tensor, int32_t box_rows, int64_t bo
 {
     const int64_t item = dp_dtype_bytes(tensor->dtype);
     const int64_t *shape = tensor->shape;
-    const int64_t dense_row = hopper_divide_up(shape[HOPPER_COLUMN] * item, 16) * 16;
+    const int64_t dense_row = gpu_divide_up(shape[HOPPER_COLUMN] * item, 16) * 16;
     const int64_t row = shape[HOPPER_ROW] > 1 ? tensor->strides[HOPPER_ROW] * item : dense_row;
     const int64_t matrix = shape[HOPPER_MATRIX] > 1 ? tensor->strides[HOPPER_MATRIX] * item : row;
     const cuuint64_t lengths[] = {(cuuint64_t)shape[HOPPER_COLUMN], (cuuint64_t)shape[HOPPER_ROW],

@@ -32,7 +32,7 @@ static hopper_product_args outline(const hopper_problem *of)
         of->c.dtype == DP_F32 && of->columns % 2 == 0 && hopper_has_aligned_rows(&of->c, 8);
     return (hopper_product_args){.rows = (int32_t)of->rows,
                                  .columns = (int32_t)of->columns,
-                                 .steps = (int32_t)hopper_divide_up(depth, step),
+                                 .steps = (int32_t)gpu_divide_up(depth, step),
                                  .store = of->c.dtype && !c_in_pairs ? HOPPER_STORE_ANY
                                                                      : choose_store(of),
                                  .c_in_pairs = c_in_pairs};
@@ -60,7 +60,7 @@ static void lay_out(hopper_tiling *tiling)
     args->stages = HOPPER_MAX_STAGES + 1;
     do {
         args->stages--;
-        args->slots = (int32_t)hopper_divide_up(args->stages, HOPPER_SCALE_STEPS) + 1;
+        args->slots = (int32_t)gpu_divide_up(args->stages, HOPPER_SCALE_STEPS) + 1;
         args->results_offset = (uint32_t)args->stages * stage;
         args->scales_offset =
             args->results_offset + 4 * (uint32_t)args->warpgroups * args->result_bytes;
@@ -75,11 +75,10 @@ static bool complete(const hopper_problem *of, const int *room, hopper_tiling *t
     hopper_product_args *args = &tiling->args;
     const bool banded = of->kind == HOPPER_GROUPED || of->kind == HOPPER_MASKED;
     const int64_t down =
-        banded ? of->band_count : hopper_divide_up(of->rows, hopper_tile_rows(tiling));
-    const int64_t across = hopper_divide_up(of->columns, tiling->form->columns);
-    args->unit_rows = (uint32_t)hopper_divide_up(down, args->sharing == HOPPER_SHARE_B ? 2 : 1);
-    args->unit_columns =
-        (uint32_t)hopper_divide_up(across, args->sharing == HOPPER_SHARE_A ? 2 : 1);
+        banded ? of->band_count : gpu_divide_up(of->rows, hopper_tile_rows(tiling));
+    const int64_t across = gpu_divide_up(of->columns, tiling->form->columns);
+    args->unit_rows = (uint32_t)gpu_divide_up(down, args->sharing == HOPPER_SHARE_B ? 2 : 1);
+    args->unit_columns = (uint32_t)gpu_divide_up(across, args->sharing == HOPPER_SHARE_A ? 2 : 1);
     args->units = args->unit_rows * args->unit_columns *
                   (of->kind == HOPPER_WGRAD ? (uint32_t)of->groups : 1);
     tiling->cluster_size = (uint32_t)args->parts * (args->sharing == HOPPER_SHARE_NOTHING ? 1 : 2);
