@@ -5,6 +5,7 @@ import math
 import pytest
 import torch
 
+import test_ops_train
 from moe_support import (
     E4M3,
     dequantise,
@@ -14,18 +15,15 @@ from moe_support import (
     quantise,
     spread,
 )
-from test_ops_train import BF16, SETTINGS, leaf
-from test_references import F32, Trial, swiglu
+from test_ops_train import BF16, leaf
+from test_references import F32, swiglu
 
 # Of the sum of the terms' magnitudes: a matrix unit may keep 13 bits in each of 128 additions.
 FP8_SUM_ERROR = 2**-9
 # e4m3 rounds each operand by 2.6% (rms), which alone gives about 7e-4.
 UNQUANTISED_DIFFERENCE = 1e-3
 
-
-@pytest.fixture(params=SETTINGS.values(), ids=SETTINGS)
-def trial(request, either_device, either_stream):
-    return Trial(either_stream, either_device.id == "ref:0", *request.param)
+trial = test_ops_train.trial
 
 
 def uneven(*shape):

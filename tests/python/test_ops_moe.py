@@ -5,17 +5,15 @@ import math
 import pytest
 import torch
 
+import test_ops_train
 from moe_support import expert_layer, groups_of, route
-from test_ops_train import SETTINGS, leaf
-from test_references import F32, I32, Trial
+from test_ops_train import leaf
+from test_references import F32, I32
 
 TOKENS, EXPERTS, K, WIDTH = 150, 4, 2, 37
 BOTH_NORMS = pytest.mark.parametrize("renormalize", [False, True])
 
-
-@pytest.fixture(params=SETTINGS.values(), ids=SETTINGS)
-def trial(request, either_device, either_stream):
-    return Trial(either_stream, either_device.id == "ref:0", *request.param)
+trial = test_ops_train.trial
 
 
 @BOTH_NORMS
