@@ -42,9 +42,10 @@ dnn_%.image: $(srcdir)/dnn/%.cu $(srcdir)/dnn/%_args.h
 
 HOPPER_INCLUDES = hopper/ptx.cuh hopper/store.cuh hopper/tile.cuh hopper/wgmma.cuh
 EXTRA_DIST += hopper/bands.cu hopper/product.cu $(HOPPER_INCLUDES)
-hopper_%.image: $(srcdir)/hopper/%.cu $(addprefix $(srcdir)/,hopper/args.h $(HOPPER_INCLUDES))
+hopper_%.image: $(srcdir)/hopper/%.cu $(addprefix $(srcdir)/,hopper/args.h $(HOPPER_INCLUDES)) \
+    $(GPU_SOURCES)/args.h
 	$(AM_V_GEN)$(NVCC) -fatbin -Xfatbin -compress-all -gencode=arch=compute_90a,code=sm_90a \
-	    $(DP_NVCCFLAGS) $(NVCCFLAGS) -o $@ $<
+	    $(DP_NVCCFLAGS) $(NVCCFLAGS) -I$(gpudir) -o $@ $<
 
 install-data-hook: gpu-install
 uninstall-local: gpu-uninstall

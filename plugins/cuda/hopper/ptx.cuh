@@ -14,6 +14,20 @@ DEVICE uint32_t lane_index()
     return threadIdx.x % LANES;
 }
 
+/* Always the same lane of the warp. The compiler knows that it is alone, and so issues its copies
+ * and barrier instructions without a loop over the lanes. */
+DEVICE bool is_leader()
+{
+    uint32_t chosen;
+    asm volatile("{\n"
+                 ".reg .pred leads;\n"
+                 "elect.sync _|leads, 0xffffffff;\n"
+                 "selp.u32 %0, 1, 0, leads;\n"
+                 "}"
+                 : "=r"(chosen));
+    return chosen;
+}
+
 /* A kernel may start before the one ahead of it has ended, and reads nothing until this. */
 DEVICE void wait_for_earlier_kernels()
 {
@@ -75,6 +89,20 @@ DEVICE void publish_barriers()
     asm volatile("fence.mbarrier_init.release.cluster;\n"
                  "fence.proxy.async.shared::cta;" ::
                      : "memory");
+}
+
+DEVICE bool barrier_has_passed(uint32_t barrier, uint32_t phase)
+{
+    uint32_t passed;
+    asm volatile("{\n"
+                 ".reg .pred done;\n"
+                 "mbarrier.test_wait.parity.shared::cta.b64 done, [%1], %2;\n"
+                 "selp.u32 %0, 1, 0, done;\n"
+                 "}"
+                 : "=r"(passed)
+                 : "r"(barrier), "r"(phase)
+                 : "memory");
+    return passed;
 }
 
 DEVICE void barrier_wait(uint32_t barrier, uint32_t phase)
@@ -145,24 +173,37 @@ DEVICE void multicast_box(uint32_t target, const CUtensorMap &map, corner at, ui
                  : "memory");
 }
 
-/* All lanes of the warp that wrote `source` call it. */
-DEVICE void store_box(const CUtensorMap &map, corner at, uint32_t source)
+/* COUNT boxes that follow each other in `source` and along a row. All lanes of the warp that wrote
+ * them call it. */
+template <int COUNT, int COLUMNS, uint32_t BYTES>
+DEVICE void send_boxes(const CUtensorMap &map, corner at, uint32_t source)
 {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
     __syncwarp();
-    if (lane_index() == 0)
+    if (!is_leader())
+        return;
+#pragma unroll
+    for (int box = 0; box < COUNT; box++)
         asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], "
-                     "[%4];\n"
-                     "cp.async.bulk.commit_group;" ::"l"(&map),
-                     "r"(at.column), "r"(at.row), "r"(at.matrix), "r"(source)
+                     "[%4];" ::"l"(&map),
+                     "r"(at.column + box * COLUMNS), "r"(at.row), "r"(at.matrix),
+                     "r"(source + box * BYTES)
                      : "memory");
+    asm volatile("cp.async.bulk.commit_group;" ::: "memory");
 }
 
-/* Until the warp's store_boxes have read their sources. */
+/* Until the warp's send_boxes have read their sources. */
 DEVICE void wait_for_boxes()
 {
     asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
     __syncwarp();
+}
+
+DEVICE float load_float(uint32_t address)
+{
+    float value;
+    asm volatile("ld.shared.f32 %0, [%1];" : "=f"(value) : "r"(address));
+    return value;
 }
 
 DEVICE void store_matrices(uint32_t row_address, const uint32_t (&pairs)[4])

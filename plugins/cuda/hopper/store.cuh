@@ -40,6 +40,13 @@ DEVICE void store_any(const hopper_matrices &to, corner at, float value)
         ((uint16_t *)to.data)[offset_in(to, at)] = (uint16_t)round_pair(to.type, value, 0);
 }
 
+/* Copies for a wide store. The sums themselves would be tied to registers of the same parity as the
+ * wgmma's results, and every addition of the two would wait for its bank. */
+DEVICE float2 apart(float low, float high)
+{
+    return {__fadd_rn(low, 0), __fadd_rn(high, 0)};
+}
+
 /* Padding may hold anything, so its sums are replaced and not scaled. */
 template <int COUNT> DEVICE void clear_padding(float (&sums)[COUNT], uint32_t real_rows)
 {
@@ -76,23 +83,32 @@ DEVICE void store_boxes(product of, corner at, const float (&sums)[COUNT], uint3
     constexpr bool SWIZZLED = 2 * COUNT % HOPPER_STORE_COLUMNS == 0;
     constexpr int COLUMNS = SWIZZLED ? HOPPER_STORE_COLUMNS : 2 * COUNT;
     constexpr uint32_t BOX_BYTES = HOPPER_WARP_ROWS * COLUMNS * 2;
+    constexpr int BOXES = 2 * COUNT / COLUMNS;
     const uint32_t row = lane_index() % HOPPER_WARP_ROWS;
-    uint32_t used = 0;
-#pragma unroll
-    for (int box = 0; box < 2 * COUNT / COLUMNS; box++, at.column += COLUMNS) {
-        if (used == 0)
-            wait_for_boxes();
+    const auto fill = [&](int box, uint32_t target) {
 #pragma unroll
         for (int j = 0; j < COLUMNS / 16; j++) {
             const float *eight = sums + box * COLUMNS / 2 + 8 * j;
             const uint32_t chunk = (2 * j + lane_index() / 16) ^ (SWIZZLED ? row % 8 : 0);
             store_matrices(
-                buffer + used + row * COLUMNS * 2 + chunk * 16,
+                target + row * COLUMNS * 2 + chunk * 16,
                 {round_pair(TYPE, eight[0], eight[1]), round_pair(TYPE, eight[2], eight[3]),
                  round_pair(TYPE, eight[4], eight[5]), round_pair(TYPE, eight[6], eight[7])});
         }
-        store_box(of.out_map, at, buffer + used);
-        used = used + BOX_BYTES == of.result_bytes ? 0 : used + BOX_BYTES;
+    };
+    if (BOXES == 1 || of.result_bytes > BOX_BYTES) {
+        wait_for_boxes();
+#pragma unroll
+        for (int box = 0; box < BOXES; box++)
+            fill(box, buffer + box * BOX_BYTES);
+        send_boxes<BOXES, COLUMNS, BOX_BYTES>(of.out_map, at, buffer);
+    } else {
+#pragma unroll
+        for (int box = 0; box < BOXES; box++, at.column += COLUMNS) {
+            wait_for_boxes();
+            fill(box, buffer);
+            send_boxes<1, COLUMNS, BOX_BYTES>(of.out_map, at, buffer);
+        }
     }
 }
 
@@ -106,8 +122,8 @@ DEVICE void store_elements(product of, corner at, const float (&sums)[COUNT], fl
 #pragma unroll
         for (int i = 0; i < COUNT; i += 2)
             if (i / 8 == number)
-                *(float2 *)&square[(lane / 4 + (i & 2) * 4) * 16 + (i & 4) * 2 + lane % 4 * 2] = {
-                    sums[i], sums[i + 1]};
+                *(float2 *)&square[(lane / 4 + (i & 2) * 4) * 16 + (i & 4) * 2 + lane % 4 * 2] =
+                    apart(sums[i], sums[i + 1]);
         __syncwarp();
 #pragma unroll 1
         for (int32_t i = lane; i < 16 * 16; i += LANES) {
@@ -142,9 +158,8 @@ DEVICE void store_sums(product of, const tile &place, uint32_t warp, float (&sum
     else if (of.store == HOPPER_STORE_BOXES)
         store_boxes<HOPPER_F16>(of, at, sums, shared_address(buffer));
     else if (of.store == HOPPER_STORE_PAIRS)
-        visit_pairs(of, of.out, at, sums, [](float2 *out, float low, float high) {
-            *out = {low, high};
-        });
+        visit_pairs(of, of.out, at, sums,
+                    [](float2 *out, float low, float high) { *out = apart(low, high); });
     else
         store_elements(of, at, sums, (float *)(shared + buffer));
 }

@@ -8,9 +8,6 @@
 
 typedef const hopper_product_args &product;
 
-/* Units run down a panel this many tiles high, then along it, so that those in flight share L2. */
-constexpr uint32_t PANEL_TILES = 16;
-
 extern __shared__ __align__(1024) char shared[];
 
 DEVICE uint32_t shared_address(uint32_t offset)
@@ -60,20 +57,27 @@ DEVICE void take_band(product of, tile &made)
         made.end = 0;
 }
 
+DEVICE uint32_t quotient(uint32_t number, const gpu_divider &by)
+{
+    return __umulhi(2 * number, by.narrow_multiplier) >> by.shift;
+}
+
 DEVICE tile find_tile(product of, uint32_t unit, int32_t columns)
 {
     const uint32_t down = of.sharing == HOPPER_SHARE_B ? 2 : 1;
     const uint32_t across = of.sharing == HOPPER_SHARE_A ? 2 : 1;
     const uint32_t matrix = of.starts ? unit / (of.unit_rows * of.unit_columns) : 0;
     const uint32_t place = unit - matrix * of.unit_rows * of.unit_columns;
-    const uint32_t panel = PANEL_TILES >> (down - 1);
-    const uint32_t top = place / of.unit_columns & ~(panel - 1);
+    const uint32_t panel = HOPPER_PANEL_TILES >> (down - 1);
+    const uint32_t top = quotient(place, of.by_unit_columns) & ~(panel - 1);
     const uint32_t height = min(panel, of.unit_rows - top);
     const uint32_t inside = place - top * of.unit_columns;
+    const uint32_t left =
+        height == panel ? inside * down / HOPPER_PANEL_TILES : quotient(inside, of.by_last_panel);
     tile made = {};
-    made.band = (top + inside % height) * down + (cluster_rank() & (down - 1));
+    made.band = (top + inside - left * height) * down + (cluster_rank() & (down - 1));
     made.row = made.band * tile_rows(of);
-    made.column = (inside / height * across + (cluster_rank() & (across - 1))) * columns;
+    made.column = (left * across + (cluster_rank() & (across - 1))) * columns;
     made.end = of.steps;
     if (of.parts > 1) {
         made.first = team_part(of) * of.steps / of.parts;
@@ -109,6 +113,10 @@ struct ring {
     __device__ uint32_t empty() const
     {
         return full() + 8;
+    }
+    __device__ bool is_full() const
+    {
+        return barrier_has_passed(full(), phase);
     }
     __device__ void wait_until_full() const
     {

@@ -1,6 +1,7 @@
 #include "tiling.h"
 
 #include <fnmatch.h>
+#include <host/divider.h>
 #include <math.h>
 #include <stdio.h>
 
@@ -81,6 +82,9 @@ static bool complete(const hopper_problem *of, const int *room, hopper_tiling *t
     args->unit_columns = (uint32_t)gpu_divide_up(across, args->sharing == HOPPER_SHARE_A ? 2 : 1);
     args->units = args->unit_rows * args->unit_columns *
                   (of->kind == HOPPER_WGRAD ? (uint32_t)of->groups : 1);
+    args->by_unit_columns = gpu_divider_of(args->unit_columns);
+    args->by_last_panel =
+        gpu_divider_of(args->unit_rows % (HOPPER_PANEL_TILES >> (args->sharing == HOPPER_SHARE_B)));
     tiling->cluster_size = (uint32_t)args->parts * (args->sharing == HOPPER_SHARE_NOTHING ? 1 : 2);
     if (tiling->cluster_size > HOPPER_MAX_CLUSTER || (banded && args->warpgroups != 2))
         return false;
