@@ -18,6 +18,8 @@ libops_la_SOURCES += compact.c index_add.c index_put.c lookup.c lookup.h repeat.
 libops_la_SOURCES += elementwise.c elementwise.h smooth.c ternary.c
 libops_la_SOURCES += fp8.c fp8.h fp8_gemm.c grouped.c product.c product.h
 libops_la_SOURCES += fused_moe.c moe_permute.c moe_route.c moe_route.h moe_unpermute.c
+libops_la_SOURCES += quantize.c quantize.h speculate_verify.c top_p.c top_p.h
+libops_la_SOURCES += weight_linear.c weight_quant.c weights.h
 
 libops_la_SOURCES += \
     compose/attention.c compose/composer.c compose/composer.h compose/compositions.h \
@@ -25,6 +27,7 @@ libops_la_SOURCES += \
     compose/make.c compose/moe_permute.c compose/moe_route.c compose/norm.c compose/packing.c \
     compose/packing.h compose/reduce.c compose/serving.c compose/softmax.c compose/train.c \
     compose/transformer.c compose/views.c compose/views.h
+libops_la_SOURCES += compose/bits.c compose/bits.h compose/quantize.c compose/sampling.c
 
 # What it prints is committed, so an ordinary build, or a cross build, never runs it.
 check_PROGRAMS = dp-generate

@@ -79,6 +79,12 @@ enum {
 #define BENCHMARK(name, text) FLAGGED_CASE(DP_CASE_BENCHMARK, name, text)
 #define CASES(table) .cases = (table), .case_count = DP_COUNT_OF(table)
 
+/* One step towards the largest magnitude, which a NaN makes NaN. */
+static inline double dp_larger_magnitude(double amax, double value)
+{
+    return isnan(value) || fabs(value) > amax ? fabs(value) : amax;
+}
+
 /* Each list ends with 0. The first five hold the one before. */
 extern const dp_dtype dp_float_dtypes[];  /* f32, f16 and bf16 */
 extern const dp_dtype dp_real_dtypes[];   /* and f64 */

@@ -40,11 +40,6 @@ static float scale_for(double amax, bool pow2)
     return ldexpf(1, exponent);
 }
 
-static double larger_magnitude(double amax, double value)
-{
-    return isnan(value) || fabs(value) > amax ? fabs(value) : amax;
-}
-
 /* The elements that share a scale: `rows` runs of `columns`, one `pitch` after the other. */
 typedef struct block {
     int64_t first;
@@ -104,7 +99,7 @@ static dp_status quant_reference(const dp_call *call)
         const block of = find_block(x, call->args[BLOCK_ROWS].as.integer, number);
         double amax = 0;
         for (int64_t i = 0; i < of.rows * of.columns; i++)
-            amax = larger_magnitude(amax, dp_get(x, index_in(&of, i)));
+            amax = dp_larger_magnitude(amax, dp_get(x, index_in(&of, i)));
         const float scale = scale_for(amax, call->args[POW2].as.integer);
         dp_set(scales, number, scale);
         for (int64_t i = 0; i < of.rows * of.columns; i++)
@@ -260,7 +255,7 @@ static float scale_of(const activations *of, double direction, bool pow2)
 {
     double amax = 0;
     for (int64_t i = 0; i < of->place.columns; i++)
-        amax = larger_magnitude(amax, of->values[i] * (1 + direction * of->errors[i]));
+        amax = dp_larger_magnitude(amax, of->values[i] * (1 + direction * of->errors[i]));
     return scale_for(amax, pow2);
 }
 

@@ -12,11 +12,6 @@ enum { DP_BLOCK = 128 };
 
 #define FP8_DTYPE_OPTION OPTION(DP_VALUE_DTYPE, integer, "dtype", DP_BF16, "of the result")
 
-static inline int64_t dp_count_blocks(int64_t length, int64_t block)
-{
-    return length / block + (length % block != 0);
-}
-
 /* The f32 scales of a matrix, or of each of several, in blocks of `block_rows` × 128. */
 dp_tensor dp_fp8_scales_for(const dp_tensor *matrix, int64_t block_rows);
 

@@ -60,6 +60,11 @@ static inline int64_t dp_last_length(const dp_tensor *tensor)
     return tensor->shape[tensor->rank - 1];
 }
 
+static inline int64_t dp_count_blocks(int64_t length, int64_t block)
+{
+    return length / block + (length % block != 0);
+}
+
 /* A contiguous tensor of the model's shape, without data. */
 static inline dp_tensor dp_shaped_like(const dp_tensor *model, dp_dtype dtype)
 {

@@ -139,7 +139,13 @@ enum {
     DP_OP_MOE_UNPERMUTE = 131,
     DP_OP_MOE_UNPERMUTE_BWD = 132,
     DP_OP_FUSED_SWIGLU_SCALE_FP8_QUANT = 133,
-    DP_OP_FUSED_MOE = 134
+    DP_OP_FUSED_MOE = 134,
+    DP_OP_SPECULATE_VERIFY = 135,
+    DP_OP_TOP_P_SAMPLING = 136,
+    DP_OP_WEIGHT_QUANT = 137,
+    DP_OP_WEIGHT_ONLY_LINEAR = 138,
+    DP_OP_QUANTIZE_LINEAR = 139,
+    DP_OP_DEQUANTIZE_LINEAR = 140
 };
 
 /* copy(x) -> out */
@@ -1548,6 +1554,83 @@ enum {
     DP_FUSED_MOE_RENORMALIZE = 5,
     DP_FUSED_MOE_OUT = 6,
     DP_FUSED_MOE_ARG_COUNT = 7
+};
+
+/* speculate_verify(target_tokens, cu_seqlens, draft_tokens, end_tokens?, max_tokens?) -> accept_tokens, accept_num, stop_flags */
+#define DP_SPECULATE_VERIFY_NAME "speculate_verify"
+enum {
+    DP_SPECULATE_VERIFY_TARGET_TOKENS = 0,
+    DP_SPECULATE_VERIFY_CU_SEQLENS = 1,
+    DP_SPECULATE_VERIFY_DRAFT_TOKENS = 2,
+    DP_SPECULATE_VERIFY_END_TOKENS = 3,
+    DP_SPECULATE_VERIFY_MAX_TOKENS = 4,
+    DP_SPECULATE_VERIFY_ACCEPT_TOKENS = 5,
+    DP_SPECULATE_VERIFY_ACCEPT_NUM = 6,
+    DP_SPECULATE_VERIFY_STOP_FLAGS = 7,
+    DP_SPECULATE_VERIFY_ARG_COUNT = 8
+};
+
+/* top_p_sampling(probs, p, u; top_k=0) -> ids */
+#define DP_TOP_P_SAMPLING_NAME "top_p_sampling"
+enum {
+    DP_TOP_P_SAMPLING_PROBS = 0,
+    DP_TOP_P_SAMPLING_P = 1,
+    DP_TOP_P_SAMPLING_U = 2,
+    DP_TOP_P_SAMPLING_TOP_K = 3,
+    DP_TOP_P_SAMPLING_IDS = 4,
+    DP_TOP_P_SAMPLING_ARG_COUNT = 5
+};
+
+/* weight_quant(w; bits, group=128) -> q, scale */
+#define DP_WEIGHT_QUANT_NAME "weight_quant"
+enum {
+    DP_WEIGHT_QUANT_W = 0,
+    DP_WEIGHT_QUANT_BITS = 1,
+    DP_WEIGHT_QUANT_GROUP = 2,
+    DP_WEIGHT_QUANT_Q = 3,
+    DP_WEIGHT_QUANT_SCALE = 4,
+    DP_WEIGHT_QUANT_ARG_COUNT = 5
+};
+
+/* weight_only_linear(x, q, scale, bias?; bits, group=128, activation=identity) -> out */
+#define DP_WEIGHT_ONLY_LINEAR_NAME "weight_only_linear"
+enum {
+    DP_WEIGHT_ONLY_LINEAR_X = 0,
+    DP_WEIGHT_ONLY_LINEAR_Q = 1,
+    DP_WEIGHT_ONLY_LINEAR_SCALE = 2,
+    DP_WEIGHT_ONLY_LINEAR_BIAS = 3,
+    DP_WEIGHT_ONLY_LINEAR_BITS = 4,
+    DP_WEIGHT_ONLY_LINEAR_GROUP = 5,
+    DP_WEIGHT_ONLY_LINEAR_ACTIVATION = 6,
+    DP_WEIGHT_ONLY_LINEAR_OUT = 7,
+    DP_WEIGHT_ONLY_LINEAR_ARG_COUNT = 8
+};
+
+/* quantize_linear(x, scale, zero_point?; axis=1, block_size=0, dtype?, saturate=true) -> out */
+#define DP_QUANTIZE_LINEAR_NAME "quantize_linear"
+enum {
+    DP_QUANTIZE_LINEAR_X = 0,
+    DP_QUANTIZE_LINEAR_SCALE = 1,
+    DP_QUANTIZE_LINEAR_ZERO_POINT = 2,
+    DP_QUANTIZE_LINEAR_AXIS = 3,
+    DP_QUANTIZE_LINEAR_BLOCK_SIZE = 4,
+    DP_QUANTIZE_LINEAR_DTYPE = 5,
+    DP_QUANTIZE_LINEAR_SATURATE = 6,
+    DP_QUANTIZE_LINEAR_OUT = 7,
+    DP_QUANTIZE_LINEAR_ARG_COUNT = 8
+};
+
+/* dequantize_linear(x, scale, zero_point?; axis=1, block_size=0, dtype?) -> out */
+#define DP_DEQUANTIZE_LINEAR_NAME "dequantize_linear"
+enum {
+    DP_DEQUANTIZE_LINEAR_X = 0,
+    DP_DEQUANTIZE_LINEAR_SCALE = 1,
+    DP_DEQUANTIZE_LINEAR_ZERO_POINT = 2,
+    DP_DEQUANTIZE_LINEAR_AXIS = 3,
+    DP_DEQUANTIZE_LINEAR_BLOCK_SIZE = 4,
+    DP_DEQUANTIZE_LINEAR_DTYPE = 5,
+    DP_DEQUANTIZE_LINEAR_OUT = 6,
+    DP_DEQUANTIZE_LINEAR_ARG_COUNT = 7
 };
 
 #endif

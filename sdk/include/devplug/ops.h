@@ -3626,4 +3626,225 @@ static inline dp_status dp_op_fused_moe(
     return dp_op_fused_moe_with(stream, x, gate, w1, w2, k, out, NULL);
 }
 
+/* speculate_verify(target_tokens, cu_seqlens, draft_tokens, end_tokens?, max_tokens?) -> accept_tokens, accept_num, stop_flags */
+typedef struct dp_speculate_verify_options {
+    const dp_tensor *end_tokens;
+    const dp_tensor *max_tokens;
+} dp_speculate_verify_options;
+
+static inline dp_status dp_op_speculate_verify_with(
+    dp_stream *stream,
+    const dp_tensor *target_tokens,
+    const dp_tensor *cu_seqlens,
+    const dp_tensor *draft_tokens,
+    const dp_tensor *accept_tokens,
+    const dp_tensor *accept_num,
+    const dp_tensor *stop_flags,
+    const dp_speculate_verify_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(target_tokens),
+        dp_tensor_value(cu_seqlens),
+        dp_tensor_value(draft_tokens),
+        options ? dp_tensor_value(options->end_tokens) : dp_none(),
+        options ? dp_tensor_value(options->max_tokens) : dp_none(),
+        dp_tensor_value(accept_tokens),
+        dp_tensor_value(accept_num),
+        dp_tensor_value(stop_flags),
+    };
+    return dp_op_call(stream, DP_OP_SPECULATE_VERIFY, args, 8);
+}
+
+static inline dp_status dp_op_speculate_verify(
+    dp_stream *stream,
+    const dp_tensor *target_tokens,
+    const dp_tensor *cu_seqlens,
+    const dp_tensor *draft_tokens,
+    const dp_tensor *accept_tokens,
+    const dp_tensor *accept_num,
+    const dp_tensor *stop_flags)
+{
+    return dp_op_speculate_verify_with(stream, target_tokens, cu_seqlens, draft_tokens, accept_tokens, accept_num, stop_flags, NULL);
+}
+
+/* top_p_sampling(probs, p, u; top_k=0) -> ids */
+typedef struct dp_top_p_sampling_options {
+    dp_value top_k; /* dp_int(...) */
+} dp_top_p_sampling_options;
+
+static inline dp_status dp_op_top_p_sampling_with(
+    dp_stream *stream,
+    const dp_tensor *probs,
+    const dp_tensor *p,
+    const dp_tensor *u,
+    const dp_tensor *ids,
+    const dp_top_p_sampling_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(probs),
+        dp_tensor_value(p),
+        dp_tensor_value(u),
+        options ? options->top_k : dp_none(),
+        dp_tensor_value(ids),
+    };
+    return dp_op_call(stream, DP_OP_TOP_P_SAMPLING, args, 5);
+}
+
+static inline dp_status dp_op_top_p_sampling(
+    dp_stream *stream,
+    const dp_tensor *probs,
+    const dp_tensor *p,
+    const dp_tensor *u,
+    const dp_tensor *ids)
+{
+    return dp_op_top_p_sampling_with(stream, probs, p, u, ids, NULL);
+}
+
+/* weight_quant(w; bits, group=128) -> q, scale */
+typedef struct dp_weight_quant_options {
+    dp_value group; /* dp_int(...) */
+} dp_weight_quant_options;
+
+static inline dp_status dp_op_weight_quant_with(
+    dp_stream *stream,
+    const dp_tensor *w,
+    int64_t bits,
+    const dp_tensor *q,
+    const dp_tensor *scale,
+    const dp_weight_quant_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(w),
+        dp_int(bits),
+        options ? options->group : dp_none(),
+        dp_tensor_value(q),
+        dp_tensor_value(scale),
+    };
+    return dp_op_call(stream, DP_OP_WEIGHT_QUANT, args, 5);
+}
+
+static inline dp_status dp_op_weight_quant(
+    dp_stream *stream,
+    const dp_tensor *w,
+    int64_t bits,
+    const dp_tensor *q,
+    const dp_tensor *scale)
+{
+    return dp_op_weight_quant_with(stream, w, bits, q, scale, NULL);
+}
+
+/* weight_only_linear(x, q, scale, bias?; bits, group=128, activation=identity) -> out */
+typedef struct dp_weight_only_linear_options {
+    const dp_tensor *bias;
+    dp_value group; /* dp_int(...) */
+    int activation; /* DP_ACTIVATION_* */
+} dp_weight_only_linear_options;
+
+static inline dp_status dp_op_weight_only_linear_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *q,
+    const dp_tensor *scale,
+    int64_t bits,
+    const dp_tensor *out,
+    const dp_weight_only_linear_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(q),
+        dp_tensor_value(scale),
+        options ? dp_tensor_value(options->bias) : dp_none(),
+        dp_int(bits),
+        options ? options->group : dp_none(),
+        options ? dp_int(options->activation) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_WEIGHT_ONLY_LINEAR, args, 8);
+}
+
+static inline dp_status dp_op_weight_only_linear(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *q,
+    const dp_tensor *scale,
+    int64_t bits,
+    const dp_tensor *out)
+{
+    return dp_op_weight_only_linear_with(stream, x, q, scale, bits, out, NULL);
+}
+
+/* quantize_linear(x, scale, zero_point?; axis=1, block_size=0, dtype?, saturate=true) -> out */
+typedef struct dp_quantize_linear_options {
+    const dp_tensor *zero_point;
+    dp_value axis; /* dp_int(...) */
+    dp_value block_size; /* dp_int(...) */
+    dp_value dtype; /* dp_dtype_value(...) */
+    dp_value saturate; /* dp_bool(...) */
+} dp_quantize_linear_options;
+
+static inline dp_status dp_op_quantize_linear_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *scale,
+    const dp_tensor *out,
+    const dp_quantize_linear_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(scale),
+        options ? dp_tensor_value(options->zero_point) : dp_none(),
+        options ? options->axis : dp_none(),
+        options ? options->block_size : dp_none(),
+        options ? options->dtype : dp_none(),
+        options ? options->saturate : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_QUANTIZE_LINEAR, args, 8);
+}
+
+static inline dp_status dp_op_quantize_linear(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *scale,
+    const dp_tensor *out)
+{
+    return dp_op_quantize_linear_with(stream, x, scale, out, NULL);
+}
+
+/* dequantize_linear(x, scale, zero_point?; axis=1, block_size=0, dtype?) -> out */
+typedef struct dp_dequantize_linear_options {
+    const dp_tensor *zero_point;
+    dp_value axis; /* dp_int(...) */
+    dp_value block_size; /* dp_int(...) */
+    dp_value dtype; /* dp_dtype_value(...) */
+} dp_dequantize_linear_options;
+
+static inline dp_status dp_op_dequantize_linear_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *scale,
+    const dp_tensor *out,
+    const dp_dequantize_linear_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(scale),
+        options ? dp_tensor_value(options->zero_point) : dp_none(),
+        options ? options->axis : dp_none(),
+        options ? options->block_size : dp_none(),
+        options ? options->dtype : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_DEQUANTIZE_LINEAR, args, 7);
+}
+
+static inline dp_status dp_op_dequantize_linear(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *scale,
+    const dp_tensor *out)
+{
+    return dp_op_dequantize_linear_with(stream, x, scale, out, NULL);
+}
+
 #endif

@@ -51,7 +51,7 @@ static inline const char *dp_fault_text(uint32_t fault)
     case DP_FAULT_DIVISION:
         return "an integer is divided by zero";
     case DP_FAULT_WEIGHT:
-        return "a weight is negative, infinite or NaN, or too few are above zero";
+        return "a weight or probability is out of range or NaN, or too few are above zero";
     case DP_FAULT_GROUPING:
         return "two groups share a tile of 128 rows, or a row is named twice";
     default:

@@ -62,10 +62,20 @@ dp_status dp_compose_add_rms_norm(const dp_call *call);
 dp_status dp_compose_layer_norm_bwd(const dp_call *call);
 dp_status dp_compose_rms_norm_bwd(const dp_call *call);
 
+/* quantize.c */
+dp_status dp_compose_weight_quant(const dp_call *call);
+dp_status dp_compose_weight_only_linear(const dp_call *call);
+dp_status dp_compose_quantize_linear(const dp_call *call);
+dp_status dp_compose_dequantize_linear(const dp_call *call);
+
 /* reduce.c */
 dp_status dp_compose_reduction(const dp_call *call);
 dp_status dp_compose_search(const dp_call *call);
 dp_status dp_compose_topk(const dp_call *call);
+
+/* sampling.c */
+dp_status dp_compose_speculate_verify(const dp_call *call);
+dp_status dp_compose_top_p_sampling(const dp_call *call);
 
 /* serving.c */
 dp_status dp_compose_kv_cache_write(const dp_call *call);

@@ -1,62 +1,7 @@
 /* Conversions to and from block-scaled e4m3. */
 #include "../fp8.h"
+#include "bits.h"
 #include "views.h"
-
-/* The bits of an f32. */
-enum { FRACTION = (1 << 23) - 1, EXPONENT_ONE = 1 << 23 };
-
-static dp_value bits_of(dp_composer *steps, dp_value x)
-{
-    return dp_compose_as(steps, dp_reinterpret(steps, x, DP_I32), DP_I64);
-}
-
-static dp_value from_bits(dp_composer *steps, dp_value bits)
-{
-    return dp_reinterpret(steps, dp_compose_as(steps, bits, DP_I32), DP_F32);
-}
-
-typedef struct float_parts {
-    dp_value head; /* the bits of the sign and the exponent */
-    dp_value significand;
-} float_parts;
-
-static float_parts take_apart(dp_composer *steps, dp_value x)
-{
-    const dp_value bits = bits_of(steps, x);
-    const dp_value fraction = DO(BITWISE_AND, bits, dp_int(FRACTION));
-    return (float_parts){DO(BITWISE_AND, bits, dp_int(-EXPONENT_ONE), bits),
-                         DO(ADD, fraction, dp_int(EXPONENT_ONE), fraction)};
-}
-
-/* x/y for y > 0, correctly rounded, which `divide` need not be. The floor and the ceiling of the
- * significands' quotient sum to an odd number unless it is exact, so the cast sees no false tie.
- * `divide` is left with what is not finite, or too small to matter in e4m3. */
-static dp_value exact_quotient(dp_composer *steps, dp_value x, dp_value y)
-{
-    enum { SHIFT = 38 };
-    const float_parts top = take_apart(steps, x);
-    const float_parts bottom = take_apart(steps, y);
-    const dp_value wide = DO(MULTIPLY, top.significand, dp_int(INT64_C(1) << SHIFT));
-    const dp_value below = DO(FLOOR_DIVIDE, wide, bottom.significand);
-    DO(ADD, wide, DO(ADD, bottom.significand, dp_int(-1)), wide);
-    DO(ADD, below, DO(FLOOR_DIVIDE, wide, bottom.significand, wide), wide);
-    const dp_value bits = bits_of(steps, dp_compose_as(steps, wide, DP_F32));
-    DO(ADD, bits, top.head, bits);
-    DO(SUBTRACT, bits, DO(ADD, bottom.head, dp_int((int64_t)(SHIFT + 1) * EXPONENT_ONE)), bits);
-
-    const dp_value rough = DO(DIVIDE, x, y);
-    const dp_value square = DO(MULTIPLY, rough, rough);
-    const dp_value ordinary =
-        DO(LOGICAL_AND, DO(LESS, dp_float(0x1p-80), square), DO(ISFINITE, rough));
-    return DO(WHERE, ordinary, from_bits(steps, bits), rough, rough);
-}
-
-static dp_value next_power_of_two(dp_composer *steps, dp_value x)
-{
-    const dp_value bits = DO(ADD, bits_of(steps, x), dp_int(FRACTION));
-    return DO(WHERE, DO(EQUAL, x, x),
-              from_bits(steps, DO(BITWISE_AND, bits, dp_int(-EXPONENT_ONE))), x);
-}
 
 /* Views of blocks of one size, as [down, rows, across, columns]. `scale` has one row and column. */
 typedef struct blocks {
@@ -72,12 +17,12 @@ static void quantise(dp_composer *steps, blocks of)
     const dp_value x = dp_compose_as(steps, of.plain, DP_F32);
     const dp_value amax = DO(MAX, DO(ABS, x), AXES(1, 3), KEEPDIMS);
     dp_value scale =
-        exact_quotient(steps, DO(MAXIMUM, amax, dp_float(FP8_LEAST_AMAX)),
-                       dp_compose_full(steps, dp_float(FP8_LARGEST), DP_F32, SHAPE(1)));
+        dp_exact_quotient(steps, DO(MAXIMUM, amax, dp_float(FP8_LEAST_AMAX)),
+                          dp_compose_full(steps, dp_float(FP8_LARGEST), DP_F32, SHAPE(1)));
     if (steps->call->args[DP_FP8_QUANT_POW2].as.integer)
-        scale = next_power_of_two(steps, scale);
+        scale = dp_next_power_of_two(steps, scale);
     dp_compose_put(steps, scale, of.scale);
-    dp_compose_put(steps, exact_quotient(steps, x, scale), of.q);
+    dp_compose_put(steps, dp_exact_quotient(steps, x, scale), of.q);
 }
 
 static void dequantise(dp_composer *steps, blocks of)

@@ -2,14 +2,22 @@
 
 #include "views.h"
 
+dp_value dp_compose_lengths(dp_composer *steps, dp_value starts, int64_t rows)
+{
+    const int64_t count = dp_of(starts).shape[0] - 1;
+    const dp_value ends = dp_slice(steps, starts, 0, 1, count);
+    const dp_value lengths = DO(SUBTRACT, ends, dp_slice(steps, starts, 0, 0, count));
+    dp_compose_fault_if(steps, DO(NOT_EQUAL, dp_slice(steps, starts, 0, 0, 1), dp_int(0)));
+    dp_compose_fault_if(steps,
+                        DO(LOGICAL_OR, DO(LESS, lengths, dp_int(0)), DO(LESS, dp_int(rows), ends)));
+    return lengths;
+}
+
 dp_packing dp_compose_packing(dp_composer *steps, dp_value starts, int64_t rows)
 {
     const int64_t count = dp_of(starts).shape[0] - 1;
     const dp_value ends = dp_slice(steps, starts, 0, 1, count);
-    dp_packing packing = {.lengths = DO(SUBTRACT, ends, dp_slice(steps, starts, 0, 0, count))};
-    dp_compose_fault_if(steps, DO(NOT_EQUAL, dp_slice(steps, starts, 0, 0, 1), dp_int(0)));
-    dp_compose_fault_if(
-        steps, DO(LOGICAL_OR, DO(LESS, packing.lengths, dp_int(0)), DO(LESS, dp_int(rows), ends)));
+    dp_packing packing = {.lengths = dp_compose_lengths(steps, starts, rows)};
 
     /* A row's sequence is the number of those that end at it or before. */
     const dp_value marks = dp_compose_full(steps, dp_int(0), DP_I64, SHAPE(rows + 1));

@@ -12,7 +12,8 @@ typedef struct dp_packing {
     dp_value places;  /* its place there */
 } dp_packing;
 
-/* From `starts` [B + 1]. It is a fault if they do not begin with 0, fall or pass `rows`. */
+/* Both take `starts` [B + 1]. It is a fault if they do not begin with 0, fall or pass `rows`. */
+dp_value dp_compose_lengths(dp_composer *steps, dp_value starts, int64_t rows);
 dp_packing dp_compose_packing(dp_composer *steps, dp_value starts, int64_t rows);
 
 /* How many of its sequence's `key_counts` [B] each row sees, if the last one sees them all. */
