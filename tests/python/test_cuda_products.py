@@ -85,6 +85,14 @@ def test_each_tiling_is_exact(gpu, monkeypatch, rows, columns, share, parts):
     check(gpu("fp8_gemm", **inputs), x @ w.T)
 
 
+@pytest.mark.parametrize("columns", [128, 192, 256])
+@pytest.mark.parametrize("store", ["tile", "boxes"])
+def test_each_way_to_store_is_exact(gpu, monkeypatch, columns, store):
+    monkeypatch.setenv("DEVPLUG_CUDA_TILING", f"128x{columns},*,store={store}")
+    inputs, x, w = operands((2100, 400), (4104, 400))
+    check(gpu("fp8_gemm", **inputs), x @ w.T)
+
+
 def test_an_unknown_tiling_is_refused(gpu, monkeypatch):
     monkeypatch.setenv("DEVPLUG_CUDA_TILING", "7x7*")
     with pytest.raises(Error, match="no tiling.*DEVPLUG_CUDA_TILING=7x7"):

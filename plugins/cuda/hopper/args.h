@@ -14,7 +14,7 @@ enum {
     HOPPER_WARP_ROWS = 16,     /* that a warp stores */
     HOPPER_STORE_COLUMNS = 64, /* in one box of 16-bit results, if they divide the tile */
     HOPPER_SCALE_STEPS = 4,    /* whose scales share a slot */
-    HOPPER_PANEL_TILES = 16,   /* units run down this many, then along, so that they share L2 */
+    HOPPER_PANEL_TILES = 16,   /* work runs down this many, then along, so as to share L2 */
     HOPPER_MAX_STAGES = 16,
     HOPPER_BARRIER_BYTES = 4 * 8 * HOPPER_MAX_STAGES
 };
@@ -57,7 +57,7 @@ typedef struct hopper_product_args {
     int32_t rows, columns, steps;
     /* A unit is the one or two tiles of a cluster. */
     uint32_t unit_rows, unit_columns, units;
-    gpu_divider by_unit_columns, by_last_panel; /* the height of that panel, in units */
+    gpu_divider by_unit_columns, by_last_panel; /* by the height of the last, in units */
     int32_t warpgroups, sharing;
     int32_t parts; /* blocks that split K. Above 1, a cluster has only one unit */
     int32_t store, c_in_pairs;
