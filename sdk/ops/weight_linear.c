@@ -137,7 +137,7 @@ static const dp_op_case linear_cases[] = {
     BOTH("group_32", "[8,192]", 48, 192, 96, 6, " group=32"),
     BOTH("group_64", "[2,320]", 33, 320, 160, 5, " group=64 activation=relu"),
     BOTH("odd_group", "[3,50]", 9, 50, 25, 8, " group=7"),
-    BOTH("whole_rows", "[17,384]", 40, 384, 192, 1, " group=4611686018427387904"),
+    BOTH("whole_rows", "[17,384]", 40, 384, 192, 1, " group=1099511627776"),
     BOTH("prefill", "[133,256]", 72, 256, 128, 2, " bias=[72]"),
     EXACT("exact_8", "x=[20,256]" WHOLE INT8(32, 256, 2) POWERS ":fixed"),
     EXACT("exact_4", "x=[1,512]" WHOLE INT4(32, 256, 4) POWERS ":fixed"),

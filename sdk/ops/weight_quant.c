@@ -70,7 +70,7 @@ static const dp_op_case quant_cases[] = {
     BOTH("odd", "w=[4,333] group=32"),
     BOTH("odd_group", "w=[3,50] group=7"),
     BOTH("single", "w=[6,5] group=1"),
-    BOTH("whole_rows", "w=[3,4104] group=4611686018427387904"),
+    BOTH("whole_rows", "w=[3,4104] group=1099511627776"),
     BOTH("edges", "w=[100,4]:edges group=2"),
     BOTH("zeros", "w=[2,130]:values(0,-0.0) q:expect(0) scale:expect(1)"),
     CASE("known_8",
