@@ -237,6 +237,15 @@ def compress(run, x, condition, axis=None):
     return chosen[:count].view(-1, *x.shape[1:]).movedim(0, axis)
 
 
+def linear_quantisation(op, run, x, scale, zero_point=None, output_dtype=0, **options):
+    dtype = named_dtype(output_dtype) if output_dtype else None
+    return run(op, x=x, scale=scale, zero_point=zero_point, dtype=dtype, **options)
+
+
+alike(linear_quantisation, "", QuantizeLinear="quantize_linear")
+alike(linear_quantisation, "", DequantizeLinear="dequantize_linear")
+
+
 @adapter("MatMul")
 def matmul(run, a, b):
     out = run("matmul", a=torch.atleast_2d(a), b=b if b.dim() > 1 else b[:, None])

@@ -46,7 +46,7 @@ def attributes(node):
 def compare(stream, case):
     def run(op, /, **arguments):
         dtypes = stream.library.operator(op).dtypes
-        first = arguments.get("x")
+        first = arguments.get("scale" if op == "dequantize_linear" else "x")
         require(not torch.is_tensor(first) or first.dtype in dtypes, f"{op} in that dtype")
         results = tuple(stream.run(op, **arguments).values())
         return results[0] if len(results) == 1 else results

@@ -52,7 +52,9 @@ def test_the_plainest_kernels_give_every_operator(devctl):
     assert gaps == set()
 
 
-@pytest.mark.parametrize("op", ["matmul*", "full", "index_add", "rope", "tril", "*fp8*", "*moe*"])
+@pytest.mark.parametrize(
+    "op", ["matmul*", "full", "index_add", "rope", "tril", "*fp8*", "*moe*", "weight_*", "top_p*"]
+)
 def test_the_plainest_kernels_pass_the_suite(devctl, op):
     report = run_suite(devctl, "discrete", "--quick", "--op", op, **LEAST)
     floats = [case for case in report["cases"] if re.search("/(f32|f16|bf16)/", case["name"])]
