@@ -52,6 +52,20 @@ static void transfer(const cpu_queries *of, const dp_tensor *tensor, int64_t que
     PER_ISA(cpu_convert_row)(outwards ? &head : &row, outwards ? &row : &head, tensor->shape[2]);
 }
 
+/* A query's partial result is its sums, then these. */
+enum { LARGEST, TOTAL, EXTRAS };
+
+static void keep_partial(const cpu_queries *of, const workspace *space, int64_t query,
+                         const cpu_row *sums)
+{
+    const int64_t size = of->q->shape[2];
+    float *partial = of->partial + query * (size + EXTRAS);
+    const cpu_row target = cpu_float_row(partial);
+    PER_ISA(cpu_convert_row)(&target, sums, size);
+    partial[size + LARGEST] = space->largest[query];
+    partial[size + TOTAL] = space->total[query];
+}
+
 /* The keys or values from `key` on, up to `end` or the end of their page. */
 static cpu_matrix cached(const cpu_queries *of, const dp_tensor *cache, int64_t key, int64_t end)
 {
@@ -110,7 +124,8 @@ static void weigh_wide(const cpu_queries *of, const workspace *space, int64_t qu
     vstore(space->largest + query, largest);
     vstore(space->total + query, vfma(vload(space->total + query), shrink, total));
     float *sums = space->sums + query;
-    for (int64_t left = key > 0 ? of->q->shape[2] : 0; left > 0; left--, sums += MAX_QUERIES)
+    for (int64_t left = key > of->first_key ? of->q->shape[2] : 0; left > 0;
+         left--, sums += MAX_QUERIES)
         vstore(sums, vload(sums) * shrink);
 }
 
@@ -120,11 +135,29 @@ INLINE vfloat divisor(vfloat total)
     return vselect(total == 0, vsplat(1), total);
 }
 
+static void finish_wide(const cpu_queries *of, const workspace *space)
+{
+    const int64_t count = of->tokens * of->heads;
+    if (of->partial) {
+        for (int64_t query = 0; query < count; query++)
+            keep_partial(of, space, query,
+                         &(cpu_row){(char *)(space->sums + query), MAX_QUERIES, DP_F32, false});
+        return;
+    }
+    for (int64_t i = 0; i < of->q->shape[2] * MAX_QUERIES; i += LANES)
+        if (i % MAX_QUERIES < count)
+            vstore(space->sums + i,
+                   vload(space->sums + i) / divisor(vload(space->total + i % MAX_QUERIES)));
+    for (int64_t query = 0; query < count; query++)
+        transfer(of, of->out, query, space->sums + query, MAX_QUERIES);
+}
+
 /* Queries, weights and sums are all stored transposed, with one column for each query. */
 static void attend_wide(const cpu_queries *of, const workspace *space)
 {
     const int64_t size = of->q->shape[2], count = of->tokens * of->heads;
-    const int64_t length = of->visible + of->tokens - 1, padded = cpu_round_up(count, PANEL);
+    const int64_t length = cpu_min(of->visible + of->tokens - 1, of->end_key);
+    const int64_t padded = cpu_round_up(count, PANEL);
     memset(space->queries, 0, (size_t)(MAX_QUERIES * size) * sizeof(float));
     for (int64_t query = 0; query < count; query++)
         transfer(of, of->q, query, space->queries + query, MAX_QUERIES);
@@ -142,22 +175,17 @@ static void attend_wide(const cpu_queries *of, const workspace *space)
     logits.c = space->weights;
     sums.b = (const char *)space->weights;
     sums.c = space->sums;
-    for (int64_t key = 0; key < length; key += WIDE_KEYS) {
+    for (int64_t key = of->first_key; key < length; key += WIDE_KEYS) {
         const int64_t keys = logits.rows = sums.steps = cpu_min(WIDE_KEYS, length - key);
         stage(of, of->k_cache, key, key + keys, space->staged);
         PER_ISA(cpu_multiply)(&logits);
         for (int64_t query = 0; query < padded; query += LANES)
             weigh_wide(of, space, query, key, keys);
         stage(of, of->v_cache, key, key + keys, space->staged);
-        sums.accumulate = key > 0;
+        sums.accumulate = key > of->first_key;
         PER_ISA(cpu_multiply)(&sums);
     }
-    for (int64_t i = 0; i < size * MAX_QUERIES; i += LANES)
-        if (i % MAX_QUERIES < padded)
-            vstore(space->sums + i,
-                   vload(space->sums + i) / divisor(vload(space->total + i % MAX_QUERIES)));
-    for (int64_t query = 0; query < count; query++)
-        transfer(of, of->out, query, space->sums + query, MAX_QUERIES);
+    finish_wide(of, space);
 }
 
 static void scale_floats(float *floats, int64_t length, float factor)
@@ -165,6 +193,12 @@ static void scale_floats(float *floats, int64_t length, float factor)
     const cpu_row row = cpu_float_row(floats);
     for (int64_t i = 0; i < length; i += LANES)
         store(DP_F32, row, i, length, load(DP_F32, row, i, length) * factor);
+}
+
+static void write_out(const cpu_queries *of, int64_t query, float *sums, float total)
+{
+    scale_floats(sums, of->q->shape[2], 1 / divisor(vsplat(total))[0]);
+    transfer(of, of->out, query, sums, 1);
 }
 
 static void weigh_thin(const cpu_queries *of, const workspace *space, int64_t query, int64_t keys)
@@ -200,14 +234,15 @@ static void prefetch_matrix(const cpu_matrix *matrix)
 static void attend_thin(const cpu_queries *of, const workspace *space)
 {
     const int64_t size = of->q->shape[2], count = of->heads;
+    const int64_t length = cpu_min(of->visible, of->end_key);
     memset(space->sums, 0, (size_t)(count * size) * sizeof(float));
     for (int64_t query = 0; query < count; query++)
         transfer(of, of->q, query, space->queries + query * size, 1);
 
     cpu_thin_product logits = {space->queries, size, .c_row = THIN_KEYS, .rows = count};
     cpu_thin_product sums = {.a_row = THIN_KEYS, .c = space->sums, .c_row = size, .rows = count};
-    for (int64_t first = 0; first < of->visible; first += THIN_KEYS) {
-        const int64_t end = cpu_min(first + THIN_KEYS, of->visible);
+    for (int64_t first = of->first_key; first < length; first += THIN_KEYS) {
+        const int64_t end = cpu_min(first + THIN_KEYS, length);
         memset(space->weights, 0, (size_t)(count * THIN_KEYS) * sizeof(float));
         for (int64_t key = first; key < end; key += logits.b.columns) {
             const cpu_matrix values = cached(of, of->v_cache, key, end);
@@ -225,8 +260,11 @@ static void attend_thin(const cpu_queries *of, const workspace *space)
         }
     }
     for (int64_t query = 0; query < count; query++) {
-        scale_floats(space->sums + query * size, size, 1 / divisor(vsplat(space->total[query]))[0]);
-        transfer(of, of->out, query, space->sums + query * size, 1);
+        const cpu_row row = cpu_float_row(space->sums + query * size);
+        if (of->partial)
+            keep_partial(of, space, query, &row);
+        else
+            write_out(of, query, space->sums + query * size, space->total[query]);
     }
 }
 
@@ -242,5 +280,29 @@ void PER_ISA(cpu_attend)(const cpu_queries *queries, float *scratch)
     for (int64_t left = queries->tokens; left > 0; left--, token.first_token++, token.visible++) {
         const workspace space = start_workspace(scratch, size);
         attend_thin(&token, &space);
+        if (token.partial)
+            token.partial += token.heads * (size + EXTRAS);
+    }
+}
+
+static void add_partial(float *sums, const float *other, int64_t size)
+{
+    const float largest = fmaxf(sums[size + LARGEST], other[size + LARGEST]);
+    const float own = expf(sums[size + LARGEST] - largest);
+    const float others = expf(other[size + LARGEST] - largest);
+#pragma omp simd
+    for (int64_t i = 0; i < size + EXTRAS; i++)
+        sums[i] = sums[i] * own + other[i] * others;
+    sums[size + LARGEST] = largest;
+}
+
+void PER_ISA(cpu_join_partials)(const cpu_queries *queries, int64_t count)
+{
+    const int64_t size = queries->q->shape[2];
+    for (int64_t query = 0; query < queries->tokens * queries->heads; query++) {
+        float *sums = queries->partial + query * (size + EXTRAS);
+        for (int64_t part = 1; part < count; part++)
+            add_partial(sums, sums + part * cpu_partial_floats(size), size);
+        write_out(queries, query, sums, sums[size + TOTAL]);
     }
 }
