@@ -51,6 +51,9 @@ vector_sources += reduce/floats.c reduce/fold.h reduce/native.c reduce/widen.c r
 vector_sources += kernels/fp8.c kernels/grouped.c kernels/moe_route.c kernels/moe_unpermute.c
 vector_sources += matmul/matrices.h matmul/scaled.c matmul/scaled.h matmul/stage.c matmul/stage.h
 vector_sources += vector/e4m3.h vector/greatest.h
+vector_sources += kernels/weight_only.c matmul/quantised.c matmul/quantised.h
+vector_sources += matmul/strip.c matmul/strip.h matmul/words.c matmul/words.h
+vector_sources += kernels/quantize.c kernels/top_p.c kernels/weight_quant.c vector/integers.h
 
 vector_sources += map/bool.c map/f32.c map/f64.c map/i16.c map/i32.c map/i64.c map/i8.c map/u8.c
 vector_sources += map/integer_loops.h map/real_loops.h map/words.h
@@ -68,7 +71,7 @@ libavx2_la_SOURCES = $(vector_sources)
 libavx2_la_CFLAGS = $(AM_CFLAGS) $(avx2_flags) -DCPU_BUILD_AVX2
 libavx512_la_SOURCES = $(vector_sources)
 libavx512_la_CFLAGS = $(AM_CFLAGS) $(avx512_flags)
-libbf16_la_SOURCES = matmul/amx.c matmul/product.c
+libbf16_la_SOURCES = matmul/amx.c matmul/amx.h matmul/amx_strip.c matmul/product.c
 libbf16_la_CFLAGS = $(AM_CFLAGS) $(avx512_flags) -mavx512bf16 -mamx-tile -mamx-bf16 \
 	-DCPU_BUILD_PAIRS
 endif

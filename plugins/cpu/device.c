@@ -55,7 +55,8 @@ static void declare_deviations(cpu_device *device)
             (strncmp(kernel->op, DP_MATMUL_NAME, strlen(DP_MATMUL_NAME)) == 0 && !kernel->data &&
              kernel->dtypes[0] != DP_I8) ||
             strncmp(kernel->op, DP_ATTENTION_NAME, strlen(DP_ATTENTION_NAME)) == 0;
-        if (multiplies && (device->multiply_pairs || device->multiply_tiles))
+        const bool on_tiles = multiplies || strcmp(kernel->op, DP_WEIGHT_ONLY_LINEAR_NAME) == 0;
+        if ((multiplies && device->multiply_pairs) || (on_tiles && device->multiply_tiles))
             kernel->deviations |= DP_DEVIATION_FLUSHED_DENORMALS;
     }
 }

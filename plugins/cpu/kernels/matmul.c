@@ -206,17 +206,15 @@ static dp_status run_onednn(const dp_call *call)
                    (int)failure);
 }
 
-/* A matrix so narrow that padding would swell it is left as it is. */
 static uint64_t pack_size(const dp_call *call, uint32_t index, dp_tensor *packed)
 {
-    enum { NEGLIGIBLE_BYTES = 64 << 10 };
     const dp_tensor *tensor = dp_call_tensor(call, index);
     if (index != DP_MATMUL_B || tensor->rank != 2 || tensor->layout != 0)
         return 0;
     const cpu_matrix b = first_matrix(call, index);
     const uint64_t bytes =
         (uint64_t)(cpu_divide_up(b.columns, PANEL) * cpu_panel_bytes(b.dtype, b.rows));
-    if (bytes > dp_tensor_bytes(tensor) / 8 * 9 + NEGLIGIBLE_BYTES)
+    if (!cpu_is_worth_packing(tensor, bytes))
         return 0;
     packed->layout = layout_for(call);
     return bytes;

@@ -1,4 +1,6 @@
-/* speculate_pre_process. A batch is a few thousand tokens, so one thread does it. */
+/* speculate_pre_process and speculate_verify. A batch is a few thousand tokens, so one thread does
+ * it. */
+#include "by_number.h"
 #include "kernels/kernels.h"
 #include "move.h"
 #include "views.h"
@@ -78,8 +80,60 @@ static dp_status run_pre_process(const dp_call *call)
     return DP_OK;
 }
 
+static bool is_end(const dp_tensor *end_tokens, int64_t token)
+{
+    for (int64_t i = 0; end_tokens && i < end_tokens->shape[0]; i++)
+        if (*(const int64_t *)cpu_element(end_tokens, i, 0) == token)
+            return true;
+    return false;
+}
+
+/* The row emits at most `most` of the target tokens from `first` on. Returns whether it ended. */
+static bool accept_tokens(const dp_call *call, int64_t row, int64_t first, int64_t most,
+                          int64_t *out_count)
+{
+    const dp_tensor *targets = call->args[DP_SPECULATE_VERIFY_TARGET_TOKENS].as.tensor;
+    const dp_tensor *drafts = call->args[DP_SPECULATE_VERIFY_DRAFT_TOKENS].as.tensor;
+    const dp_tensor *accepted = call->args[DP_SPECULATE_VERIFY_ACCEPT_TOKENS].as.tensor;
+    bool ended = false;
+    int64_t count = 0, token = 0;
+    while (count < most && !ended && (count == 0 || token == cpu_index_in(drafts, row, count))) {
+        token = *(const int64_t *)cpu_element(targets, first + count, 0);
+        *(int64_t *)cpu_element(accepted, row, count++) = token;
+        ended = is_end(dp_call_tensor(call, DP_SPECULATE_VERIFY_END_TOKENS), token);
+    }
+    *out_count = count;
+    for (; count < accepted->shape[1]; count++)
+        *(int64_t *)cpu_element(accepted, row, count) = -1;
+    return ended;
+}
+
+static dp_status run_verify(const dp_call *call)
+{
+    const dp_tensor *starts = dp_call_tensor(call, DP_SPECULATE_VERIFY_CU_SEQLENS);
+    const dp_tensor *limits = dp_call_tensor(call, DP_SPECULATE_VERIFY_MAX_TOKENS);
+    const dp_tensor *stops = call->args[DP_SPECULATE_VERIFY_STOP_FLAGS].as.tensor;
+    const int64_t *shape = call->args[DP_SPECULATE_VERIFY_ACCEPT_TOKENS].as.tensor->shape;
+    const int64_t targets = call->args[DP_SPECULATE_VERIFY_TARGET_TOKENS].as.tensor->shape[0];
+    for (int64_t row = 0, first = 0, end; row < shape[0]; row++, first = end) {
+        const int64_t limit = limits ? cpu_index_at(limits, row) : INT64_MAX;
+        end = cpu_index_at(starts, row + 1);
+        if (cpu_index_at(starts, row) != first || end < first || end > targets ||
+            end - first > shape[1] || limit < 0) {
+            dp_call_fault(call, DP_FAULT_LENGTH);
+            break;
+        }
+        int64_t count;
+        const bool ended = accept_tokens(call, row, first, cpu_min(end - first, limit), &count);
+        set_range(call, DP_SPECULATE_VERIFY_ACCEPT_NUM, row, row + 1, count);
+        *(uint8_t *)cpu_element(stops, row, 0) = ended || count == limit;
+    }
+    return DP_OK;
+}
+
 const dp_kernel cpu_speculate_kernels[] = {
     DP_KERNEL(SPECULATE_PRE_PROCESS, .dtypes = (const dp_dtype[]){DP_I64, 0},
               .run = run_pre_process),
+    DP_KERNEL(SPECULATE_VERIFY, .dtypes = (const dp_dtype[]){DP_I64, 0}, .run = run_verify),
     {0},
 };

@@ -22,6 +22,10 @@ extern const dp_kernel PER_ISA(cpu_fp8_kernels)[];
 extern const dp_kernel PER_ISA(cpu_grouped_kernels)[];
 extern const dp_kernel PER_ISA(cpu_moe_route_kernels)[];
 extern const dp_kernel PER_ISA(cpu_moe_unpermute_kernels)[];
+extern const dp_kernel PER_ISA(cpu_weight_only_kernels)[];
+extern const dp_kernel PER_ISA(cpu_top_p_kernels)[];
+extern const dp_kernel PER_ISA(cpu_weight_quant_kernels)[];
+extern const dp_kernel PER_ISA(cpu_quantize_kernels)[];
 extern const dp_kernel cpu_moe_permute_kernels[];
 extern const dp_kernel cpu_compact_kernels[];
 extern const dp_kernel cpu_gather_kernels[];
@@ -51,6 +55,10 @@ const dp_kernel *const PER_ISA(cpu_families)[] = {
     PER_ISA(cpu_grouped_kernels),
     PER_ISA(cpu_moe_route_kernels),
     PER_ISA(cpu_moe_unpermute_kernels),
+    PER_ISA(cpu_weight_only_kernels),
+    PER_ISA(cpu_top_p_kernels),
+    PER_ISA(cpu_weight_quant_kernels),
+    PER_ISA(cpu_quantize_kernels),
     cpu_moe_permute_kernels,
     cpu_compact_kernels,
     cpu_gather_kernels,

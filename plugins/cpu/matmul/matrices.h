@@ -43,4 +43,11 @@ static inline float *cpu_matrix_float(const cpu_matrix *matrix, int64_t row, int
     return (float *)matrix->data + row * matrix->row_stride + column * matrix->column_stride;
 }
 
+/* A matrix so narrow that padding would swell it is left as it is. */
+static inline bool cpu_is_worth_packing(const dp_tensor *tensor, uint64_t packed_bytes)
+{
+    enum { NEGLIGIBLE_BYTES = 64 << 10 };
+    return packed_bytes <= dp_tensor_bytes(tensor) / 8 * 9 + NEGLIGIBLE_BYTES;
+}
+
 #endif

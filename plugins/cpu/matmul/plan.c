@@ -19,9 +19,25 @@ enum {
     LINE_WORDS = CPU_CACHE_LINE / 4
 };
 
+/* A tile cannot span two groups. */
+static void choose_quantised_method(const cpu_device *device, cpu_matmul_plan *plan)
+{
+    cpu_matmul_shape *shape = &plan->shape;
+    const bool whole = shape->group % PAIR_DEPTH == 0;
+    if (shape->dtype == DP_BF16 && shape->rows > 2 && whole)
+        plan->multiply_pairs = device->multiply_tiles;
+    shape->dtype = plan->multiply_pairs ? DP_BF16 : DP_F32;
+    plan->thin = !plan->multiply_pairs && shape->rows <= THIN_ROWS;
+    plan->scaled = true;
+}
+
 static void choose_method(const cpu_device *device, cpu_matmul_plan *plan)
 {
     cpu_matmul_shape *shape = &plan->shape;
+    if (shape->group > 0) {
+        choose_quantised_method(device, plan);
+        return;
+    }
     plan->scaled = shape->dtype == DP_F8E4M3;
     if (plan->scaled)
         shape->dtype = device->multiply_pairs ? DP_BF16 : DP_F32;

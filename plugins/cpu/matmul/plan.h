@@ -8,19 +8,20 @@
 /* A task packs this many panels at a time, just before it multiplies them. */
 enum { PACKED_PANELS = 4 };
 
-/* What a product of e4m3 needs in place of those panels. */
-enum { SCALED_SCRATCH = 96 << 10 };
+/* What a product with scales needs in place of those panels. */
+enum { SCALED_SCRATCH = 128 << 10 };
 
 typedef struct {
     int64_t batches, rows, columns, depth;
     dp_dtype dtype;
-    bool packed; /* b is in panels already */
+    bool packed;   /* b is in panels already */
+    int64_t group; /* how many k share a scale if b holds small integers, else 0 */
 } cpu_matmul_shape;
 
 typedef struct {
     cpu_matmul_shape shape;
     bool thin;                    /* b is read where it lies */
-    bool scaled;                  /* the operands are e4m3, and shape.dtype is what they become */
+    bool scaled;                  /* b has scales, and shape.dtype is what both operands become */
     cpu_multiply *multiply_pairs; /* if set, `a` stays bf16 and this multiplies it */
 
     int64_t tasks, row_blocks, column_blocks;

@@ -31,6 +31,11 @@ INLINE float vsum(vfloat value)
     return two[0] + two[1];
 }
 
+INLINE uint32_t vbits(vint mask)
+{
+    return (uint32_t)_mm256_movemask_ps((__m256)mask);
+}
+
 INLINE void vinterleave(vfloat a, vfloat b, vfloat out[2])
 {
     const __m256 low = _mm256_unpacklo_ps(a, b), high = _mm256_unpackhi_ps(a, b);

@@ -30,6 +30,11 @@ INLINE float vsum(vfloat value)
     return _mm512_reduce_add_ps(value);
 }
 
+INLINE uint32_t vbits(vint mask)
+{
+    return _mm512_movepi32_mask((__m512i)mask);
+}
+
 INLINE void vinterleave(vfloat a, vfloat b, vfloat out[2])
 {
     const vint low = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};

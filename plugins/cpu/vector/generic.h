@@ -30,6 +30,13 @@ INLINE float vsum(vfloat value)
     return (value[0] + value[2]) + (value[1] + value[3]);
 }
 
+/* Bit i says whether lane i of a comparison holds. */
+INLINE uint32_t vbits(vint mask)
+{
+    const vint bits = mask & (vint){1, 2, 4, 8};
+    return (uint32_t)((bits[0] | bits[2]) | (bits[1] | bits[3]));
+}
+
 /* a[0], b[0], a[1], b[1] and so on, over two vectors. */
 INLINE void vinterleave(vfloat a, vfloat b, vfloat out[2])
 {
