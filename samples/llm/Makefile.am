@@ -1,7 +1,8 @@
 bin_PROGRAMS = devplug-llm
 devplug_llm_SOURCES = main.c options.c options.h prompt.c prompt.h transcript.c transcript.h \
     generate.c generate.h model.c model.h rope.c rope.h tensors.h \
-    weights.c weights.h upload.c upload.h checkpoint.c checkpoint.h config.c config.h \
+    weights.c weights.h loader.c loader.h upload.c upload.h \
+    checkpoint.c checkpoint.h config.c config.h \
     tokenizer.c tokenizer.h splitter.c splitter.h bpe.c bpe.h utf8.c utf8.h \
     fields.c fields.h list.c list.h
 AM_CPPFLAGS = $(DP_CPPFLAGS) -I$(top_srcdir)/sdk/support

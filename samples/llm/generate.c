@@ -52,11 +52,6 @@ static double now(void)
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
-static int64_t smaller(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
 static bool create_block_table(generator *self, int64_t pages)
 {
     int32_t *numbers = allocate(pages, sizeof *numbers);

@@ -102,7 +102,7 @@ static bool prepare(session *self)
     }
     return ok(dp_device_open(settings->device, &self->device)) &&
            ok(dp_stream_create(self->device, &self->stream)) &&
-           weights_load(self->stream, &self->config, self->files, &self->weights);
+           weights_load(self->stream, &self->config, self->files, settings->bits, &self->weights);
 }
 
 static bool continue_prompt(session *self)

@@ -86,6 +86,12 @@ static dp_tensor by_head(const dp_tensor *rows, int64_t size)
 static bool linear(const model *self, const affine *layer, int activation, const dp_tensor *x,
                    const dp_tensor *out)
 {
+    if (layer->bits) {
+        const dp_weight_only_linear_options options = {
+            .bias = bias_of(layer), .group = dp_int(GROUP_WEIGHTS), .activation = activation};
+        return ok(dp_op_weight_only_linear_with(self->stream, x, &layer->weight, &layer->scale,
+                                                layer->bits, out, &options));
+    }
     const dp_matmul_options options = {
         .bias = bias_of(layer), .transpose_b = true, .activation = activation};
     return ok(dp_op_matmul_with(self->stream, x, &layer->weight, out, &options));

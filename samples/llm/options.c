@@ -14,6 +14,7 @@ const char options_help[] =
     "  --prompt-ids 1,2,3  the same, as token ids; needs no tokenizer\n"
     "  --device NAME       a name from 'devctl list' (default: auto)\n"
     "  --dtype TYPE        f32, f16 or bf16 (default: the checkpoint's)\n"
+    "  --weights TYPE      int8 or int4: quantise the linear layers while loading\n"
     "  --max-tokens N      the most tokens to generate (default: 64)\n"
     "  --json              print one JSON object with tokens, text, speeds and routes\n"
     "  --logits FILE       save each step's logits as safetensors\n"
@@ -29,15 +30,23 @@ const char options_help[] =
     "\n"
     "Exit status: 0 done, 1 the work failed, 2 wrong usage.\n";
 
-static const struct option known[] = {
-    {"model", required_argument, NULL, 'm'},       {"prompt", required_argument, NULL, 'p'},
-    {"prompt-file", required_argument, NULL, 'f'}, {"prompt-ids", required_argument, NULL, 'i'},
-    {"device", required_argument, NULL, 'd'},      {"dtype", required_argument, NULL, 't'},
-    {"max-tokens", required_argument, NULL, 'n'},  {"json", no_argument, NULL, 'j'},
-    {"logits", required_argument, NULL, 'l'},      {"tokenize", no_argument, NULL, 'k'},
-    {"ignore-eos", no_argument, NULL, 'e'},        {"random-weights", no_argument, NULL, 'r'},
-    {"warm-up", no_argument, NULL, 'w'},           {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'v'},           {0}};
+static const struct option known[] = {{"model", required_argument, NULL, 'm'},
+                                      {"prompt", required_argument, NULL, 'p'},
+                                      {"prompt-file", required_argument, NULL, 'f'},
+                                      {"prompt-ids", required_argument, NULL, 'i'},
+                                      {"device", required_argument, NULL, 'd'},
+                                      {"dtype", required_argument, NULL, 't'},
+                                      {"max-tokens", required_argument, NULL, 'n'},
+                                      {"json", no_argument, NULL, 'j'},
+                                      {"logits", required_argument, NULL, 'l'},
+                                      {"tokenize", no_argument, NULL, 'k'},
+                                      {"ignore-eos", no_argument, NULL, 'e'},
+                                      {"random-weights", no_argument, NULL, 'r'},
+                                      {"warm-up", no_argument, NULL, 'w'},
+                                      {"help", no_argument, NULL, 'h'},
+                                      {"version", no_argument, NULL, 'v'},
+                                      {"weights", required_argument, NULL, 'q'},
+                                      {0}};
 
 /* Reads digits with spaces around them, and moves `text` past them. */
 static bool parse_number(const char **text, int32_t *out_number)
@@ -83,6 +92,12 @@ static bool parse_dtype(const char *text, dp_dtype *out_dtype)
            FAIL("--dtype takes f32, f16 or bf16, not '%.80s'", text);
 }
 
+static bool parse_weights(const char *text, int *out_bits)
+{
+    *out_bits = strcmp(text, "int8") == 0 ? 8 : strcmp(text, "int4") == 0 ? 4 : 0;
+    return *out_bits || FAIL("--weights takes int8 or int4, not '%.80s'", text);
+}
+
 /* `word` is the argument that the option came from. */
 static bool apply(options *self, int key, const char *value, const char *word)
 {
@@ -103,6 +118,8 @@ static bool apply(options *self, int key, const char *value, const char *word)
         break;
     case 't':
         return parse_dtype(value, &self->dtype);
+    case 'q':
+        return parse_weights(value, &self->bits);
     case 'n':
         return parse_max_tokens(value, &self->max_tokens);
     case 'j':

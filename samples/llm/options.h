@@ -10,6 +10,7 @@ typedef struct options {
     token_list prompt_ids; /* used if neither of those is set; the caller frees it */
     int64_t max_tokens;
     dp_dtype dtype; /* 0 for the checkpoint's */
+    int bits;       /* of quantised weights, or 0 */
     bool json, tokenize, random_weights, ignore_eos, warm_up, help, version;
 } options;
 

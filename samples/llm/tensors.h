@@ -12,6 +12,16 @@ static inline bool ok(dp_status status)
     return status == DP_OK || FAIL("%s", dp_last_error());
 }
 
+static inline int64_t smaller(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline int64_t divide_up(int64_t count, int64_t size)
+{
+    return (count + size - 1) / size;
+}
+
 static inline dp_tensor vector(void *data, dp_dtype dtype, int64_t length)
 {
     return dp_tensor_make(data, dtype, 1, &length);

@@ -62,14 +62,15 @@ static bool upload_rows(uploader *self, stored_tensor source, uint64_t offset,
            ok(dp_op_cast(self->stream, &piece, target->dtype, target));
 }
 
-bool upload_stored(uploader *self, stored_tensor source, const dp_tensor *target)
+bool upload_stored(uploader *self, stored_tensor source, int64_t first, const dp_tensor *target)
 {
     const int64_t rows = target->shape[0];
-    const int64_t row_bytes = (int64_t)dp_tensor_bytes(&source.entry->tensor) / rows;
+    const dp_tensor *stored = &source.entry->tensor;
+    const int64_t row_bytes = (int64_t)dp_tensor_bytes(stored) / stored->shape[0];
     const int64_t step = PIECE_BYTES / row_bytes;
     for (int64_t row = 0; row < rows; row += step) {
-        const dp_tensor part = slice(*target, 0, row, rows - row < step ? rows - row : step);
-        if (!upload_rows(self, source, (uint64_t)(row * row_bytes), &part))
+        const dp_tensor part = slice(*target, 0, row, smaller(step, rows - row));
+        if (!upload_rows(self, source, (uint64_t)((first + row) * row_bytes), &part))
             return false;
     }
     return true;

@@ -6,10 +6,15 @@
 #include "config.h"
 #include "tensors.h"
 
+/* How many quantised weights of a row share a scale. */
+enum { GROUP_WEIGHTS = 128 };
+
 /* A linear layer, whose weight is [outputs, inputs] and packed, or a norm. */
 typedef struct affine {
     dp_tensor weight;
     dp_tensor bias; /* has no data if there is none */
+    int bits;       /* 8 or 4 if `weight` and `scale` are the results of weight_quant, else 0 */
+    dp_tensor scale;
 } affine;
 
 typedef struct layer_weights {
@@ -23,7 +28,8 @@ typedef struct layer_weights {
 
 typedef struct model_weights {
     dp_dtype dtype;
-    dp_tensor token_table;    /* with tied embeddings, the same memory as head.weight */
+    int bits;                 /* of the linear layers; 0 if they are in `dtype` */
+    dp_tensor token_table;    /* if tied and not quantised, the same memory as head.weight */
     dp_tensor position_table; /* GPT-2 only */
     layer_weights *layers;
     affine final_norm, head;
@@ -32,7 +38,7 @@ typedef struct model_weights {
 } model_weights;
 
 /* Random weights if `files` is NULL. Release even after a failure. */
-bool weights_load(dp_stream *stream, const model_config *config, const checkpoint *files,
+bool weights_load(dp_stream *stream, const model_config *config, const checkpoint *files, int bits,
                   model_weights *out_weights);
 bool weights_release(dp_stream *stream, const model_config *config, model_weights *weights);
 

@@ -1,4 +1,5 @@
-"""Decoding in bf16 at batch 1 with random weights: devplug-llm against transformers.
+"""Decoding at batch 1 with random weights: devplug-llm against transformers in bf16, and with
+int8 and int4 weights against its own bf16.
 
 The peer is eager on cpu, and compiled with a static cache on cuda. Each side runs several times
 after a warm-up, and the medians are shown. Copy bandwidth counts reads and writes.
@@ -42,13 +43,15 @@ SHAPES = {
     "llama-3-8b": (128256, 4096, 14336, 32, 32, 8, False, 5e5),
 }
 DEFAULT_SHAPES = {"cpu": "smollm2-135m", "cuda": "llama-3-8b"}
+QUANTIZED = ("int8", "int4")
 RATES = ("decode_tokens_per_s", "prefill_tokens_per_s")
 
 Report = dict[str, Any]
 
 
-def run_ours(program: Path, folder: Path, device: str, prompt: list[int], tokens: int) -> Report:
-    options = ["--device", device, "--max-tokens", tokens, "--random-weights", "--warm-up"]
+def run_ours(program: Path, folder: Path, arguments: Any, prompt: list[int], kind: str) -> Report:
+    options = ["--device", arguments.device, "--max-tokens", arguments.tokens]
+    options += ["--random-weights", "--warm-up", *(["--weights", kind] if kind != "bf16" else [])]
     ids = ",".join(map(str, prompt))
     output, peak = peak_memory.run(
         [program, "--model", folder, "--prompt-ids", ids, "--json", *options]
@@ -135,13 +138,16 @@ def medians(reports: list[Report]) -> list[float]:
     return [statistics.median(report[key] for report in reports) for key in RATES]
 
 
-def print_memory(reports: list[Report], device: str) -> None:
+def print_runs(kind: str, reports: list[Report], device: str) -> None:
     report = reports[0]
     needed = report["weight_bytes"] + report["cache_bytes"]
     host = max(each["peak_host_bytes"] for each in reports)
     peak = host if device == "cpu" else report["peak_device_bytes"]
+    print(f"{kind} decode runs: {', '.join(f'{each[RATES[0]]:.1f}' for each in reports)} tokens/s")
+    print(f"  Weights read for each token: {report['weight_bytes_per_token'] / 1e6:.0f} MB")
+    print(f"  Routes: {report['routes']}")
     print(
-        f"Peak memory: {peak / 1e6:.0f} MB for {needed / 1e6:.0f} MB of weights and cache",
+        f"  Peak memory: {peak / 1e6:.0f} MB for {needed / 1e6:.0f} MB of weights and cache",
         f"(allowed: {peak_memory.allowed(needed) / 1e6:.0f} MB; resident: {host / 1e6:.0f} MB)",
     )
 
@@ -151,23 +157,32 @@ def benchmark(arguments: Any, folder: Path) -> None:
     library = common.Library(arguments.prefix)
     program = library.prefix / "bin" / "devplug-llm"
     prompt = list(range(1000, 1000 + arguments.prompt_tokens))
-    reports = [run_ours(program, folder, device, prompt, tokens) for _ in repeats]
-    ours, streamed = medians(reports), reports[0]["weight_bytes_per_token"]
-    print(f"Decode runs: {', '.join(f'{each[RATES[0]]:.1f}' for each in reports)} tokens/s")
-    print(f"Weights read for each token: {streamed / 1e6:.0f} MB; routes: {reports[0]['routes']}")
-    print_memory(reports, device)
+    reports: dict[str, list[Report]] = {kind: [] for kind in ("bf16", *arguments.weights)}
+    # The kinds take turns, so that a change in the machine's load touches them alike.
+    for _ in repeats:
+        for kind, runs in reports.items():
+            runs.append(run_ours(program, folder, arguments, prompt, kind))
+    for kind, runs in reports.items():
+        print_runs(kind, runs, device)
 
     copies = copy_bandwidths(library, device)
     print(f"Copy bandwidth: PyTorch {copies[0] / 1e9:.1f} GB/s, ours {copies[1] / 1e9:.1f} GB/s\n")
     titles = ("decode tokens/s", "prefill tokens/s", "weights GB/s", "share of best copy")
     table = common.Table({"program": 32} | dict.fromkeys(titles, 0))
 
-    def row(name: str, rates: list[float]) -> None:
-        flow = rates[0] * streamed
+    def row(name: str, rates: list[float], kind: str = "bf16") -> None:
+        flow = rates[0] * reports[kind][0]["weight_bytes_per_token"]
         figures = [f"{figure:.1f}" for figure in (*rates, flow / 1e9)]
         table.row([name, *figures, f"{flow / max(copies):.0%}"])
 
-    row("devplug-llm", ours)
+    def ratio_row(name: str, rates: list[float], others: list[float]) -> None:
+        table.row([name, *(f"{a / b:.2f}" for a, b in zip(rates, others, strict=True)), "", ""])
+
+    ours = medians(reports["bf16"])
+    row("devplug-llm, bf16", ours)
+    for kind in arguments.weights:
+        row(f"devplug-llm, {kind}", medians(reports[kind]), kind)
+        ratio_row(f"{kind} over bf16", medians(reports[kind]), ours)
     if arguments.no_peer:
         return
     peer = Peer(folder, device, len(prompt) + tokens, static=device == "cuda")
@@ -176,7 +191,7 @@ def benchmark(arguments: Any, folder: Path) -> None:
         peer.run(prompt, tokens)
     theirs = medians([peer.run(prompt, tokens) for _ in repeats])
     row(peer.name, theirs)
-    table.row(["ratio", *(f"{a / b:.2f}" for a, b in zip(ours, theirs, strict=True)), "", ""])
+    ratio_row("bf16 over transformers", ours, theirs)
 
 
 def main() -> None:
@@ -185,6 +200,9 @@ def main() -> None:
     parser.add_argument("--prompt-tokens", type=int, default=128, help="default: 128")
     parser.add_argument("--tokens", type=int, default=128, help="new tokens (default: 128)")
     parser.add_argument("--repeats", type=int, default=3, help="default: 3")
+    parser.add_argument(
+        "--weights", nargs="*", choices=QUANTIZED, default=QUANTIZED, help="default: both"
+    )
     parser.add_argument("--no-peer", action="store_true", help="leave transformers out")
     arguments = parser.parse_args()
     if min(arguments.tokens - 1, arguments.prompt_tokens, arguments.repeats) < 1:
