@@ -54,11 +54,13 @@ nobase_dist_gpu_DATA = \
     host/pieces.h \
     host/plan.c \
     host/plan.h \
+    host/quantize.c \
     host/random.c \
     host/reduce.c \
     host/rows.c \
     host/runs.c \
     host/runs.h \
+    host/sampling.c \
     host/scan.c \
     host/scatter.c \
     host/softmax.c \
@@ -137,6 +139,8 @@ nobase_dist_gpu_DATA = \
     kernels/philox.h \
     kernels/piece.h \
     kernels/plain.h \
+    kernels/quantize.cl \
+    kernels/quantize_args.h \
     kernels/quick.h \
     kernels/radix.h \
     kernels/random.cl \
@@ -146,6 +150,7 @@ nobase_dist_gpu_DATA = \
     kernels/reduce_packs.h \
     kernels/reduce_words.cl \
     kernels/rope.cl \
+    kernels/sampling_args.h \
     kernels/scan.cl \
     kernels/softmax_columns.cl \
     kernels/softmax_rows.cl \
@@ -161,5 +166,9 @@ nobase_dist_gpu_DATA = \
     kernels/terms.h \
     kernels/tile.h \
     kernels/tile_memory.h \
+    kernels/top_p.cl \
+    kernels/top_p.h \
+    kernels/top_p_lists.cl \
     kernels/train_args.h \
+    kernels/verify.cl \
     kernels/weights.h

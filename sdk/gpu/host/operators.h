@@ -72,6 +72,14 @@ dp_status gpu_plan_rope_bwd(gpu_plan *plan);
 dp_status gpu_plan_kv_cache_write(gpu_plan *plan);
 dp_status gpu_plan_speculate_pre_process(gpu_plan *plan);
 
+/* sampling.c */
+dp_status gpu_plan_top_p_sampling(gpu_plan *plan);
+dp_status gpu_plan_speculate_verify(gpu_plan *plan);
+
+/* quantize.c */
+dp_status gpu_plan_quantize_linear(gpu_plan *plan);
+dp_status gpu_plan_dequantize_linear(gpu_plan *plan);
+
 /* matmul.c */
 dp_status gpu_plan_matmul(gpu_plan *plan);
 dp_status gpu_plan_byte_matmul(gpu_plan *plan);

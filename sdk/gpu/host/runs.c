@@ -94,14 +94,19 @@ static dp_tensor view_items(const dp_tensor *view, int64_t width)
     return items;
 }
 
-gpu_runs_args *gpu_begin_runs(gpu_plan *plan, const gpu_pair *pair, int64_t width)
+void *gpu_begin_runs_in(gpu_plan *plan, uint32_t args_bytes, const gpu_pair *pair, int64_t width)
 {
     const dp_tensor x = view_items(&pair->x, width), out = view_items(&pair->out, width);
-    gpu_runs_args *args = GPU_BEGIN(plan, runs, &out, out.rank - 1);
+    gpu_runs_args *args = gpu_begin(plan, args_bytes, &out, out.rank - 1);
     gpu_bind_view(plan, &args->x, pair->x_source, pair->reads ? &x : NULL);
     gpu_bind_view(plan, &args->out, pair->out_source, &out);
     args->space.item_bytes = (uint32_t)(width * dp_dtype_bytes(out.dtype));
     return args;
+}
+
+gpu_runs_args *gpu_begin_runs(gpu_plan *plan, const gpu_pair *pair, int64_t width)
+{
+    return gpu_begin_runs_in(plan, GPU_ARGS_BYTES(gpu_runs_args), pair, width);
 }
 
 dp_status gpu_end_sized(gpu_plan *plan, const char *kernel, int64_t size, int64_t blocks)
@@ -122,7 +127,7 @@ static int64_t least_team(const gpu_space *space)
     return half < line ? half : line;
 }
 
-dp_status gpu_end_runs(gpu_plan *plan, const char *kernel, int64_t size)
+int64_t gpu_divide_runs(gpu_plan *plan)
 {
     gpu_runs_args *args = (gpu_runs_args *)gpu_current(plan)->space;
     gpu_space *space = &args->space;
@@ -133,7 +138,10 @@ dp_status gpu_end_runs(gpu_plan *plan, const char *kernel, int64_t size)
                                                         : least);
     args->segments = gpu_divide_up(space->columns, GPU_RUN_ITEMS << space->team_shift);
     args->by_segments = gpu_divider_of(args->segments);
-    return gpu_end_sized(
-        plan, kernel, size,
-        gpu_divide_up(space->rows * args->segments, GPU_BLOCK >> space->team_shift));
+    return gpu_divide_up(space->rows * args->segments, GPU_BLOCK >> space->team_shift);
+}
+
+dp_status gpu_end_runs(gpu_plan *plan, const char *kernel, int64_t size)
+{
+    return gpu_end_sized(plan, kernel, size, gpu_divide_runs(plan));
 }

@@ -35,7 +35,13 @@ int gpu_split_ragged(gpu_pair *pair, gpu_pair *out_rest);
 /* Begins a launch with items of `width` elements. */
 gpu_runs_args *gpu_begin_runs(gpu_plan *plan, const gpu_pair *pair, int64_t width);
 
-/* Ends it. The kernel is `kernel`_`size`, or without a size `kernel`.
+/* The same for a larger parameter, which starts with a gpu_runs_args. */
+void *gpu_begin_runs_in(gpu_plan *plan, uint32_t args_bytes, const gpu_pair *pair, int64_t width);
+
+/* Shares the launch's rows among teams, and returns how many blocks those are. */
+int64_t gpu_divide_runs(gpu_plan *plan);
+
+/* Does that, and ends it. The kernel is `kernel`_`size`, or without a size `kernel`.
  */
 dp_status gpu_end_runs(gpu_plan *plan, const char *kernel, int64_t size);
 
