@@ -52,6 +52,7 @@ vector_sources += kernels/fp8.c kernels/grouped.c kernels/moe_route.c kernels/mo
 vector_sources += matmul/matrices.h matmul/scaled.c matmul/scaled.h matmul/stage.c matmul/stage.h
 vector_sources += vector/e4m3.h vector/greatest.h
 vector_sources += kernels/weight_only.c matmul/quantised.c matmul/quantised.h
+vector_sources += matmul/digits.c matmul/digits.h vector/dots.h
 vector_sources += matmul/strip.c matmul/strip.h matmul/words.c matmul/words.h
 vector_sources += kernels/quantize.c kernels/top_p.c kernels/weight_quant.c vector/integers.h
 

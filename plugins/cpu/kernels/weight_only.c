@@ -2,7 +2,7 @@
 #include "by_number.h"
 #include "kernels/kernels.h"
 #include "matmul/quantised.h"
-#include "matmul/strip.h"
+#include "matmul/words.h"
 #include "pool.h"
 #include "views.h"
 
@@ -47,17 +47,14 @@ static dp_status multiply(const dp_call *call, const dp_tensor *x, const dp_tens
     linear_job job = {.whole = {block,
                                 cpu_matrix_of(dp_call_tensor(call, DP_WEIGHT_ONLY_LINEAR_SCALE), 0),
                                 (int)call->args[DP_WEIGHT_ONLY_LINEAR_BITS].as.integer}};
-    cpu_matmul_shape shape = {.batches = 1,
-                              .rows = block.out.rows,
-                              .columns = block.out.columns,
-                              .depth = block.a.columns,
-                              .dtype = block.a.dtype,
-                              .packed = q->layout != 0,
-                              .group = call->args[DP_WEIGHT_ONLY_LINEAR_GROUP].as.integer};
-    /* A single group may as well have a length that suits every loop. */
-    if (shape.group >= shape.depth)
-        shape.group = cpu_round_up(shape.depth + 1, PAIR_DEPTH);
-    cpu_plan_matmul(call->context, &shape, &job.plan);
+    const cpu_matmul_shape shape = {.batches = 1,
+                                    .rows = block.out.rows,
+                                    .columns = block.out.columns,
+                                    .depth = block.a.columns,
+                                    .dtype = block.a.dtype,
+                                    .packed = q->layout != 0,
+                                    .group = call->args[DP_WEIGHT_ONLY_LINEAR_GROUP].as.integer};
+    PER_ISA(cpu_plan_quantised)(call->context, shape, &job.plan);
 
     const int64_t threads = job.plan.tasks > 1 ? cpu_pool_threads() : 1;
     void *scratch = NULL;

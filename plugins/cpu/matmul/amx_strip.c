@@ -19,6 +19,7 @@ typedef struct {
     cpu_product product; /* whose c is the workspace's sums */
     const workspace *work;
     int64_t lead, group; /* in steps */
+    int64_t k;
 } piece;
 
 /* Rows of a group's sums that are not yet in c. */
@@ -66,13 +67,23 @@ INLINE void decode(int bits, const cpu_strip strip, int64_t k, int64_t steps)
             if (panel >= strip.panels)
                 break;
             const vuint words = load_words(&strip, word, panel * PANEL);
-            fetch_words(&strip.ahead, word, panel);
+            if (panel < PACKED_PANELS / 2)
+                fetch_words(&strip.ahead, word, panel);
             if (bits == 4)
                 decode_nibbles(words, work->panels + panel * steps + step);
             else
                 decode_bytes(words, work->panels + panel * steps + step);
         }
     }
+}
+
+/* Decoding asks for half of the panels, and each pair's multiplication for one of the others, so
+ * that memory is always busy. */
+INLINE void fetch_share(const cpu_strip *strip, int64_t k, int64_t pair)
+{
+    const int64_t first = k / PAIR_DEPTH * strip->bits;
+    for (int64_t word = first; word < first + strip->bits; word++)
+        fetch_words(&strip->ahead, word, PACKED_PANELS / 2 + pair);
 }
 
 INLINE void settle(bool wide, backlog *left, int64_t most, int64_t c_row)
@@ -99,6 +110,8 @@ INLINE void multiply_block(bool tall, bool wide, const cpu_strip *strip, const p
         start_sums(tall, wide, product, NULL);
         for (; step < end; step += TILE_STEPS) {
             add_tiles(tall, wide, product, a + step * 4, b + step * product->b_step);
+            if (row == 0)
+                fetch_share(strip, of->k + 2 * step, panel / 2);
             settle(wide, left, tall ? BLOCK / 4 : BLOCK / 8, strip->c_row);
         }
         settle(wide, left, BLOCK, strip->c_row);
@@ -143,7 +156,7 @@ static piece start_piece(const cpu_strip *strip, int64_t k, int64_t depth)
                                  .c = work->sums[0],
                                  .c_row = BLOCK,
                                  .steps = steps};
-    return (piece){product, work, lead / 2, strip->group / 2};
+    return (piece){product, work, lead / 2, strip->group / 2, k};
 }
 
 __attribute__((flatten)) void cpu_multiply_strip_tiles(const cpu_strip *strip)

@@ -24,7 +24,7 @@ static void choose_quantised_method(const cpu_device *device, cpu_matmul_plan *p
 {
     cpu_matmul_shape *shape = &plan->shape;
     const bool whole = shape->group % PAIR_DEPTH == 0;
-    if (shape->dtype == DP_BF16 && shape->rows > 2 && whole)
+    if (shape->dtype == DP_BF16 && shape->rows > 2 && whole && !shape->by_digits)
         plan->multiply_pairs = device->multiply_tiles;
     shape->dtype = plan->multiply_pairs ? DP_BF16 : DP_F32;
     plan->thin = !plan->multiply_pairs && shape->rows <= THIN_ROWS;
@@ -53,7 +53,8 @@ static void choose_method(const cpu_device *device, cpu_matmul_plan *plan)
 static void cut_output(cpu_matmul_plan *plan, int64_t row_unit)
 {
     const cpu_matmul_shape *shape = &plan->shape;
-    const double work = (double)shape->batches * (double)(shape->rows + MEMORY_ROWS) *
+    const int64_t memory_rows = shape->group > 0 ? MEMORY_ROWS / 4 : MEMORY_ROWS;
+    const double work = (double)shape->batches * (double)(shape->rows + memory_rows) *
                         (double)shape->columns * (double)shape->depth;
     const int64_t tasks = cpu_min(cpu_pool_split(work < 1e18 ? (int64_t)work : INT64_MAX, GRAIN),
                                   cpu_pool_threads() * (shape->rows > THIN_ROWS ? 2 : 8));
@@ -85,9 +86,10 @@ static void cut_depth(cpu_matmul_plan *plan, bool tiles)
     const cpu_matmul_shape *shape = &plan->shape;
     const int64_t per_step = cpu_step_depth(shape->dtype);
     int64_t most = A_WORDS / plan->block_rows * (plan->multiply_pairs ? 2 : 1);
-    if (!plan->thin)
+    /* A strip of small integers is cut into pieces where it is decoded. */
+    if (!plan->thin && shape->group == 0)
         most = cpu_min(most, per_step * (shape->packed ? MAX_STEPS : PACKING_STEPS));
-    if (tiles && shape->rows > 2 * AMX_ROWS)
+    if (tiles && shape->rows > 2 * AMX_ROWS && shape->group == 0)
         most = cpu_min(most, per_step * AMX_STEPS);
     const int64_t depth = cpu_max(shape->depth, 1);
     plan->block_depth = cpu_round_up(cpu_divide_up(depth, cpu_divide_up(depth, most)),

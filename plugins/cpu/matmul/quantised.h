@@ -12,6 +12,10 @@ typedef struct {
     int bits;
 } cpu_quantised_block;
 
+/* Takes any group from 1 up. */
+void PER_ISA(cpu_plan_quantised)(const cpu_device *device, cpu_matmul_shape shape,
+                                 cpu_matmul_plan *out_plan);
+
 /* `scratch` is as for cpu_multiply_block. */
 void PER_ISA(cpu_multiply_quantised)(const cpu_matmul_plan *plan, const cpu_quantised_block *of,
                                      char *scratch);

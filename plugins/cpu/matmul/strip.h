@@ -15,10 +15,13 @@ typedef struct {
     int64_t panel_bytes, turn, jump;
 } cpu_lookahead;
 
+typedef struct cpu_digits cpu_digits;
+
 typedef struct {
     const char *a; /* staged */
     float *c;      /* has room for whole panels */
     int64_t a_row, c_row, rows;
+    cpu_digits *digits; /* of each row of the first chunk, then of the next */
 
     int bits;
     const char *words;
