@@ -140,6 +140,7 @@ nobase_dist_gpu_DATA = \
     kernels/piece.h \
     kernels/plain.h \
     kernels/quantize.cl \
+    kernels/quantize.h \
     kernels/quantize_args.h \
     kernels/quick.h \
     kernels/radix.h \

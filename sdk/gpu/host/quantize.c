@@ -46,6 +46,17 @@ static int outermost_first(const void *left, const void *right)
     return (a < b) - (a > b);
 }
 
+static int has_one_scale(const axis *along)
+{
+    return along->strides[SCALE] == 0 && along->strides[ZERO] == 0;
+}
+
+/* Packs find their blocks in 31 bits. */
+static int is_too_long(const axis *along, int64_t length)
+{
+    return !has_one_scale(along) && length > INT32_MAX;
+}
+
 static int continues(const axis *outer, const axis *inner)
 {
     for (int operand = 0; operand < OPERANDS; operand++) {
@@ -53,7 +64,8 @@ static int continues(const axis *outer, const axis *inner)
         if (outer->strides[operand] != inner->strides[operand] * steps)
             return 0;
     }
-    return outer->block == 1 && inner->length % inner->block == 0;
+    return outer->block == 1 && inner->length % inner->block == 0 &&
+           !is_too_long(inner, outer->length * inner->length);
 }
 
 /* gpu_simplify, for all four operands. */
@@ -80,10 +92,11 @@ static layout simplify(const gpu_plan *plan, gpu_pair *pair)
     return result;
 }
 
-static int shares_scale(const layout *shape, int64_t width)
+/* Whether every `count` neighbours have the same scale. */
+static int shares_scale(const axis *along, int64_t count)
 {
-    const axis *last = &shape->axes[shape->rank - 1];
-    return last->block % width == 0 || (last->strides[SCALE] == 0 && last->strides[ZERO] == 0);
+    return has_one_scale(along) ||
+           (along->block % count == 0 && !is_too_long(along, along->length));
 }
 
 /* Whether each item's scales or zero points are dense, and aligned as far as they are long. */
@@ -101,6 +114,24 @@ static int has_packs(const gpu_plan *plan, const layout *shape, int operand, int
            gpu_alignment(bits) >= gpu_alignment((uint64_t)(width * bytes) | GPU_PACK_BYTES);
 }
 
+static int can_go_by_columns(const gpu_plan *plan, const layout *shape, int64_t width)
+{
+    return shape->rank > 1 && shares_scale(&shape->axes[shape->rank - 2], GPU_RUN_ITEMS) &&
+           has_packs(plan, shape, SCALE, width) && has_packs(plan, shape, ZERO, width);
+}
+
+/* Leaves the first of every GPU_RUN_ITEMS rows, and returns how many there were. */
+static int64_t group_rows(layout *shape, gpu_pair *pair)
+{
+    const int32_t index = shape->rank - 2;
+    axis *rows = &shape->axes[index];
+    rows->block = gpu_divide_up(rows->block, GPU_RUN_ITEMS);
+    pair->x.shape[index] = pair->out.shape[index] = gpu_divide_up(rows->length, GPU_RUN_ITEMS);
+    pair->x.strides[index] *= GPU_RUN_ITEMS;
+    pair->out.strides[index] *= GPU_RUN_ITEMS;
+    return rows->length;
+}
+
 static void bind_parameter(gpu_plan *plan, gpu_operand *target, const layout *shape, int operand)
 {
     const dp_tensor *tensor = gpu_tensor(plan, parameter_sources[operand]);
@@ -113,27 +144,32 @@ static void bind_parameter(gpu_plan *plan, gpu_operand *target, const layout *sh
 }
 
 /* `pair` is the layout's columns from `first_column` on. */
-static dp_status add_columns(gpu_plan *plan, const layout *shape, const gpu_pair *pair,
-                             int64_t first_column)
+static dp_status add_columns(gpu_plan *plan, layout shape, gpu_pair pair, int64_t first_column)
 {
     const int quantizes = plan->call->op == DP_OP_QUANTIZE_LINEAR;
-    const uint32_t form = gpu_dtype(quantizes ? pair->x.dtype : pair->out.dtype);
+    const uint32_t form = gpu_dtype(quantizes ? pair.x.dtype : pair.out.dtype);
     const int64_t width = gpu_width(form);
-    const int varies = !shares_scale(shape, width);
-    const int packs =
-        pair->x.dtype != DP_I32 && gpu_item_width(pair) == width &&
-        (!varies || (has_packs(plan, shape, SCALE, width) && has_packs(plan, shape, ZERO, width)));
+    const int by_items = shares_scale(&shape.axes[shape.rank - 1], width);
+    const int packs = pair.x.dtype != DP_I32 && gpu_item_width(&pair) == width &&
+                      (by_items || can_go_by_columns(plan, &shape, width));
+    const int64_t height = packs && !by_items ? group_rows(&shape, &pair) : 0;
     gpu_quantize_args *args =
-        gpu_begin_runs_in(plan, GPU_ARGS_BYTES(gpu_quantize_args), pair, packs ? width : 1);
-    bind_parameter(plan, &args->scale, shape, SCALE);
-    bind_parameter(plan, &args->zero, shape, ZERO);
-    for (int32_t i = 0; i < shape->rank; i++)
-        args->by_block[i] = gpu_divider_of(shape->axes[i].block);
+        gpu_begin_runs_in(plan, GPU_ARGS_BYTES(gpu_quantize_args), &pair, packs ? width : 1);
+    const gpu_space *space = &args->runs.space;
+    bind_parameter(plan, &args->scale, &shape, SCALE);
+    bind_parameter(plan, &args->zero, &shape, ZERO);
+    for (int32_t i = 0; i < shape.rank; i++)
+        args->by_block[i] = gpu_divider_of(shape.axes[i].block);
     args->first_column = first_column;
-    args->varies = (uint32_t)varies;
+    args->height = height;
     args->saturate = quantizes && plan->call->args[DP_QUANTIZE_LINEAR_SATURATE].as.integer;
-    return gpu_end(plan, quantizes ? "quantize/quantize" : "quantize/dequantize",
-                   packs ? form : GPU_ANY, gpu_divide_runs(plan));
+    if (height) {
+        args->x_step = shape.axes[shape.rank - 2].strides[X] * dp_dtype_bytes(pair.x.dtype);
+        args->out_step = shape.axes[shape.rank - 2].strides[OUT] * dp_dtype_bytes(pair.out.dtype);
+    }
+    return gpu_end(
+        plan, quantizes ? "quantize/quantize" : "quantize/dequantize", packs ? form : GPU_ANY,
+        height ? gpu_divide_up(space->rows * space->columns, GPU_BLOCK) : gpu_divide_runs(plan));
 }
 
 static dp_status plan_conversion(gpu_plan *plan, uint32_t out)
@@ -142,8 +178,8 @@ static dp_status plan_conversion(gpu_plan *plan, uint32_t out)
     const layout shape = simplify(plan, &pair);
     dp_status status = DP_OK;
     if (gpu_split_ragged(&pair, &rest))
-        status = add_columns(plan, &shape, &rest, pair.x.shape[shape.rank - 1]);
-    return status == DP_OK ? add_columns(plan, &shape, &pair, 0) : status;
+        status = add_columns(plan, shape, rest, pair.x.shape[shape.rank - 1]);
+    return status == DP_OK ? add_columns(plan, shape, pair, 0) : status;
 }
 
 dp_status gpu_plan_quantize_linear(gpu_plan *plan)

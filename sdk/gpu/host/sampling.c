@@ -24,8 +24,10 @@ static gpu_top_p_args describe_rows(const gpu_plan *plan)
     const int64_t length = probs->shape[1], row_tiles = gpu_divide_up(length, GPU_TOKEN_TILE);
     const int64_t slots = (int64_t)gpu_device_of(plan)->compute_units * BLOCKS_PER_UNIT;
     const int64_t top_k = plan->call->args[DP_TOP_P_SAMPLING_TOP_K].as.integer;
+    const int has_top_k = top_k > 0 && top_k < length;
     gpu_top_p_args shared = {.tiles = 1,
-                             .top_k = (uint32_t)(top_k > 0 && top_k < length ? top_k : length),
+                             .has_top_k = (uint32_t)has_top_k,
+                             .top_k = (uint32_t)(has_top_k ? top_k : length),
                              .index_bits = bits_for(length)};
     while (shared.tiles < GPU_MOST_TOKEN_TILES && shared.tiles < row_tiles &&
            probs->shape[0] * gpu_divide_up(row_tiles, shared.tiles) > slots)

@@ -36,11 +36,10 @@ typedef struct gpu_top_p_args {
     int64_t ranking_bytes;
     gpu_divider by_parts;
     uint32_t parts, tiles, capacity;
-    uint32_t top_k; /* at most the row's length, which stands for none */
+    uint32_t has_top_k, top_k; /* without one, top_k is the row's length */
     uint32_t index_bits;
     uint32_t unused_bits; /* at the low end of an f32 that was made from a probability */
     float unit;           /* the weight of a probability of 1 */
-    uint32_t reserved;
 } gpu_top_p_args;
 
 /* The space is that of accept_tokens, with a team for each row. */

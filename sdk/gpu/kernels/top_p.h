@@ -10,6 +10,7 @@
 
 #define BITS_OF_ONE 0x3f800000u
 #define BITS_OF_INFINITY 0x7f800000u
+#define BITS_OF_MINUS_ZERO 0x80000000u
 #define INDEX_BITS 24 /* at the low end of a key */
 #define OWN_BINS (GPU_BINS / GPU_BLOCK)
 
@@ -21,7 +22,7 @@ GPU_FUNCTION int has_weight(uint32_t bits)
 /* Whether a float is negative, NaN or above `limit`. */
 GPU_FUNCTION int is_outside(uint32_t bits, uint32_t limit)
 {
-    return bits > limit && bits != 0x80000000u;
+    return bits > limit && bits != BITS_OF_MINUS_ZERO;
 }
 
 /* At least 1, also where the device flushes subnormals. */

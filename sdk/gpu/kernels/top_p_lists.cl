@@ -48,14 +48,16 @@ GPU_FUNCTION void survey(const gpu_top_p_args *args, GPU_SHARED float *shared, i
 }
 GPU_ANY_ENTRY(survey, gpu_top_p_args, GPU_TEAM_WORDS, 40)
 
-/* Neighbours all count as the `first` of them. */
+/* Neighbours all count as the `first` of them. GPU_BINS for a token without weight. */
 GPU_FUNCTION uint32_t bin_of(const gpu_top_p_args *args, gpu_ruler ruler, uint32_t bits,
                              uint32_t first)
 {
     const uint32_t values = (ruler.top - bits) >> args->unused_bits;
     const uint32_t place = values * ruler.spread + (first >> ruler.index_shift);
-    const uint32_t bin = 1 + gpu_multiply_high32(place, ruler.multiplier);
-    return bits > ruler.top ? 0 : bits < ruler.bottom ? GPU_BINS - 1 : bin;
+    uint32_t bin = 1 + gpu_multiply_high32(place, ruler.multiplier);
+    bin = bits > ruler.top ? 0 : bin;
+    bin = bits < ruler.bottom ? GPU_BINS - 1 : bin;
+    return has_weight(bits) ? bin : GPU_BINS;
 }
 
 /* A block's share of a row. */
@@ -110,12 +112,11 @@ GPU_FUNCTION void unpack_tile(int form, const gpu_fetched *fetched, float *value
 GPU_FUNCTION void weigh_neighbours(const gpu_top_p_args *args, GPU_SHARED gpu_histogram *histogram,
                                    gpu_ruler ruler, const float *values, uint32_t first)
 {
-    const uint32_t count = args->top_k < args->space.columns;
+    const uint32_t count = args->has_top_k;
     uint32_t bins[NEIGHBOURS], differences = 0;
     GPU_UNROLL
     for (int i = 0; i < NEIGHBOURS; i++) {
-        const uint32_t bits = gpu_bits_from_float(values[i]);
-        bins[i] = has_weight(bits) ? bin_of(args, ruler, bits, first) : GPU_BINS;
+        bins[i] = bin_of(args, ruler, gpu_bits_from_float(values[i]), first);
         differences |= bins[i] ^ bins[0];
     }
     if (differences) {
@@ -132,6 +133,19 @@ GPU_FUNCTION void weigh_neighbours(const gpu_top_p_args *args, GPU_SHARED gpu_hi
     }
 }
 
+/* The largest bits, which tell whether a float is above 1 or negative. */
+typedef struct gpu_extremes {
+    int32_t as_signed;
+    uint32_t as_unsigned;
+} gpu_extremes;
+
+GPU_FUNCTION gpu_extremes extremes_with(gpu_extremes old, uint32_t bits)
+{
+    old.as_signed = (int32_t)bits > old.as_signed ? (int32_t)bits : old.as_signed;
+    old.as_unsigned = bits > old.as_unsigned ? bits : old.as_unsigned;
+    return old;
+}
+
 GPU_FUNCTION void weigh(const gpu_top_p_args *args, GPU_SHARED float *shared, int form)
 {
     GPU_SHARED gpu_histogram *histogram = (GPU_SHARED gpu_histogram *)shared;
@@ -139,7 +153,7 @@ GPU_FUNCTION void weigh(const gpu_top_p_args *args, GPU_SHARED float *shared, in
     GPU_GLOBAL gpu_ranking *ranking = ranking_of(args, part.row);
     const gpu_ruler ruler = ranking->ruler;
     gpu_fetched fetched;
-    int is_faulty = 0;
+    gpu_extremes extremes = {0, 0};
     fetch_tile(args, form, part, 0, &fetched);
     clear_histogram(histogram);
     GPU_NO_UNROLL
@@ -149,13 +163,13 @@ GPU_FUNCTION void weigh(const gpu_top_p_args *args, GPU_SHARED float *shared, in
         fetch_tile(args, form, part, tile + 1, &fetched);
         GPU_UNROLL
         for (int i = 0; i < OWN_TOKENS; i++)
-            is_faulty |= is_outside(gpu_bits_from_float(values[i]), BITS_OF_ONE);
+            extremes = extremes_with(extremes, gpu_bits_from_float(values[i]));
         GPU_UNROLL
         for (int i = 0; i < OWN_TOKENS; i += NEIGHBOURS)
             weigh_neighbours(args, histogram, ruler, values + i,
                              index_in_part(part, tile * OWN_TOKENS + i));
     }
-    if (is_faulty)
+    if (extremes.as_signed > (int32_t)BITS_OF_ONE || extremes.as_unsigned > BITS_OF_MINUS_ZERO)
         report_fault(&args->space, GPU_FAULT_WEIGHT);
     gpu_barrier();
     for (uint32_t bin = gpu_thread(); bin < GPU_BINS; bin += GPU_BLOCK) {
@@ -265,7 +279,7 @@ GPU_FUNCTION void shortlist(const gpu_top_p_args *args, GPU_SHARED float *shared
         for (int i = 0; i < OWN_TOKENS; i++) {
             const uint32_t bits = gpu_bits_from_float(values[i]);
             const uint32_t first = index_in_part(part, tile * OWN_TOKENS + i - i % NEIGHBOURS);
-            const uint32_t bin = has_weight(bits) ? bin_of(args, ruler, bits, first) : GPU_BINS;
+            const uint32_t bin = bin_of(args, ruler, bits, first);
             cuts |= bin == cut ? 1u << i : 0;
             draws |= bin - first_draw <= more_draws ? 1u << i : 0;
         }
