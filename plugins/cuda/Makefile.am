@@ -13,6 +13,9 @@ libdevplug_cuda_la_SOURCES += hopper/args.h hopper/estimate.c hopper/estimate.h 
     hopper/kernels.h hopper/plan.c hopper/plan.h hopper/problem.c hopper/problem.h hopper/run.c \
     hopper/tiling.c hopper/tiling.h
 GPU_OWN_MODULES = hopper_bands hopper_product
+libdevplug_cuda_la_SOURCES += paged/args.h paged/kernels.c paged/kernels.h paged/plan.c \
+    paged/plan.h paged/problem.c paged/problem.h
+GPU_OWN_MODULES += paged_warpgroups paged_warps
 libdevplug_cuda_la_SOURCES += dnn/kernels.h
 if CUDNN
 libdevplug_cuda_la_SOURCES += dnn/attention.c dnn/attention.h dnn/build.c dnn/build.h dnn/graph.c \
@@ -40,12 +43,23 @@ EXTRA_DIST = dnn/masking.cu dnn/packing.cu
 dnn_%.image: $(srcdir)/dnn/%.cu $(srcdir)/dnn/%_args.h
 	$(AM_V_GEN)$(GPU_COMPILE) -o $@ $<
 
+HOPPER_COMPILE = $(NVCC) -fatbin -Xfatbin -compress-all -gencode=arch=compute_90a,code=sm_90a \
+    $(DP_NVCCFLAGS) $(NVCCFLAGS) -I$(gpudir)
 HOPPER_INCLUDES = hopper/ptx.cuh hopper/store.cuh hopper/tile.cuh hopper/wgmma.cuh
 EXTRA_DIST += hopper/bands.cu hopper/product.cu $(HOPPER_INCLUDES)
 hopper_%.image: $(srcdir)/hopper/%.cu $(addprefix $(srcdir)/,hopper/args.h $(HOPPER_INCLUDES)) \
     $(GPU_SOURCES)/args.h
-	$(AM_V_GEN)$(NVCC) -fatbin -Xfatbin -compress-all -gencode=arch=compute_90a,code=sm_90a \
-	    $(DP_NVCCFLAGS) $(NVCCFLAGS) -I$(gpudir) -o $@ $<
+	$(AM_V_GEN)$(HOPPER_COMPILE) -o $@ $<
+
+PAGED_INCLUDES = paged/merge.cuh paged/schedule.cuh paged/softmax.cuh paged/stages.cuh
+PAGED_NEEDS = $(addprefix $(srcdir)/,paged/args.h $(PAGED_INCLUDES) hopper/ptx.cuh) \
+    $(gpudir)/dialects/cuda/dialect.h
+EXTRA_DIST += paged/warpgroups.cu paged/warps.cu $(PAGED_INCLUDES)
+paged_warps.image: $(srcdir)/paged/warps.cu $(PAGED_NEEDS)
+	$(AM_V_GEN)$(GPU_COMPILE) -I$(gpudir) -o $@ $(srcdir)/paged/warps.cu
+paged_warpgroups.image: $(srcdir)/paged/warpgroups.cu $(srcdir)/hopper/wgmma.cuh \
+    $(PAGED_NEEDS)
+	$(AM_V_GEN)$(HOPPER_COMPILE) -I$(gpudir)/dialects/cuda -o $@ $(srcdir)/paged/warpgroups.cu
 
 install-data-hook: gpu-install
 uninstall-local: gpu-uninstall

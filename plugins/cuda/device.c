@@ -7,6 +7,7 @@
 #include "hopper/kernels.h"
 #include "launch.h"
 #include "module.h"
+#include "paged/kernels.h"
 
 enum { OLDEST_MAJOR = 8, GRANULARITY = 2 << 20, ALIGNMENT = 256 };
 
@@ -47,12 +48,20 @@ static CUresult attach(cuda_device *device, int32_t index)
 
 static int list_kernels(cuda_device *device)
 {
-    const dp_kernel *tables[3] = {NULL};
-    uint32_t counts[3] = {0};
-    dnn_kernels(&tables[0], &counts[0]);
-    hopper_kernels(&tables[1], &counts[1]);
-    gpu_kernels(&tables[2], &counts[2]);
-    device->kernels = calloc(counts[0] + counts[1] + counts[2], sizeof *device->kernels);
+    static void (*const families[])(const dp_kernel **, uint32_t *) = {
+        dnn_kernels,
+        hopper_kernels,
+        paged_kernels,
+        gpu_kernels,
+    };
+    const dp_kernel *tables[DP_COUNT_OF(families)] = {NULL};
+    uint32_t counts[DP_COUNT_OF(families)] = {0};
+    size_t total = 0;
+    for (size_t table = 0; table < DP_COUNT_OF(tables); table++) {
+        families[table](&tables[table], &counts[table]);
+        total += counts[table];
+    }
+    device->kernels = calloc(total, sizeof *device->kernels);
     for (size_t table = 0; device->kernels && table < DP_COUNT_OF(tables); table++)
         for (uint32_t i = 0; i < counts[table]; i++)
             device->kernels[device->kernel_count++] = tables[table][i];

@@ -14,7 +14,7 @@ typedef struct cuda_device {
     CUcontext context;
     int major;
     int minor;
-    dp_kernel *kernels; /* cuDNN's and Hopper's, then the portable ones */
+    dp_kernel *kernels; /* the plugin's own, then the portable ones */
     uint32_t kernel_count;
     gpu_modules modules;
     pthread_mutex_t lock;   /* guards what is loaded on first use: all below */

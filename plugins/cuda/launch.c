@@ -2,9 +2,6 @@
 
 #include "stream.h"
 
-/* The kernel may start before the one ahead of it has ended; it waits by itself (dialect.h). */
-enum { STARTS_EARLY = 1 };
-
 /* The driver may put off loading an image's code until a function is asked for. */
 static dp_status check_loaded(const cuda_device *device, CUresult result)
 {
@@ -39,7 +36,7 @@ static CUresult load_function(CUmodule module, const char *name, gpu_function *o
         result = cuda.cuFuncGetAttribute(&ptx_version, CU_FUNC_ATTRIBUTE_PTX_VERSION, function);
     out_function->handle = function;
     /* Ask the code, not the chip: what the driver compiles from older PTX does not wait. */
-    out_function->flags = ptx_version == 90 ? STARTS_EARLY : 0;
+    out_function->flags = ptx_version == 90 ? CUDA_STARTS_EARLY : 0;
     return result;
 }
 
@@ -83,6 +80,6 @@ dp_status cuda_launch_kernel(gpu_device *gpu, void *stream, const gpu_function *
                                    .blockDimZ = 1,
                                    .hStream = gpu_stream_handle(stream),
                                    .attrs = &early,
-                                   .numAttrs = function->flags & STARTS_EARLY ? 1 : 0};
+                                   .numAttrs = function->flags & CUDA_STARTS_EARLY ? 1 : 0};
     return cuda_launch((const cuda_device *)gpu, &config, function->handle, &args);
 }

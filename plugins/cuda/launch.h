@@ -4,6 +4,10 @@
 
 #include "device.h"
 
+/* In gpu_function.flags: the kernel may start before the one ahead of it has ended, and waits by
+ * itself (dialect.h). */
+enum { CUDA_STARTS_EARLY = 1 };
+
 dp_status cuda_find_kernel(gpu_device *gpu, const char *module, const char *name,
                            gpu_function *out_function);
 dp_status cuda_launch_kernel(gpu_device *gpu, void *stream, const gpu_function *function,

@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 
 from binding import Error, Status
+from paged_support import Layout, paged_batch, paged_result
 
 DTYPES = [torch.float32, torch.float16, torch.bfloat16]
 
@@ -78,28 +79,11 @@ def test_matmul(stream, a_shape, b_shape, dtype):
         assert_rounded_once(result, expected)
 
 
-def attention_call(lengths, head_size, dtype, padding=3, page_size=16):
-    """`lengths` has each sequence's new tokens and keys. What no sequence owns holds NaN."""
-    width = max(keys for _, keys in lengths) // page_size + 2
-    tables = torch.randperm(len(lengths) * width).int().view(len(lengths), width)
-    caches = torch.full((2, tables.numel(), 2, page_size, head_size), torch.nan, dtype=dtype)
-    starts = [0, *itertools.accumulate(new for new, _ in lengths)]
-    q = torch.randn(starts[-1] + padding, 4, head_size).to(dtype)
-    expected = torch.zeros_like(q, dtype=torch.float64)
-    for table, start, (new, keys) in zip(tables, starts, lengths, strict=False):
-        places = torch.arange(keys)
-        k, v = torch.randn(2, keys, 2, head_size).to(dtype)
-        for cache, values in zip(caches, (k, v), strict=True):
-            cache[table[places // page_size], :, places % page_size] = values
-        table[(keys + page_size - 1) // page_size :] = -7
-        heads_first = (t.double().transpose(0, 1) for t in (q[start : start + new], k, v))
-        mask = torch.ones(new, keys, dtype=torch.bool).tril(keys - new)
-        rows = F.scaled_dot_product_attention(*heads_first, mask, enable_gqa=True)
-        expected[start : start + new] = rows.transpose(0, 1)
-    arguments = {"q": q, "k_cache": caches[0], "v_cache": caches[1], "block_tables": tables}
-    arguments["cu_seqlens_q"] = torch.tensor(starts, dtype=torch.int32)
-    arguments["kv_lens"] = torch.tensor([keys for _, keys in lengths], dtype=torch.int32)
-    return arguments, expected
+def attention_call(lengths, head_size, dtype, heads=(4, 2)):
+    """Caches of different strides, which cuda's own kernels leave to these."""
+    arguments = paged_batch(lengths, Layout(*heads, head_size, dtype=dtype), padding=3)
+    arguments["v_cache"] = arguments["v_cache"].transpose(1, 2).contiguous().transpose(1, 2)
+    return arguments, paged_result(arguments, torch.float64)
 
 
 BATCHES = {
