@@ -81,6 +81,7 @@ nobase_dist_gpu_DATA = \
     kernels/attention_bwd.cl \
     kernels/attention_decode.cl \
     kernels/attention_prefill.cl \
+    kernels/attention_splits.cl \
     kernels/cast.cl \
     kernels/chain.h \
     kernels/column.h \
@@ -135,6 +136,7 @@ nobase_dist_gpu_DATA = \
     kernels/norm_bwd.cl \
     kernels/number.h \
     kernels/paging.h \
+    kernels/paging_args.h \
     kernels/partial.h \
     kernels/philox.h \
     kernels/piece.h \

@@ -18,7 +18,7 @@ typedef struct query_tile {
     uint32_t keys; /* that its last query sees */
 } query_tile;
 
-GPU_FUNCTION void compute_logits(const gpu_attention_args *args, GPU_SHARED float *shared, int form,
+GPU_FUNCTION void compute_logits(const gpu_paged_args *args, GPU_SHARED float *shared, int form,
                                  query_tile tile, uint32_t first_key, tile_sums *logits)
 {
     const int line = gpu_thread() % GPU_TILE;
@@ -50,8 +50,8 @@ typedef struct running_tile {
 } running_tile;
 
 /* Leaves one row's weights in shared memory, as the left operand of the product with the values. */
-GPU_FUNCTION void weigh_row(const gpu_attention_args *args, GPU_SHARED float *shared, int form,
-                            int row, int64_t seen, const float *logits, running_tile *state)
+GPU_FUNCTION void weigh_row(const gpu_paged_args *args, GPU_SHARED float *shared, int form, int row,
+                            int64_t seen, const float *logits, running_tile *state)
 {
     float most = state->most[row];
     GPU_UNROLL
@@ -72,7 +72,7 @@ GPU_FUNCTION void weigh_row(const gpu_attention_args *args, GPU_SHARED float *sh
     }
 }
 
-GPU_FUNCTION void add_values(const gpu_attention_args *args, GPU_SHARED float *shared, int form,
+GPU_FUNCTION void add_values(const gpu_paged_args *args, GPU_SHARED float *shared, int form,
                              query_tile tile, uint32_t first_key, running_tile *state)
 {
     const int line = gpu_thread() / (GPU_TILE / GPU_HEAD_PART);
@@ -98,7 +98,7 @@ GPU_FUNCTION void add_values(const gpu_attention_args *args, GPU_SHARED float *s
     }
 }
 
-GPU_FUNCTION void write_queries(const gpu_attention_args *args, GPU_SHARED float *shared, int form,
+GPU_FUNCTION void write_queries(const gpu_paged_args *args, GPU_SHARED float *shared, int form,
                                 query_tile tile, const running_tile *state)
 {
     GPU_UNROLL
@@ -118,13 +118,13 @@ GPU_FUNCTION void write_queries(const gpu_attention_args *args, GPU_SHARED float
 }
 
 /* Later tiles see more keys, so they go first. */
-GPU_FUNCTION query_tile find_tile(const gpu_attention_args *args)
+GPU_FUNCTION query_tile find_tile(const gpu_paged_args *args)
 {
     const int64_t place =
         args->tokens / GPU_TILE + args->sequences - block_index(&args->space) / args->heads;
     query_tile tile;
-    tile.sequence = find_sequence(args, place, 1);
-    const int64_t earlier_tiles = place - start_of(args, tile.sequence.index, 1);
+    tile.sequence = find_sequence(args, place, IN_TILES);
+    const int64_t earlier_tiles = place - start_of(args, tile.sequence.index, IN_TILES);
     tile.first = tile.sequence.begin + (earlier_tiles < 0 ? 0 : earlier_tiles) * GPU_TILE;
     tile.head = (int32_t)(block_index(&args->space) % args->heads);
     tile.kv_head = tile.head / args->heads_per_kv_head;
@@ -133,11 +133,12 @@ GPU_FUNCTION query_tile find_tile(const gpu_attention_args *args)
     return tile;
 }
 
-GPU_FUNCTION void attend_tile(const gpu_attention_args *args, GPU_SHARED float *shared, int form)
+GPU_FUNCTION void attend_tile(const gpu_paged_args *args, GPU_SHARED float *shared, int form)
 {
     const query_tile tile = find_tile(args);
     running_tile state;
-    check_lengths(args);
+    if (!is_tiled(args, tile.sequence))
+        return;
     GPU_UNROLL
     for (int row = 0; row < TILE_PART; row++) {
         state.most[row] = GPU_LOWEST;
@@ -162,4 +163,4 @@ GPU_FUNCTION void attend_tile(const gpu_attention_args *args, GPU_SHARED float *
     }
     write_queries(args, shared, form, tile, &state);
 }
-GPU_FLOAT_ENTRIES(attend_tile, gpu_attention_args, 3 * TILE_WORDS, 128)
+GPU_FLOAT_ENTRIES(attend_tile, gpu_paged_args, 3 * TILE_WORDS, 128)
