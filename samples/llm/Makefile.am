@@ -1,6 +1,8 @@
 bin_PROGRAMS = devplug-llm
-devplug_llm_SOURCES = main.c options.c options.h prompt.c prompt.h transcript.c transcript.h \
-    generate.c generate.h model.c model.h rope.c rope.h tensors.h \
+devplug_llm_SOURCES = main.c session.h report.c report.h options.c options.h prompt.c prompt.h \
+    transcript.c transcript.h request.h generate.c generate.h schedule.c schedule.h \
+    speculate.c speculate.h sampler.c sampler.h perplexity.c perplexity.h pass.c pass.h \
+    mailbox.c mailbox.h model.c model.h rope.c rope.h tensors.h \
     weights.c weights.h loader.c loader.h upload.c upload.h \
     checkpoint.c checkpoint.h config.c config.h \
     tokenizer.c tokenizer.h splitter.c splitter.h bpe.c bpe.h utf8.c utf8.h \

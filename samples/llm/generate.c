@@ -1,49 +1,36 @@
-/* The chosen token stays on the device as the next step's input, and the host reads it one step
- * behind, so a device with a queue never waits for the host. */
+/* Without a draft, the chosen tokens stay on the device as the next step's input, and the host
+ * reads them one step behind, so a device with a queue never waits for the host. With one, the next
+ * step depends on how many proposals were accepted, so the host waits once in each step. */
 #include "generate.h"
 
-#include <devplug/numeric.h>
-#include <devplug/ops.h>
+#include "speculate.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <time.h>
 
-/* A prompt goes through in chunks, which bounds the activations. */
-enum { CHUNK_TOKENS = 512, STEPS_IN_FLIGHT = 2, WARM_UP_TOKENS = 3 };
+enum { WARM_UP_TOKENS = 3 };
 
-/* What the host tells the device of a step, in one copy. Pages are used in order, so a token's
- * position is its slot too. */
-typedef struct step_input {
-    _Alignas(16) int32_t cu_seqlens[2];
-    _Alignas(16) int32_t kv_length;
-    _Alignas(16) int32_t positions[CHUNK_TOKENS];
-} step_input;
+typedef struct step {
+    span *spans;
+    int64_t count;
+    pass work;
+    dp_tensor logits; /* a copy in the mailbox, if they are wanted */
+    dp_event *done;   /* NULL unless the step is queued and not yet read */
+} step;
 
-/* What the device answers. A NaN wins the argmax, so the best logit shows whether there was one. */
-typedef struct step_choice {
-    _Alignas(16) int64_t token;
-    _Alignas(16) float logit; /* room for one element of the model's dtype */
-} step_choice;
-
-/* Pinned memory for one step in flight. */
-typedef struct mailbox {
-    step_input input;
-    step_choice choice;
-    float logits[]; /* room for the model's dtype */
-} mailbox;
-
-typedef struct generator {
-    model network;
-    const request *task;
-    dp_tensor prompt, block_table, logits;
-    step_input *input;   /* on the device */
-    step_choice *choice; /* on the device */
-    mailbox *mailboxes[STEPS_IN_FLIGHT];
-    dp_event *done[STEPS_IN_FLIGHT];
-    int64_t steps;    /* queued so far */
-    int64_t position; /* tokens in the cache once those have run */
-} generator;
+typedef struct engine {
+    const job *work;
+    batch_limits limits;
+    token_list end_tokens; /* borrowed */
+    model network, draft;
+    sampler chooser;
+    speculator guesser;
+    mailboxes mail;
+    step steps[2];
+    schedule plan;
+    int64_t unfinished;
+    bool has_output; /* of any request */
+} engine;
 
 static double now(void)
 {
@@ -52,165 +39,219 @@ static double now(void)
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
-static bool create_block_table(generator *self, int64_t pages)
+static bool draft_init(engine *self, dp_stream *stream, model_sizes sizes)
 {
-    int32_t *numbers = allocate(pages, sizeof *numbers);
-    for (int32_t page = 0; numbers && page < pages; page++)
-        numbers[page] = page;
-    self->block_table = matrix(NULL, DP_I32, 1, pages);
-    const bool created =
-        numbers && tensor_create(self->network.stream, numbers, &self->block_table);
-    free(numbers);
-    return created;
+    const job *work = self->work;
+    sizes.outputs = self->limits.sequences;
+    sizes.positions = smaller(sizes.positions, work->draft_config->context);
+    self->guesser = (speculator){.network = &self->network,
+                                 .draft = &self->draft,
+                                 .chooser = &self->chooser,
+                                 .end_tokens = &self->end_tokens,
+                                 .width = self->limits.draft_tokens + 1,
+                                 .spans = allocate(self->limits.sequences, sizeof(span))};
+    return self->guesser.spans &&
+           model_init(&self->draft, stream, work->draft_config, work->draft_weights, &sizes);
 }
 
-static bool generator_init(generator *self, dp_stream *stream, const model_config *config,
-                           const model_weights *weights)
+static uint64_t mail_bytes(const engine *self)
 {
-    dp_device *device = dp_stream_device(stream);
-    const request *task = self->task;
-    const int64_t length = (int64_t)task->prompt->count;
-    const int64_t pages = (length + task->max_tokens - 2) / PAGE_TOKENS + 1;
-    self->prompt = vector(NULL, DP_I32, length);
-    self->logits = matrix(NULL, weights->dtype, 1, config->vocabulary);
-    const uint64_t mailbox_bytes =
-        sizeof(mailbox) + (task->wants_logits ? dp_tensor_bytes(&self->logits) : 0);
-    bool good =
-        model_init(&self->network, stream, config, weights, smaller(length, CHUNK_TOKENS), pages) &&
-        tensor_create(stream, task->prompt->items, &self->prompt) &&
-        create_block_table(self, pages) && tensor_alloc(stream, &self->logits) &&
-        ok(dp_memory_alloc(stream, sizeof *self->input, (void **)&self->input)) &&
-        ok(dp_memory_alloc(stream, sizeof *self->choice, (void **)&self->choice));
-    for (int i = 0; good && i < STEPS_IN_FLIGHT; i++)
-        good = ok(dp_pinned_alloc(device, mailbox_bytes, (void **)&self->mailboxes[i])) &&
-               ok(dp_event_create(device, 0, &self->done[i]));
-    return good;
+    const batch_limits *limits = &self->limits;
+    const model *network = &self->network;
+    return (limits->draft_tokens + 1) * pass_mail_bytes(&network->sizes, limits->sequences) +
+           (limits->draft_tokens ? speculate_mail_bytes(limits, &self->end_tokens) : 0) +
+           (self->work->wants_logits ? dp_tensor_bytes(&network->logits) : 0);
 }
 
-static bool generator_release(generator *self)
+static bool engine_init(engine *self, dp_stream *stream)
 {
-    dp_stream *stream = self->network.stream;
-    bool good = ok(dp_stream_synchronize(stream));
-    for (int i = 0; i < STEPS_IN_FLIGHT; i++) {
-        dp_event_destroy(self->done[i]);
-        good = ok(dp_pinned_free(dp_stream_device(stream), self->mailboxes[i])) && good;
-    }
-    good = FREE_ALL(stream, self->prompt.data, self->block_table.data, self->logits.data,
-                    self->input, self->choice) &&
-           good;
+    const job *work = self->work;
+    batch_limits *limits = &self->limits;
+    if (!limits_fit(limits, work->requests, work->count))
+        return false;
+    model_sizes sizes = {.rows = limits->step_tokens,
+                         .outputs = limits->sequences * (limits->draft_tokens + 1),
+                         .pages = limits->cache_tokens / PAGE_TOKENS};
+    for (int64_t i = 0; i < work->count; i++)
+        sizes.positions = larger(sizes.positions, request_positions(&work->requests[i]));
+    if (!work->ignore_eos)
+        self->end_tokens = work->config->end_tokens;
+    self->chooser =
+        (sampler){work->rule, matrix(NULL, DP_F32, sizes.outputs, work->config->vocabulary)};
+    for (int i = 0; i < 2; i++)
+        self->steps[i].spans = allocate(limits->sequences, sizeof(span));
+    return self->steps[0].spans && self->steps[1].spans &&
+           model_init(&self->network, stream, work->config, work->weights, &sizes) &&
+           (!limits->draft_tokens || draft_init(self, stream, sizes)) &&
+           (work->rule.temperature == 0 || tensor_alloc(stream, &self->chooser.probabilities)) &&
+           mail_init(&self->mail, stream, mail_bytes(self));
+}
+
+static bool engine_release(engine *self, dp_stream *stream)
+{
+    bool good = FREE_ALL(stream, self->chooser.probabilities.data);
+    good = mail_release(&self->mail) && good;
+    good = model_release(&self->draft) && good;
+    free(self->guesser.spans);
+    free(self->steps[0].spans);
+    free(self->steps[1].spans);
     return model_release(&self->network) && good;
 }
 
-static bool queue_forward(generator *self, const dp_tensor *ids, step_input *input)
+static bool keep_logits(engine *self, step *next)
 {
-    const int32_t rows = (int32_t)ids->shape[0];
-    for (int32_t row = 0; row < rows; row++)
-        input->positions[row] = (int32_t)self->position++;
-    input->cu_seqlens[0] = 0;
-    input->cu_seqlens[1] = rows;
-    input->kv_length = (int32_t)self->position;
-    const batch step = {.ids = *ids,
-                        .positions = vector(self->input->positions, DP_I32, rows),
-                        .slots = vector(self->input->positions, DP_I32, rows),
-                        .block_tables = self->block_table,
-                        .cu_seqlens = vector(self->input->cu_seqlens, DP_I32, 2),
-                        .kv_lens = vector(&self->input->kv_length, DP_I32, 1)};
-    return ok(dp_copy_to_device(self->network.stream, self->input, input,
-                                offsetof(step_input, positions) + rows * sizeof(int32_t))) &&
-           model_forward(&self->network, &step);
+    const dp_tensor *logits = &next->work.logits;
+    next->logits = *logits;
+    mail_output(&self->mail, &next->logits);
+    return ok(dp_copy_on_device(self->mail.stream, next->logits.data, logits->data,
+                                dp_tensor_bytes(logits)));
 }
 
-static dp_tensor chosen_token(const generator *self)
+static bool queue_step(engine *self, step *next)
 {
-    return vector(&self->choice->token, DP_I64, 1);
+    mailboxes *mail = &self->mail;
+    pass *work = &next->work;
+    for (const span *run = next->spans; run < next->spans + next->count; run++)
+        if (run->first == 0)
+            run->owner->start_time = now();
+    mail_begin(mail);
+    const bool queued =
+        self->limits.draft_tokens
+            ? speculate_queue(&self->guesser, mail, &self->plan, next->spans, next->count, work)
+            : pass_queue(mail, &self->network, next->spans, next->count, work) &&
+                  sampler_choose(&self->chooser, mail, work);
+    return queued && (!self->work->wants_logits || keep_logits(self, next)) &&
+           mail_end(mail, &next->done);
 }
 
-static bool queue_choice(const generator *self, int64_t row, mailbox *box)
+/* `row` is the token's among the step's logits. */
+static bool deliver(engine *self, const step *last, sequence *owner, int32_t token, int64_t row)
 {
-    dp_stream *stream = self->network.stream;
-    const dp_tensor *logits = &self->logits, token = chosen_token(self);
-    const dp_tensor column = matrix(logits->data, logits->dtype, logits->shape[1], 1);
-    const dp_tensor best = matrix(&self->choice->logit, logits->dtype, 1, 1);
-    return model_logits(&self->network, row, logits) &&
-           ok(dp_op_argmax_with(stream, logits, &token, &(dp_argmax_options){.axis = dp_int(1)})) &&
-           ok(dp_op_embedding(stream, &token, &column, &best)) &&
-           ok(dp_copy_to_host(stream, &box->choice, self->choice, sizeof box->choice)) &&
-           (!self->task->wants_logits ||
-            ok(dp_copy_to_host(stream, box->logits, logits->data, dp_tensor_bytes(logits))));
+    const job *work = self->work;
+    outcome *result = owner->result;
+    const int64_t earlier = (int64_t)(owner->tokens.count - owner->task->prompt.count);
+    if (earlier == 0)
+        result->prefill_seconds = now() - owner->start_time;
+    else
+        result->decode_seconds = now() - owner->start_time - result->prefill_seconds;
+    result->ended = tokens_contain(&self->end_tokens, token);
+    result->finished = result->ended || earlier + 1 == owner->task->max_tokens;
+    self->unfinished -= result->finished;
+    self->has_output = true;
+    dp_tensor logits;
+    if (work->wants_logits) {
+        const dp_tensor kept = slice(last->logits, 0, row, 1);
+        logits = vector(mail_on_host(&self->mail, &kept), kept.dtype, kept.shape[1]);
+    }
+    return tokens_append(&owner->tokens, &token, 1) &&
+           (!work->on_token || work->on_token(work->user, owner->task - work->requests, token,
+                                              work->wants_logits ? &logits : NULL));
 }
 
-/* The step that last used the mailbox must be done. */
-static bool queue_step(generator *self, dp_tensor ids, bool choose)
+/* Logits that are not finite also make sampling fault, but their own message says more. */
+static bool wait_for(engine *self, step *last)
 {
-    const int64_t turn = self->steps++ % STEPS_IN_FLIGHT;
-    return queue_forward(self, &ids, &self->mailboxes[turn]->input) &&
-           (!choose || queue_choice(self, ids.shape[0] - 1, self->mailboxes[turn])) &&
-           ok(dp_event_record(self->done[turn], self->network.stream));
+    const dp_status status = dp_event_synchronize(last->done);
+    last->done = NULL;
+    if (status != DP_OK && status != DP_ERROR_BAD_DATA)
+        return ok(status);
+    return speculate_check(&self->guesser, &self->mail) &&
+           sampler_check(&self->mail, &last->work, "the") && ok(status);
 }
 
-static bool queue_prompt(generator *self)
+static bool read_step(engine *self, step *last)
 {
-    const int64_t length = self->prompt.shape[0];
-    for (self->position = 0; self->position < length;) {
-        const int64_t first = self->position, rows = smaller(length - first, CHUNK_TOKENS);
-        if (!ok(dp_event_synchronize(self->done[self->steps % STEPS_IN_FLIGHT])) ||
-            !queue_step(self, slice(self->prompt, 0, first, rows), first + rows == length))
+    if (!last->done)
+        return true;
+    if (!wait_for(self, last))
+        return false;
+    const int64_t *choices = mail_on_host(&self->mail, &last->work.choices);
+    for (int64_t i = 0, row = 0; i < last->count; row += last->spans[i++].outputs) {
+        const span *run = &last->spans[i];
+        sequence *owner = run->owner;
+        /* A step may have been planned before an end token was read, or stop within a prompt. */
+        if (owner->result->finished || run->first + run->count < (int64_t)owner->task->prompt.count)
+            continue;
+        const int64_t *tokens = choices + row;
+        const int64_t count =
+            self->limits.draft_tokens
+                ? speculate_settle(&self->guesser, &self->mail, &last->work, i, &tokens)
+                : 1;
+        for (int64_t j = 0; j < count; j++)
+            if (!deliver(self, last, owner, (int32_t)tokens[j], row + j))
+                return false;
+    }
+    return true;
+}
+
+/* The host works ahead only while the last step runs, and not before the first prefill is timed. */
+static bool read_if_due(engine *self, step *last)
+{
+    int32_t ready = 0;
+    if (!last->done)
+        return true;
+    const span *first = last->spans;
+    const bool timed =
+        !self->has_output && first->first + first->count == (int64_t)first->owner->tokens.count;
+    return ok(dp_event_query(last->done, &ready)) && (!(ready || timed) || read_step(self, last));
+}
+
+/* A step is always planned before the one before it is read, however fast the device is. So timing
+ * never changes the batches, nor with them the rounding. */
+static bool run_steps(engine *self)
+{
+    for (int turn = 0; self->unfinished; turn ^= 1) {
+        step *next = &self->steps[turn], *last = &self->steps[!turn];
+        if (!schedule_step(&self->plan, next->spans, &next->count) || !read_if_due(self, last) ||
+            (next->count && self->unfinished && !queue_step(self, next)) ||
+            !read_step(self, self->limits.draft_tokens ? next : last))
             return false;
     }
     return true;
 }
 
-/* Hands over the choice of a step that is done. */
-static bool deliver(const generator *self, const request *task, mailbox *box, outcome *result)
-{
-    const dp_tensor logits = vector(box->logits, self->logits.dtype, self->logits.shape[1]);
-    const int32_t token = (int32_t)box->choice.token;
-    if (!isfinite(dp_load(logits.dtype, &box->choice.logit, 0)))
-        return FAIL("the logits are not finite in %s; the weights are damaged%s",
-                    dp_dtype_name(logits.dtype),
-                    logits.dtype == DP_F16 ? ", or need --dtype bf16 or f32" : "");
-    result->ended = !task->ignore_eos && tokens_contain(&self->network.config->end_tokens, token);
-    return !task->on_token ||
-           task->on_token(task->user, token, task->wants_logits ? &logits : NULL);
-}
-
-static bool run(generator *self, const request *task, outcome *result)
+static bool run(engine *self, const job *work, outcome *outcomes, job_figures *out_figures)
 {
     const double start = now();
-    if (!queue_prompt(self))
-        return false;
-    const int64_t first_step = self->steps - 1, end_step = first_step + task->max_tokens;
-    for (int64_t step = first_step; step < end_step && !result->ended; step++) {
-        dp_event *done = self->done[step % STEPS_IN_FLIGHT];
-        int32_t ready;
-        if (!ok(dp_event_query(done, &ready)))
-            return false;
-        /* Work ahead only while this step runs, and not before the prefill has been timed. */
-        const bool more = step + 1 < end_step, ahead = more && !ready && step > first_step;
-        if ((ahead && !queue_step(self, chosen_token(self), true)) ||
-            !ok(dp_event_synchronize(done)))
-            return false;
-        if (step == first_step)
-            result->prefill_seconds = now() - start;
-        else
-            result->decode_seconds = now() - start - result->prefill_seconds;
-        if (!deliver(self, task, self->mailboxes[step % STEPS_IN_FLIGHT], result) ||
-            (more && !ahead && !result->ended && !queue_step(self, chosen_token(self), true)))
-            return false;
-    }
-    return true;
+    const int64_t draft_context = self->limits.draft_tokens ? work->draft_config->context : 0;
+    self->work = work;
+    self->unfinished = work->count;
+    self->has_output = false;
+    const bool good = schedule_init(&self->plan, &self->limits, draft_context, work->requests,
+                                    outcomes, work->count) &&
+                      run_steps(self);
+    *out_figures = (job_figures){self->plan.figures, now() - start, self->network.cache_bytes,
+                                 self->draft.cache_bytes};
+    /* A step that was queued in vain may still run. After a failure, the first reason stands. */
+    const dp_status status = dp_stream_synchronize(self->mail.stream);
+    self->steps[0].done = self->steps[1].done = NULL;
+    schedule_release(&self->plan);
+    return good && ok(status);
 }
 
-bool generate(dp_stream *stream, const model_config *config, const model_weights *weights,
-              const request *task, outcome *out_outcome)
+/* Runs the prompts and a few tokens of each, in silence. */
+static bool warm_up(engine *self, const job *work, outcome *outcomes)
 {
-    generator self = {.task = task};
-    const request rehearsal = {.max_tokens = smaller(task->max_tokens, WARM_UP_TOKENS),
-                               .ignore_eos = true};
-    *out_outcome = (outcome){0};
-    const bool generated = generator_init(&self, stream, config, weights) &&
-                           (!task->warm_up || run(&self, &rehearsal, &(outcome){0})) &&
-                           run(&self, task, out_outcome);
-    out_outcome->cache_bytes = self.network.cache_bytes;
-    return generator_release(&self) && generated;
+    job rehearsal = *work;
+    request *requests = allocate(work->count, sizeof *requests);
+    for (int64_t i = 0; requests && i < work->count; i++) {
+        requests[i] = work->requests[i];
+        requests[i].max_tokens =
+            smaller(requests[i].max_tokens, WARM_UP_TOKENS * (self->limits.draft_tokens + 1));
+    }
+    rehearsal.requests = requests;
+    rehearsal.on_token = NULL;
+    const bool good = requests && run(self, &rehearsal, outcomes, &(job_figures){0});
+    self->work = work;
+    free(requests);
+    return good;
+}
+
+bool generate(dp_stream *stream, const job *work, outcome *out_outcomes, job_figures *out_figures)
+{
+    engine self = {.work = work, .limits = work->limits};
+    const bool generated = engine_init(&self, stream) &&
+                           (!work->warm_up || warm_up(&self, work, out_outcomes)) &&
+                           run(&self, work, out_outcomes, out_figures);
+    return engine_release(&self, stream) && generated;
 }

@@ -1,26 +1,32 @@
-/* Greedy decoding of one sequence. */
+/* The engine: continues any number of prompts, with or without a draft. */
 #ifndef LLM_GENERATE_H
 #define LLM_GENERATE_H
 
-#include "model.h"
+#include "request.h"
+#include "weights.h"
 
-typedef struct request {
-    const token_list *prompt;
-    int64_t max_tokens; /* with the prompt, they fit the model's context */
-    bool ignore_eos, warm_up, wants_logits;
-    /* Called for each new token. `logits` is a host vector if they are wanted, else NULL. */
-    bool (*on_token)(void *user, int32_t token, const dp_tensor *logits);
+typedef struct job {
+    const model_config *config, *draft_config;
+    const model_weights *weights, *draft_weights; /* the draft's count if `limits` has proposals */
+    const request *requests;
+    int64_t count;
+    batch_limits limits;
+    sampling rule;
+    bool ignore_eos, warm_up;
+    bool wants_logits; /* for a single request only */
+    /* Called for each new token, when its request's outcome is up to date. `logits` is a host
+     * vector if they are wanted, else NULL. */
+    bool (*on_token)(void *user, int64_t index, int32_t token, const dp_tensor *logits);
     void *user;
-} request;
+} job;
 
-typedef struct outcome {
-    bool ended;             /* by an end token */
-    double prefill_seconds; /* until the first new token */
-    double decode_seconds;  /* from then to the last */
-    uint64_t cache_bytes;
-} outcome;
+typedef struct job_figures {
+    batch_figures batch;
+    double seconds;
+    uint64_t cache_bytes, draft_cache_bytes;
+} job_figures;
 
-bool generate(dp_stream *stream, const model_config *config, const model_weights *weights,
-              const request *task, outcome *out_outcome);
+/* Fills one outcome for each request. */
+bool generate(dp_stream *stream, const job *work, outcome *out_outcomes, job_figures *out_figures);
 
 #endif

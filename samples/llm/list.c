@@ -36,6 +36,15 @@ bool tokens_contain(const token_list *list, int32_t token)
     return false;
 }
 
+/* FNV-1a, a token at a time. */
+uint64_t tokens_hash(const token_list *list)
+{
+    uint64_t hash = 0xcbf29ce484222325U;
+    for (size_t i = 0; i < list->count; i++)
+        hash = (hash ^ (uint32_t)list->items[i]) * 0x100000001b3U;
+    return hash;
+}
+
 bool bytes_append(byte_list *list, const char *bytes, size_t count)
 {
     char *items = reserve(list->items, &list->capacity, list->count + count + 1, 1);

@@ -16,6 +16,7 @@ typedef struct byte_list {
 
 bool tokens_append(token_list *list, const int32_t *tokens, size_t count);
 bool tokens_contain(const token_list *list, int32_t token);
+uint64_t tokens_hash(const token_list *list);
 
 bool bytes_append(byte_list *list, const char *bytes, size_t count);
 

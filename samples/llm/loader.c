@@ -76,9 +76,10 @@ bool load_table(loader *self, const char *name, int64_t rows, dp_tensor *table)
     return load(self, (part[]){{name, rows}, {0}}, "weight", table);
 }
 
+/* The head is never below 8 bits: with 4, GPT-2's perplexity grows more than fifty times. */
 static bool reserve_quantized(const loader *self, int64_t outputs, int64_t inputs, affine *linear)
 {
-    const int bits = linear->bits = self->weights->bits;
+    const int bits = linear->bits = linear == &self->weights->head ? 8 : self->weights->bits;
     linear->weight = matrix(NULL, bits == 8 ? DP_I8 : DP_U8, outputs, divide_up(inputs * bits, 8));
     linear->scale = matrix(NULL, DP_F32, outputs, divide_up(inputs, GROUP_WEIGHTS));
     return reserve(self, &linear->weight) && reserve(self, &linear->scale);

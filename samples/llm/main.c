@@ -1,140 +1,142 @@
 /* devplug-llm: a language model on any device, through the public API alone. */
-#include "generate.h"
-#include "prompt.h"
-#include "transcript.h"
+#include "fields.h"
+#include "report.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 enum { EXIT_USAGE = 2 };
 
-typedef struct session {
-    options settings;
-    model_config config;
-    tokenizer *words;
-    token_list prompt;
-    checkpoint *files;
-    dp_device *device;
-    dp_stream *stream;
-    model_weights weights;
-    transcript output;
-    outcome result;
-} session;
-
-/* The first new token comes out of the prefill, so it is not counted. */
-static double decode_rate(const session *self)
+static bool create_outputs(session *self, const tokenizer *words, bool streaming)
 {
-    const double seconds = self->result.decode_seconds;
-    return seconds > 0 ? (double)(self->output.tokens.count - 1) / seconds : 0;
+    self->outputs = allocate(self->prompts.count, sizeof *self->outputs);
+    self->outcomes = allocate(self->prompts.count, sizeof *self->outcomes);
+    for (int64_t i = 0; self->outputs && i < self->prompts.count; i++)
+        self->outputs[i] = (transcript){.words = words, .streaming = streaming};
+    return self->outputs && self->outcomes;
 }
 
-static double prefill_rate(const session *self)
+/* The sizes must agree, and so must the tokenizers, if both folders have one. */
+static bool check_draft_vocabulary(const session *self)
 {
-    const double seconds = self->result.prefill_seconds;
-    return seconds > 0 ? (double)self->prompt.count / seconds : 0;
-}
-
-static bool filled_context(const session *self)
-{
-    return !self->result.ended && self->output.tokens.count < (size_t)self->settings.max_tokens;
-}
-
-static json_t *describe_run(const session *self, const dp_memory_stats *memory)
-{
-    json_int_t routes[DP_ROUTE_HOST + 1];
-    for (dp_route route = DP_ROUTE_NATIVE; route <= DP_ROUTE_HOST; route++)
-        routes[route] = (json_int_t)dp_device_route_count(self->device, route);
-    const char *stop = self->result.ended ? "eos" : filled_context(self) ? "context" : "max_tokens";
-    /* clang-format off */
-    return json_pack("{s:s, s:f, s:f, s:{s:I, s:I, s:I}, s:s, s:s, s:I, s:I, s:I, s:I}",
-                     "stop_reason", stop,
-                     "prefill_tokens_per_s", prefill_rate(self),
-                     "decode_tokens_per_s", decode_rate(self),
-                     "routes", "native", routes[DP_ROUTE_NATIVE],
-                               "composed", routes[DP_ROUTE_COMPOSED],
-                               "host", routes[DP_ROUTE_HOST],
-                     "device", dp_device_id(self->device),
-                     "dtype", dp_dtype_name(self->weights.dtype),
-                     "weight_bytes", (json_int_t)self->weights.bytes,
-                     "weight_bytes_per_token", (json_int_t)self->weights.bytes_per_token,
-                     "cache_bytes", (json_int_t)self->result.cache_bytes,
-                     "peak_device_bytes", (json_int_t)memory->peak_held_bytes);
-    /* clang-format on */
-}
-
-static bool finish(session *self)
-{
-    dp_memory_stats memory = {.size = sizeof memory};
-    if (!ok(dp_memory_get_stats(self->device, &memory)) ||
-        !transcript_finish(&self->output, &self->prompt, describe_run(self, &memory)))
-        return false;
-    if (self->settings.json)
+    const char *folder = self->settings.draft;
+    const int64_t size = self->target.config.vocabulary;
+    char path[PATH_MAX];
+    if (self->draft.config.vocabulary != size)
+        return FAIL("%s: the draft's vocabulary has %" PRId64
+                    " tokens, but the model's has %" PRId64,
+                    folder, self->draft.config.vocabulary, size);
+    if (!self->prompts.words || !folder_has(folder, "tokenizer.json", path))
         return true;
-    if (filled_context(self))
-        fprintf(stderr, "devplug-llm: stopped at the end of the context of %" PRId64 " tokens\n",
-                self->config.context);
-    if (isatty(STDERR_FILENO))
-        fprintf(stderr, "[%s, %s: prefill %.1f tokens/s, decode %.1f tokens/s]\n",
-                dp_device_id(self->device), dp_dtype_name(self->weights.dtype), prefill_rate(self),
-                decode_rate(self));
-    return true;
+    tokenizer *words = tokenizer_load(path);
+    if (!words)
+        return false;
+    int32_t token = 0;
+    while (token < size && tokenizer_agree(self->prompts.words, words, token))
+        token++;
+    tokenizer_destroy(words);
+    return token == size ||
+           FAIL("%s: the draft's vocabulary differs from the model's at token %d", folder, token);
+}
+
+static bool open_files(const options *settings, const char *folder, loaded_model *network)
+{
+    if (!folder || settings->random_weights)
+        return true;
+    network->files = checkpoint_open(folder);
+    return network->files != NULL;
+}
+
+static bool load_weights(const session *self, loaded_model *network)
+{
+    return weights_load(self->stream, &network->config, network->files, self->settings.bits,
+                        &network->weights);
 }
 
 /* Whatever is quick to refuse comes before the weights are loaded. */
 static bool prepare(session *self)
 {
     const options *settings = &self->settings;
-    if (!config_load(settings->model, settings->dtype, &self->config) ||
-        !prompt_load(settings, &self->words, &self->prompt) ||
-        !prompt_check(&self->prompt, &self->config))
+    if (!config_load(settings->model, settings->dtype, &self->target.config) ||
+        !prompts_load(settings, &self->prompts) ||
+        !prompts_prepare(&self->prompts, settings, &self->target.config) ||
+        !create_outputs(self, self->prompts.words, !settings->json && !settings->prompts))
         return false;
-    self->output = (transcript){.words = self->words, .streaming = !settings->json};
+    if (settings->draft && (!config_load(settings->draft, settings->dtype, &self->draft.config) ||
+                            !check_draft_vocabulary(self)))
+        return false;
     if (settings->logits) {
-        self->output.logits_file = output_file_create(settings->logits);
-        if (!self->output.logits_file)
+        self->outputs->logits_file = output_file_create(settings->logits);
+        if (!self->outputs->logits_file)
             return false;
     }
-    if (!settings->random_weights) {
-        self->files = checkpoint_open(settings->model);
-        if (!self->files)
-            return false;
-    }
-    return ok(dp_device_open(settings->device, &self->device)) &&
-           ok(dp_stream_create(self->device, &self->stream)) &&
-           weights_load(self->stream, &self->config, self->files, settings->bits, &self->weights);
+    return open_files(settings, settings->model, &self->target) &&
+           open_files(settings, settings->draft, &self->draft) &&
+           ok(dp_device_open(settings->device, &self->device)) &&
+           ok(dp_stream_create(self->device, &self->stream)) && load_weights(self, &self->target) &&
+           (!settings->draft || load_weights(self, &self->draft) ||
+            FAIL("the draft: %s", failure_message()));
 }
 
-static bool continue_prompt(session *self)
+/* A line of --prompts is printed when it and all before it are finished. */
+static bool take_token(void *user, int64_t index, int32_t token, const dp_tensor *logits)
+{
+    session *self = user;
+    if (!transcript_add(&self->outputs[index], token, logits))
+        return false;
+    if (!self->settings.prompts || self->settings.json)
+        return true;
+    while (self->printed < self->prompts.count && self->outcomes[self->printed].finished)
+        if (!transcript_print_line(&self->outputs[self->printed++]))
+            return false;
+    return true;
+}
+
+static bool continue_prompts(session *self)
 {
     const options *settings = &self->settings;
-    if (!prepare(self))
-        return false;
-    /* The last new token is never fed back, so it needs no place in the context. */
-    const int64_t room = self->config.context - (int64_t)self->prompt.count + 1;
-    const request task = {.prompt = &self->prompt,
-                          .max_tokens = settings->max_tokens < room ? settings->max_tokens : room,
-                          .ignore_eos = settings->ignore_eos,
-                          .warm_up = settings->warm_up,
-                          .wants_logits = settings->logits != NULL,
-                          .on_token = transcript_add,
-                          .user = &self->output};
-    return generate(self->stream, &self->config, &self->weights, &task, &self->result) &&
-           finish(self);
+    const job work = {.config = &self->target.config,
+                      .weights = &self->target.weights,
+                      .draft_config = &self->draft.config,
+                      .draft_weights = &self->draft.weights,
+                      .requests = self->prompts.items,
+                      .count = self->prompts.count,
+                      .limits = settings->limits,
+                      .rule = settings->rule,
+                      .ignore_eos = settings->ignore_eos,
+                      .warm_up = settings->warm_up,
+                      .wants_logits = settings->logits != NULL,
+                      .on_token = take_token,
+                      .user = self};
+    return generate(self->stream, &work, self->outcomes, &self->figures) &&
+           report_generation(self) && transcript_commit(self->outputs);
+}
+
+static bool score_text(session *self)
+{
+    text_score score;
+    return perplexity_measure(self->stream, &self->target.config, &self->target.weights,
+                              &self->settings.limits, &self->prompts.items->prompt, &score) &&
+           report_perplexity(self, &score);
 }
 
 /* Prints the ids; JSON also gets the text that they decode to. */
-static bool tokenize_prompt(session *self)
+static bool tokenize_prompts(session *self)
 {
-    if (!prompt_load(&self->settings, &self->words, &self->prompt))
-        return false;
     const bool json = self->settings.json;
-    self->output = (transcript){.words = json ? self->words : NULL, .streaming = !json};
-    for (size_t i = 0; i < self->prompt.count; i++)
-        if (!transcript_add(&self->output, self->prompt.items[i], NULL))
+    if (!prompts_load(&self->settings, &self->prompts) ||
+        !create_outputs(self, json ? self->prompts.words : NULL, !json))
+        return false;
+    for (int64_t i = 0; i < self->prompts.count; i++) {
+        const token_list *prompt = &self->prompts.items[i].prompt;
+        for (size_t j = 0; j < prompt->count; j++)
+            if (!transcript_add(&self->outputs[i], prompt->items[j], NULL))
+                return false;
+        self->outputs[i].tokens.count = 0;
+        if (!json && !transcript_end_stream(&self->outputs[i]))
             return false;
-    self->output.tokens.count = 0;
-    return transcript_finish(&self->output, &self->prompt, json_object());
+    }
+    return !json || report_tokens(self);
 }
 
 static bool perform(session *self)
@@ -143,21 +145,32 @@ static bool perform(session *self)
         fputs(options_help, stdout);
     else if (self->settings.version)
         printf("devplug-llm %s\n", dp_version());
+    else if (self->settings.tokenize)
+        return tokenize_prompts(self);
     else
-        return self->settings.tokenize ? tokenize_prompt(self) : continue_prompt(self);
+        return prepare(self) && (self->settings.perplexity ? score_text : continue_prompts)(self);
     return flush_output();
+}
+
+static bool unload(dp_stream *stream, loaded_model *network)
+{
+    const bool released = weights_release(stream, &network->config, &network->weights);
+    checkpoint_close(network->files);
+    config_release(&network->config);
+    return released;
 }
 
 static bool session_release(session *self)
 {
-    bool good = weights_release(self->stream, &self->config, &self->weights);
+    bool good = unload(self->stream, &self->target);
+    good = unload(self->stream, &self->draft) && good;
     good = ok(dp_stream_destroy(self->stream)) && good;
     dp_device_close(self->device);
-    transcript_release(&self->output);
-    checkpoint_close(self->files);
-    tokenizer_destroy(self->words);
-    config_release(&self->config);
-    free(self->prompt.items);
+    for (int64_t i = 0; self->outputs && i < self->prompts.count; i++)
+        transcript_release(&self->outputs[i]);
+    free(self->outputs);
+    free(self->outcomes);
+    prompts_release(&self->prompts);
     free(self->settings.prompt_ids.items);
     return good;
 }

@@ -36,44 +36,51 @@ static bool create_caches(model *self, int64_t pages)
     for (int64_t i = 0; self->caches && i < 2 * config->layers; i++) {
         self->caches[i] = dp_tensor_make(NULL, self->weights->dtype, 4, shape);
         if (!tensor_alloc(self->stream, &self->caches[i]))
-            return FAIL("no room for the cache; lower --max-tokens: %s", failure_message());
+            return FAIL("no room for the cache; lower --cache-tokens or --max-tokens: %s",
+                        failure_message());
         self->cache_bytes += dp_tensor_bytes(&self->caches[i]);
     }
     return self->caches != NULL;
 }
 
 bool model_init(model *self, dp_stream *stream, const model_config *config,
-                const model_weights *weights, int64_t rows, int64_t pages)
+                const model_weights *weights, const model_sizes *sizes)
 {
-    *self = (model){.stream = stream, .config = config, .weights = weights};
-    return create_buffers(self, rows) && create_caches(self, pages) &&
+    *self = (model){.stream = stream,
+                    .config = config,
+                    .weights = weights,
+                    .sizes = *sizes,
+                    .ids = vector(NULL, DP_I64, sizes->rows)};
+    return tensor_alloc(stream, &self->ids) &&
+           create_buffer(self, sizes->outputs, config->vocabulary, &self->logits) &&
+           create_buffers(self, sizes->rows) && create_caches(self, sizes->pages) &&
            (config->family != FAMILY_LLAMA ||
-            rope_tables_create(stream, config, pages * PAGE_TOKENS, &self->cos, &self->sin));
+            rope_tables_create(stream, config, sizes->positions, &self->cos, &self->sin));
 }
 
 bool model_release(model *self)
 {
     const activations *buffers = &self->buffers;
-    bool good =
-        FREE_ALL(self->stream, buffers->residual.data, buffers->update.data, buffers->normed.data,
-                 buffers->qkv.data, buffers->attended.data, buffers->gate_up.data,
-                 buffers->inner.data, self->cos.data, self->sin.data);
+    bool good = FREE_ALL(self->stream, buffers->residual.data, buffers->update.data,
+                         buffers->normed.data, buffers->qkv.data, buffers->attended.data,
+                         buffers->gate_up.data, buffers->inner.data, self->cos.data, self->sin.data,
+                         self->ids.data, self->logits.data);
     for (int64_t i = 0; self->caches && i < 2 * self->config->layers; i++)
         good = FREE_ALL(self->stream, self->caches[i].data) && good;
     free(self->caches);
     return good;
 }
 
-static activations rows_of(const activations *all, int64_t first, int64_t count)
+static activations rows_of(const activations *all, int64_t count)
 {
-    return (activations){.residual = slice(all->residual, 0, first, count),
-                         .update = slice(all->update, 0, first, count),
-                         .normed = slice(all->normed, 0, first, count),
-                         .qkv = slice(all->qkv, 0, first, count),
-                         .attended = slice(all->attended, 0, first, count),
-                         .gate_up = all->gate_up.data ? slice(all->gate_up, 0, first, count)
-                                                      : all->gate_up,
-                         .inner = slice(all->inner, 0, first, count)};
+    return (activations){.residual = slice(all->residual, 0, 0, count),
+                         .update = slice(all->update, 0, 0, count),
+                         .normed = slice(all->normed, 0, 0, count),
+                         .qkv = slice(all->qkv, 0, 0, count),
+                         .attended = slice(all->attended, 0, 0, count),
+                         .gate_up =
+                             all->gate_up.data ? slice(all->gate_up, 0, 0, count) : all->gate_up,
+                         .inner = slice(all->inner, 0, 0, count)};
 }
 
 /* [rows, heads * size] seen as [rows, heads, size]. */
@@ -170,9 +177,19 @@ static bool mlp(const model *self, const layer_weights *layer, const activations
     return widened && project(self, &layer->mlp_out, &x->inner, &x->update);
 }
 
-bool model_forward(const model *self, const batch *step)
+static bool head(const model *self, const batch *step, const activations *x,
+                 const dp_tensor *logits)
 {
-    const activations x = rows_of(&self->buffers, 0, step->ids.shape[0]);
+    const bool all = logits->shape[0] == x->normed.shape[0];
+    const dp_tensor rows = all ? x->normed : slice(x->update, 0, 0, logits->shape[0]);
+    return add_and_normalize(self, &self->weights->final_norm, x) &&
+           (all || ok(dp_op_embedding(self->stream, &step->output_rows, &x->normed, &rows))) &&
+           project(self, &self->weights->head, &rows, logits);
+}
+
+bool model_forward(const model *self, const batch *step, const dp_tensor *logits)
+{
+    const activations x = rows_of(&self->buffers, step->ids.shape[0]);
     bool good = embed(self, step, &x);
     for (int64_t index = 0; good && index < self->config->layers; index++) {
         const layer_weights *layer = &self->weights->layers[index];
@@ -180,12 +197,12 @@ bool model_forward(const model *self, const batch *step)
                attention(self, index, step, &x) && add_and_normalize(self, &layer->mlp_norm, &x) &&
                mlp(self, layer, &x);
     }
-    return good;
+    return good && head(self, step, &x, logits);
 }
 
-bool model_logits(const model *self, int64_t first, const dp_tensor *logits)
+bool model_not_finite(const model *self, const char *whose)
 {
-    const activations x = rows_of(&self->buffers, first, logits->shape[0]);
-    return add_and_normalize(self, &self->weights->final_norm, &x) &&
-           project(self, &self->weights->head, &x.normed, logits);
+    const dp_dtype dtype = self->weights->dtype;
+    return FAIL("%s logits are not finite in %s; the weights are damaged%s", whose,
+                dp_dtype_name(dtype), dtype == DP_F16 ? ", or need --dtype bf16 or f32" : "");
 }

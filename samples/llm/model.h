@@ -12,6 +12,7 @@ enum { PAGE_TOKENS = 32 };
 typedef struct batch {
     dp_tensor ids, positions, slots; /* one element for each row */
     dp_tensor block_tables, cu_seqlens, kv_lens;
+    dp_tensor output_rows; /* those that get logits, rising */
 } batch;
 
 /* Each is [rows, width], and is shared by all layers. */
@@ -23,25 +24,33 @@ typedef struct activations {
     dp_tensor inner;
 } activations;
 
+typedef struct model_sizes {
+    int64_t rows, outputs; /* the most tokens in a step, and the most of them with logits */
+    int64_t pages;
+    int64_t positions; /* of the longest sequence */
+} model_sizes;
+
 typedef struct model {
     dp_stream *stream;
     const model_config *config;
     const model_weights *weights;
+    model_sizes sizes;
+    dp_tensor ids, logits; /* room for the caller to slice */
     activations buffers;
     dp_tensor cos, sin;
     dp_tensor *caches; /* keys, then values, of each layer */
     uint64_t cache_bytes;
 } model;
 
-/* For steps of at most `rows` tokens and a cache of `pages`. Release even after a failure. */
+/* Release even after a failure. */
 bool model_init(model *self, dp_stream *stream, const model_config *config,
-                const model_weights *weights, int64_t rows, int64_t pages);
+                const model_weights *weights, const model_sizes *sizes);
 bool model_release(model *self);
 
-/* Runs the layers, adding the batch's keys and values to the cache. */
-bool model_forward(const model *self, const batch *step);
+/* Adds the batch's keys and values to the cache, and fills `logits` [output rows, vocabulary]. */
+bool model_forward(const model *self, const batch *step, const dp_tensor *logits);
 
-/* Fills `logits` [count, vocabulary] from the last forward pass, starting at its row `first`. */
-bool model_logits(const model *self, int64_t first, const dp_tensor *logits);
+/* Fails with the message for logits that are not finite, which `whose` begins. */
+bool model_not_finite(const model *self, const char *whose);
 
 #endif

@@ -1,24 +1,43 @@
 #include "options.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <getopt.h>
+#include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 const char options_help[] =
     "Usage: devplug-llm --model DIR --prompt TEXT [OPTION]...\n"
-    "Continue a text with a GPT-2 or Llama model, greedily, on any devplug device.\n"
+    "Continue texts with a GPT-2 or Llama model, on any devplug device.\n"
     "\n"
     "  --model DIR         a Hugging Face folder: config.json, safetensors, tokenizer.json\n"
     "  --prompt TEXT       the text to continue\n"
     "  --prompt-file FILE  the same, from a file; - is the standard input\n"
     "  --prompt-ids 1,2,3  the same, as token ids; needs no tokenizer\n"
+    "  --prompts FILE      many prompts, one on each line, run as one batch\n"
+    "  --quoted            each of those lines is a JSON string, and may hold \\n\n"
+    "  --perplexity FILE   score this text, and generate nothing\n"
     "  --device NAME       a name from 'devctl list' (default: auto)\n"
     "  --dtype TYPE        f32, f16 or bf16 (default: the checkpoint's)\n"
     "  --weights TYPE      int8 or int4: quantise the linear layers while loading\n"
     "  --max-tokens N      the most tokens to generate (default: 64)\n"
-    "  --json              print one JSON object with tokens, text, speeds and routes\n"
+    "  --json              print tokens, text, speeds and routes as JSON\n"
     "  --logits FILE       save each step's logits as safetensors\n"
     "  --tokenize          print the prompt's token ids, and run no model\n"
+    "\n"
+    "Sampling (greedy without the first three):\n"
+    "  --temperature T     divides the logits; 0 is greedy (default with the next two: 1)\n"
+    "  --top-p P           keep the likeliest tokens until they sum to P, from 0 to 1\n"
+    "  --top-k K           keep at most K tokens; 0 keeps all\n"
+    "  --seed N            the same seed gives the same tokens (default: 0)\n"
+    "\n"
+    "Serving:\n"
+    "  --draft DIR         a smaller model that proposes tokens; the result stays the same\n"
+    "  --draft-tokens N    how many it proposes in a step (default: 4)\n"
+    "  --batch N           the most sequences that run at once (default: 32)\n"
+    "  --batch-tokens N    the most tokens in a step (default: 512)\n"
+    "  --cache-tokens N    the size of the cache (default: all that the batch can use)\n"
     "\n"
     "For benchmarks:\n"
     "  --ignore-eos        do not stop at the end token\n"
@@ -30,150 +49,197 @@ const char options_help[] =
     "\n"
     "Exit status: 0 done, 1 the work failed, 2 wrong usage.\n";
 
-static const struct option known[] = {{"model", required_argument, NULL, 'm'},
-                                      {"prompt", required_argument, NULL, 'p'},
-                                      {"prompt-file", required_argument, NULL, 'f'},
-                                      {"prompt-ids", required_argument, NULL, 'i'},
-                                      {"device", required_argument, NULL, 'd'},
-                                      {"dtype", required_argument, NULL, 't'},
-                                      {"max-tokens", required_argument, NULL, 'n'},
-                                      {"json", no_argument, NULL, 'j'},
-                                      {"logits", required_argument, NULL, 'l'},
-                                      {"tokenize", no_argument, NULL, 'k'},
-                                      {"ignore-eos", no_argument, NULL, 'e'},
-                                      {"random-weights", no_argument, NULL, 'r'},
-                                      {"warm-up", no_argument, NULL, 'w'},
-                                      {"help", no_argument, NULL, 'h'},
-                                      {"version", no_argument, NULL, 'v'},
-                                      {"weights", required_argument, NULL, 'q'},
-                                      {0}};
+enum { DEFAULT_DRAFT_TOKENS = 4, MAX_STEP_TOKENS = 1 << 16 };
+
+/* Marks a sampling option that was not given. */
+enum { UNSET = -1 };
+
+/* An option, and where its value goes. */
+typedef struct setting setting;
+struct setting {
+    const char *name;
+    bool (*parse)(const setting *self, const char *text); /* NULL for a flag */
+    void *target;
+    int64_t least, most; /* for a number; a real one has no upper bound if `most` is 0 */
+};
 
 /* Reads digits with spaces around them, and moves `text` past them. */
-static bool parse_number(const char **text, int32_t *out_number)
+static bool read_number(const char **text, int64_t most, int64_t *out_number)
 {
     char *end;
     *text += strspn(*text, " ");
     if (!isdigit((unsigned char)**text))
         return false;
-    const long long number = strtoll(*text, &end, 10);
+    errno = 0;
+    *out_number = strtoll(*text, &end, 10);
     *text = end + strspn(end, " ");
-    *out_number = (int32_t)number;
-    return number <= INT32_MAX;
+    return errno == 0 && *out_number <= most;
 }
 
-static bool parse_ids(const char *text, token_list *ids)
+static bool parse_text(const setting *self, const char *text)
 {
+    *(const char **)self->target = text;
+    return true;
+}
+
+static bool parse_whole(const setting *self, const char *text)
+{
+    const char *at = text;
+    int64_t *number = self->target;
+    return (read_number(&at, self->most, number) && !*at && *number >= self->least) ||
+           FAIL("--%s takes a number from %" PRId64 " to %" PRId64 ", not '%.80s'", self->name,
+                self->least, self->most, text);
+}
+
+static bool parse_real(const setting *self, const char *text)
+{
+    char *end;
+    const double number = *(double *)self->target = strtod(text, &end);
+    const bool read = end > text && !end[strspn(end, " ")] && isfinite(number);
+    return (read && number >= 0 && (!self->most || number <= (double)self->most)) ||
+           FAIL("--%s takes a number %s, such as 0.8, not '%.80s'", self->name,
+                self->most ? "from 0 to 1" : "of 0 or more", text);
+}
+
+static bool parse_ids(const setting *self, const char *text)
+{
+    token_list *ids = self->target;
     ids->count = 0;
     for (const char *at = text;; at++) {
-        int32_t id;
-        if (!parse_number(&at, &id) || (*at && *at != ','))
+        int64_t id;
+        if (!read_number(&at, INT32_MAX, &id) || (*at && *at != ','))
             return FAIL("--prompt-ids takes token ids such as 1,2,3, not '%.80s'", text);
-        if (!tokens_append(ids, &id, 1))
+        if (!tokens_append(ids, &(int32_t){(int32_t)id}, 1))
             return false;
         if (!*at)
             return true;
     }
 }
 
-static bool parse_max_tokens(const char *text, int64_t *out_count)
+static bool parse_dtype(const setting *self, const char *text)
 {
-    const char *at = text;
-    int32_t count;
-    if (!parse_number(&at, &count) || *at || count == 0)
-        return FAIL("--max-tokens takes a number from 1 to %d, not '%.80s'", INT32_MAX, text);
-    *out_count = count;
-    return true;
-}
-
-static bool parse_dtype(const char *text, dp_dtype *out_dtype)
-{
-    *out_dtype = dp_dtype_parse(text);
-    return *out_dtype == DP_F32 || *out_dtype == DP_F16 || *out_dtype == DP_BF16 ||
+    const dp_dtype dtype = *(dp_dtype *)self->target = dp_dtype_parse(text);
+    return dtype == DP_F32 || dtype == DP_F16 || dtype == DP_BF16 ||
            FAIL("--dtype takes f32, f16 or bf16, not '%.80s'", text);
 }
 
-static bool parse_weights(const char *text, int *out_bits)
+static bool parse_weights(const setting *self, const char *text)
 {
-    *out_bits = strcmp(text, "int8") == 0 ? 8 : strcmp(text, "int4") == 0 ? 4 : 0;
-    return *out_bits || FAIL("--weights takes int8 or int4, not '%.80s'", text);
+    int *bits = self->target;
+    *bits = strcmp(text, "int8") == 0 ? 8 : strcmp(text, "int4") == 0 ? 4 : 0;
+    return *bits || FAIL("--weights takes int8 or int4, not '%.80s'", text);
 }
 
-/* `word` is the argument that the option came from. */
-static bool apply(options *self, int key, const char *value, const char *word)
+static bool read_options(int argc, char **argv, options *self)
 {
-    switch (key) {
-    case 'm':
-        self->model = value;
-        break;
-    case 'p':
-        self->prompt = value;
-        break;
-    case 'f':
-        self->prompt_file = value;
-        break;
-    case 'i':
-        return parse_ids(value, &self->prompt_ids);
-    case 'd':
-        self->device = value;
-        break;
-    case 't':
-        return parse_dtype(value, &self->dtype);
-    case 'q':
-        return parse_weights(value, &self->bits);
-    case 'n':
-        return parse_max_tokens(value, &self->max_tokens);
-    case 'j':
-        self->json = true;
-        break;
-    case 'l':
-        self->logits = value;
-        break;
-    case 'k':
-        self->tokenize = true;
-        break;
-    case 'e':
-        self->ignore_eos = true;
-        break;
-    case 'r':
-        self->random_weights = self->ignore_eos = true;
-        break;
-    case 'w':
-        self->warm_up = true;
-        break;
-    case 'h':
-        self->help = true;
-        break;
-    case 'v':
-        self->version = true;
-        break;
-    case ':':
-        return FAIL("%s needs a value", word);
-    default:
-        return FAIL("unknown option '%.80s'", word);
+    const setting settings[] = {
+        {"help", NULL, &self->help, 0, 0},
+        {"version", NULL, &self->version, 0, 0},
+        {"model", parse_text, &self->model, 0, 0},
+        {"prompt", parse_text, &self->prompt, 0, 0},
+        {"prompt-file", parse_text, &self->prompt_file, 0, 0},
+        {"prompt-ids", parse_ids, &self->prompt_ids, 0, 0},
+        {"prompts", parse_text, &self->prompts, 0, 0},
+        {"quoted", NULL, &self->quoted, 0, 0},
+        {"perplexity", parse_text, &self->perplexity, 0, 0},
+        {"device", parse_text, &self->device, 0, 0},
+        {"dtype", parse_dtype, &self->dtype, 0, 0},
+        {"weights", parse_weights, &self->bits, 0, 0},
+        {"max-tokens", parse_whole, &self->max_tokens, 1, INT32_MAX},
+        {"json", NULL, &self->json, 0, 0},
+        {"logits", parse_text, &self->logits, 0, 0},
+        {"tokenize", NULL, &self->tokenize, 0, 0},
+        {"temperature", parse_real, &self->rule.temperature, 0, 0},
+        {"top-p", parse_real, &self->rule.top_p, 0, 1},
+        {"top-k", parse_whole, &self->rule.top_k, 0, INT64_MAX},
+        {"seed", parse_whole, &self->seed, 0, INT64_MAX},
+        {"draft", parse_text, &self->draft, 0, 0},
+        {"draft-tokens", parse_whole, &self->limits.draft_tokens, 1, MAX_DRAFT_TOKENS},
+        {"batch", parse_whole, &self->limits.sequences, 1, MAX_STEP_TOKENS},
+        {"batch-tokens", parse_whole, &self->limits.step_tokens, 1, MAX_STEP_TOKENS},
+        {"cache-tokens", parse_whole, &self->limits.cache_tokens, 1, INT32_MAX},
+        {"ignore-eos", NULL, &self->ignore_eos, 0, 0},
+        {"random-weights", NULL, &self->random_weights, 0, 0},
+        {"warm-up", NULL, &self->warm_up, 0, 0}};
+    /* Each has a key of its own, or getopt would not find an abbreviation ambiguous. */
+    enum { FIRST_KEY = 256 };
+    struct option known[DP_COUNT_OF(settings) + 1] = {0};
+    for (int i = 0; i < (int)DP_COUNT_OF(settings); i++)
+        known[i] =
+            (struct option){settings[i].name, settings[i].parse ? required_argument : no_argument,
+                            NULL, FIRST_KEY + i};
+    for (int key, word = 1; (key = getopt_long(argc, argv, "+:h", known, NULL)) != -1;
+         word = optind) {
+        if (key == ':')
+            return FAIL("%s needs a value", argv[word]);
+        if (key == '?')
+            return FAIL("unknown option '%.80s'", argv[word]);
+        const setting *found = &settings[key == 'h' ? 0 : key - FIRST_KEY];
+        if (!found->parse)
+            *(bool *)found->target = true;
+        else if (!found->parse(found, optarg))
+            return false;
     }
+    return true;
+}
+
+static int count_inputs(const options *self)
+{
+    return !!self->prompt + !!self->prompt_file + !!self->prompt_ids.count + !!self->prompts +
+           !!self->perplexity;
+}
+
+static bool fill_defaults(options *self)
+{
+    sampling *rule = &self->rule;
+    if (rule->temperature == UNSET)
+        rule->temperature = rule->top_p != UNSET || rule->top_k != UNSET;
+    if (rule->top_p == UNSET)
+        rule->top_p = 1;
+    if (rule->top_k == UNSET)
+        rule->top_k = 0;
+    if (self->draft && !self->limits.draft_tokens)
+        self->limits.draft_tokens = DEFAULT_DRAFT_TOKENS;
+    self->ignore_eos |= self->random_weights;
+    return !self->random_weights || count_inputs(self) ||
+           tokens_append(&self->prompt_ids, &(int32_t){0}, 1);
+}
+
+static bool check_together(const options *self)
+{
+    if (!self->model || !*self->model)
+        return FAIL("--model is required");
+    if (count_inputs(self) != 1)
+        return FAIL(
+            "give one of --prompt, --prompt-file, --prompt-ids, --prompts and --perplexity");
+    if (self->tokenize && self->logits)
+        return FAIL("--tokenize runs no model, so there are no logits to save");
+    if (self->prompts && self->logits)
+        return FAIL("--logits saves those of a single prompt, not of --prompts");
+    if (self->quoted && !self->prompts)
+        return FAIL("--quoted needs --prompts");
+    if (self->limits.draft_tokens && !(self->draft && *self->draft))
+        return FAIL("--draft is required with --draft-tokens, and takes a folder");
+    if (self->limits.draft_tokens >= self->limits.step_tokens)
+        return FAIL("--batch-tokens must be more than the draft's %" PRId64 " tokens",
+                    self->limits.draft_tokens);
+    if (self->perplexity && (self->draft || self->logits || self->rule.temperature > 0))
+        return FAIL("--perplexity generates nothing, so it takes no --draft, --logits or sampling");
     return true;
 }
 
 bool options_parse(int argc, char **argv, options *out_options)
 {
     options *self = out_options;
-    *self = (options){.device = "auto", .max_tokens = 64};
-    for (int key, word = 1; (key = getopt_long(argc, argv, "+:h", known, NULL)) != -1;
-         word = optind)
-        if (!apply(self, key, optarg, argv[word]))
-            return false;
+    *self = (options){.device = "auto",
+                      .max_tokens = 64,
+                      .rule = {UNSET, UNSET, UNSET},
+                      .limits = {.sequences = 32, .step_tokens = 512}};
+    if (!read_options(argc, argv, self))
+        return false;
     if (self->help || self->version)
         return true;
     if (optind < argc)
         return FAIL("unexpected argument '%.80s'; quote a prompt that has spaces", argv[optind]);
-    if (!self->model || !*self->model)
-        return FAIL("--model is required");
-    if (self->random_weights && !self->prompt && !self->prompt_file && !self->prompt_ids.count &&
-        !parse_ids("0", &self->prompt_ids))
-        return false;
-    if ((self->prompt != NULL) + (self->prompt_file != NULL) + (self->prompt_ids.count > 0) != 1)
-        return FAIL("give one of --prompt, --prompt-file and --prompt-ids");
-    if (self->tokenize && self->logits)
-        return FAIL("--tokenize runs no model, so there are no logits to save");
-    return true;
+    return fill_defaults(self) && check_together(self);
 }

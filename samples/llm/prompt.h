@@ -1,4 +1,4 @@
-/* From the command line to the prompt's tokens. */
+/* From the command line to the requests. */
 #ifndef LLM_PROMPT_H
 #define LLM_PROMPT_H
 
@@ -6,11 +6,18 @@
 #include "options.h"
 #include "tokenizer.h"
 
-/* The caller owns both results, even after a failure. There may be no tokenizer if the prompt was
- * given as ids. */
-bool prompt_load(const options *settings, tokenizer **out_tokenizer, token_list *out_tokens);
+/* The text of --perplexity counts as one prompt. */
+typedef struct prompt_set {
+    tokenizer *words; /* may be NULL if the prompt was given as ids */
+    request *items;
+    int64_t count;
+} prompt_set;
 
-/* Whether the model can take the prompt. */
-bool prompt_check(const token_list *tokens, const model_config *config);
+/* Release even after a failure. */
+bool prompts_load(const options *settings, prompt_set *out_prompts);
+void prompts_release(prompt_set *self);
+
+/* Refuses what the model or the cache cannot take, and sets each request's limit and seed. */
+bool prompts_prepare(prompt_set *self, const options *settings, const model_config *config);
 
 #endif

@@ -264,17 +264,28 @@ static bool encode_pass(tokenizer *self, int pass, const char *text, size_t byte
 bool tokenizer_encode(tokenizer *self, const char *text, size_t bytes, token_list *tokens)
 {
     if (bytes > MAX_PROMPT_MIB << 20)
-        return FAIL("the prompt is beyond the limit of %d MiB", MAX_PROMPT_MIB);
+        return FAIL("the text is beyond the limit of %d MiB", MAX_PROMPT_MIB);
     const size_t valid = utf8_valid_bytes(text, bytes);
     if (valid < bytes)
-        return FAIL("the prompt is not valid UTF-8 at byte %zu", valid);
+        return FAIL("the text is not valid UTF-8 at byte %zu", valid);
     return tokens_append(tokens, self->before.items, self->before.count) &&
            encode_pass(self, 0, text, bytes, tokens) &&
            tokens_append(tokens, self->after.items, self->after.count);
 }
 
-bool tokenizer_decode(const tokenizer *self, int32_t token, byte_list *bytes)
+static const char *spelling_of(const tokenizer *self, int32_t token)
 {
     const char *spelling = (size_t)token < self->spelling_count ? self->spellings[token] : NULL;
-    return !spelling || bpe_unspell(spelling, bytes);
+    return spelling ? spelling : "";
+}
+
+bool tokenizer_decode(const tokenizer *self, int32_t token, byte_list *bytes)
+{
+    const char *spelling = spelling_of(self, token);
+    return !*spelling || bpe_unspell(spelling, bytes);
+}
+
+bool tokenizer_agree(const tokenizer *self, const tokenizer *other, int32_t token)
+{
+    return strcmp(spelling_of(self, token), spelling_of(other, token)) == 0;
 }

@@ -19,4 +19,7 @@ bool tokenizer_encode(tokenizer *self, const char *text, size_t bytes, token_lis
  * has an id that only pads the model's vocabulary. */
 bool tokenizer_decode(const tokenizer *self, int32_t token, byte_list *bytes);
 
+/* Whether the two print a token alike. */
+bool tokenizer_agree(const tokenizer *self, const tokenizer *other, int32_t token);
+
 #endif

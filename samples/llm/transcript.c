@@ -44,9 +44,8 @@ static void print_text(const transcript *self, size_t from)
         fwrite(self->text.items + from, 1, self->text.count - from, stdout);
 }
 
-bool transcript_add(void *user, int32_t token, const dp_tensor *logits)
+bool transcript_add(transcript *self, int32_t token, const dp_tensor *logits)
 {
-    transcript *self = user;
     byte_list *bytes = &self->token_bytes;
     const size_t printed = self->text.count;
     bytes->count = 0;
@@ -77,15 +76,10 @@ static json_t *json_ids(const token_list *tokens)
     return array;
 }
 
-static bool print_json(const transcript *self, const token_list *prompt, json_t *report)
+bool print_json(json_t *value)
 {
-    const char *text = self->text.count ? self->text.items : "";
-    json_t *root = json_pack("{s:o, s:o, s:o}", "prompt_tokens", json_ids(prompt), "tokens",
-                             json_ids(&self->tokens), "text",
-                             self->words ? json_stringn(text, self->text.count) : json_null());
-    char *line =
-        json_object_update(root, report) == 0 ? json_dumps(root, JSON_REAL_PRECISION(6)) : NULL;
-    json_decref(root);
+    char *line = json_dumps(value, JSON_REAL_PRECISION(7));
+    json_decref(value);
     if (!line)
         return FAIL("out of host memory");
     fputs(line, stdout);
@@ -93,20 +87,51 @@ static bool print_json(const transcript *self, const token_list *prompt, json_t 
     return true;
 }
 
-bool transcript_finish(transcript *self, const token_list *prompt, json_t *report)
+bool transcript_print_json(transcript *self, const token_list *prompt, json_t *report)
+{
+    json_t *root = NULL;
+    if (utf8_finish(&self->decoder, &self->text)) {
+        const char *text = self->text.count ? self->text.items : "";
+        root = json_pack("{s:o, s:o, s:o}", "prompt_tokens", json_ids(prompt), "tokens",
+                         json_ids(&self->tokens), "text",
+                         self->words ? json_stringn(text, self->text.count) : json_null());
+    }
+    const bool merged = json_object_update(root, report) == 0;
+    json_decref(report);
+    if (!merged)
+        json_decref(root);
+    return print_json(merged ? root : NULL);
+}
+
+bool transcript_end_stream(transcript *self)
 {
     const size_t printed = self->text.count;
-    const bool good = utf8_finish(&self->decoder, &self->text) &&
-                      (self->streaming || print_json(self, prompt, report));
-    json_decref(report);
-    if (!good)
+    if (!utf8_finish(&self->decoder, &self->text))
         return false;
-    if (self->streaming)
-        print_text(self, printed);
+    print_text(self, printed);
     putchar('\n');
+    return flush_output();
+}
+
+bool transcript_print_line(transcript *self)
+{
+    if (!utf8_finish(&self->decoder, &self->text))
+        return false;
+    for (size_t i = 0; i < self->text.count; i++) {
+        const char byte = self->text.items[i];
+        if (byte == '\n' || byte == '\r' || byte == '\\')
+            putchar('\\');
+        putchar(byte == '\n' ? 'n' : byte == '\r' ? 'r' : byte);
+    }
+    putchar('\n');
+    return flush_output();
+}
+
+bool transcript_commit(transcript *self)
+{
     uint64_t data_start;
-    return flush_output() && (!self->logits_file || (write_logits_header(self, &data_start) &&
-                                                     output_file_commit(self->logits_file)));
+    return !self->logits_file ||
+           (write_logits_header(self, &data_start) && output_file_commit(self->logits_file));
 }
 
 void transcript_release(transcript *self)

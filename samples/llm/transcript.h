@@ -1,5 +1,5 @@
-/* Where new tokens go: to the standard output as they come, or into one JSON object at the end,
- * and their logits to a file. */
+/* Where one prompt's new tokens go: to the standard output as they come, or into a line or a JSON
+ * object at the end, and their logits to a file. */
 #ifndef LLM_TRANSCRIPT_H
 #define LLM_TRANSCRIPT_H
 
@@ -22,14 +22,23 @@ typedef struct transcript {
     uint64_t logits_end;
 } transcript;
 
-/* `user` is the transcript; this is a request's `on_token`. */
-bool transcript_add(void *user, int32_t token, const dp_tensor *logits);
+/* `logits` is a host vector, or NULL. */
+bool transcript_add(transcript *self, int32_t token, const dp_tensor *logits);
 
-/* Ends the streamed line, or prints `report`, which it releases, with the keys "prompt_tokens",
- * "tokens" and "text" added. The logits file appears only after that. */
-bool transcript_finish(transcript *self, const token_list *prompt, json_t *report);
+/* After the last token, one of these three prints what is left. */
+bool transcript_end_stream(transcript *self);
+/* Escapes line ends and backslashes, so that the text takes one line. */
+bool transcript_print_line(transcript *self);
+/* Prints `report`, which it releases, with "prompt_tokens", "tokens" and "text" added. */
+bool transcript_print_json(transcript *self, const token_list *prompt, json_t *report);
+
+/* Makes the logits file appear, if there is one. */
+bool transcript_commit(transcript *self);
 
 void transcript_release(transcript *self);
+
+/* Prints and releases `value`, which is NULL if memory ran out. */
+bool print_json(json_t *value);
 
 /* Fails if anything written to the standard output was lost. */
 bool flush_output(void);

@@ -28,7 +28,7 @@ typedef struct layer_weights {
 
 typedef struct model_weights {
     dp_dtype dtype;
-    int bits;                 /* of the linear layers; 0 if they are in `dtype` */
+    int bits;                 /* of the layers' matrices; 0 if they are in `dtype` */
     dp_tensor token_table;    /* if tied and not quantised, the same memory as head.weight */
     dp_tensor position_table; /* GPT-2 only */
     layer_weights *layers;

@@ -1,15 +1,21 @@
 """Checkpoints for the tests of devplug-llm, and ways to run it."""
 
+import functools
 import json
+import random
 import shutil
+import string
 from pathlib import Path
 
 import huggingface_hub
+import tokenizers
 import torch
 import transformers
+from safetensors.torch import load_file, save_file
 
 GPT2 = "openai-community/gpt2"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+DISTILGPT2 = "distilbert/distilgpt2"
 FILES = ["config.json", "generation_config.json", "model.safetensors", "tokenizer.json"]
 DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 VOCABULARY = 331
@@ -53,6 +59,20 @@ def make_checkpoint(folder, config, dtype="f32", **save_options):
     return folder
 
 
+def add_tokenizer(folder, reverse=False):
+    """Gives the model a tokenizer with one token for each byte."""
+    alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet(), reverse=reverse)
+    words = tokenizers.Tokenizer(tokenizers.models.BPE({c: i for i, c in enumerate(alphabet)}, []))
+    words.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    words.decoder = tokenizers.decoders.ByteLevel()
+    words.save(str(folder / "tokenizer.json"))
+    return folder
+
+
+def encode(folder, text):
+    return tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).encode(text).ids
+
+
 def load_peer(folder, dtype="f32"):
     return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=DTYPES[dtype]).eval()
 
@@ -87,6 +107,11 @@ def prompt_ids(count):
     return torch.randint(VOCABULARY, (count,), generator=torch.Generator().manual_seed(1)).tolist()
 
 
+def letters(count, seed=0):
+    """A text that is `count` tokens for the tokenizer of add_tokenizer."""
+    return "".join(random.Random(f"{count} {seed}").choices(string.ascii_letters, k=count))
+
+
 def joined(ids):
     return ",".join(map(str, ids))
 
@@ -95,6 +120,40 @@ def report_of(process):
     """The JSON of a run that must have succeeded in silence."""
     assert (process.returncode, process.stderr) == (0, "")
     return json.loads(process.stdout)
+
+
+class Server:
+    """Runs devplug-llm with a model and a device, and the prompts on its standard input."""
+
+    def __init__(self, devplug_llm, folder, device, *options, env=None):
+        self.folder = folder
+        arguments = ["--model", folder, "--device", device, *options]
+        self.run = functools.partial(devplug_llm, *arguments, env=env)
+
+    def process(self, prompts, *options):
+        return self.run("--prompts", "-", *options, input="\n".join(prompts))
+
+    def batch(self, prompts, *options):
+        return report_of(self.process(prompts, "--json", *options))
+
+    def alone(self, prompt, *options):
+        return report_of(self.run("--prompt", prompt, "--json", *options))
+
+
+def results(reports):
+    """What neither a batch nor a draft may change."""
+    keys = ("prompt_tokens", "tokens", "text", "stop_reason")
+    return [{key: report[key] for key in keys} for report in reports]
+
+
+def damage(folder, name, index=...):
+    """Puts NaN in a weight."""
+    tensors = load_file(folder / "model.safetensors")
+    tensors[name] = tensors[name].clone()
+    tensors[name][index] = torch.nan
+    save_file(tensors, folder / "damaged")
+    (folder / "damaged").replace(folder / "model.safetensors")
+    return folder
 
 
 def assert_refused(process, *words, status=1):

@@ -1,13 +1,24 @@
 """Real checkpoints, straight from the Hugging Face cache, on cpu."""
 
 import json
+from pathlib import Path
 
 import pytest
 import tokenizers
 import torch
 
 import peak_memory
-from llm_support import GPT2, SMOL, load_peer, real_checkpoint, report_of
+from llm_support import (
+    DISTILGPT2,
+    GPT2,
+    SMOL,
+    Server,
+    encode,
+    load_peer,
+    real_checkpoint,
+    report_of,
+    results,
+)
 
 PROMPTS = [
     "The capital of France is",
@@ -16,13 +27,19 @@ PROMPTS = [
     "In 1969, Apollo 11's crew of 3 travelled 384,400 km and",
     "Café crème,  naïve   façade 🙂🚀    déjà vu: 日本語 and",
 ]
+LICENCE = Path("/usr/share/common-licenses/GPL-3")
+
+
+@pytest.fixture(scope="module")
+def fetch(missing, device_name):
+    if not device_name.startswith("cpu"):
+        pytest.skip("real checkpoints are compared on cpu")
+    return lambda name: real_checkpoint(name, missing)
 
 
 @pytest.fixture(scope="module", params=[GPT2, SMOL])
-def folder(request, missing, device_name):
-    if not device_name.startswith("cpu"):
-        pytest.skip("real checkpoints are compared on cpu")
-    return real_checkpoint(request.param, missing)
+def folder(request, fetch):
+    return fetch(request.param)
 
 
 @pytest.fixture(scope="module")
@@ -73,3 +90,30 @@ def test_peak_memory(devplug_llm, folder, peer, dtype, width):
     assert (report["weight_bytes"], report["cache_bytes"]) == (weights, cache)
     assert weights < peak <= peak_memory.allowed(weights + cache)
     assert weights < report["peak_device_bytes"] <= peak_memory.allowed(weights + cache)
+
+
+def test_a_batch_and_a_draft_give_the_tokens_of_plain_decoding(devplug_llm, fetch):
+    server = Server(devplug_llm, fetch(GPT2), "cpu", "--dtype", "f32", "--max-tokens", 20)
+    prompts, draft = PROMPTS[1:4], ["--draft", fetch(DISTILGPT2)]
+    expected = results(server.alone(prompt) for prompt in prompts)
+    lines = [json.dumps(prompt) for prompt in prompts]
+    assert results(server.batch(lines, "--quoted")) == expected
+    reports = [server.alone(prompts[0], *draft), *server.batch(lines, "--quoted", *draft)]
+    assert results(reports) == expected[:1] + expected
+    assert all(0 < each["draft"]["accepted"] < each["draft"]["proposed"] for each in reports)
+
+
+def test_perplexity_and_what_int8_adds_to_it(devplug_llm, folder, peer, missing):
+    if not LICENCE.exists():
+        missing(f"{LICENCE} is the text to score")
+    text = " ".join(LICENCE.read_text().split()[:400])
+    ids = torch.tensor([encode(folder, text)])
+    with torch.no_grad():
+        expected = peer(ids, labels=ids).loss.exp().item()
+    server = Server(devplug_llm, folder, "cpu", "--dtype", "f32", "--perplexity", "-", "--json")
+    plain, int8 = (
+        report_of(server.run(*more, input=text))["perplexity"]
+        for more in ([], ["--weights", "int8"])
+    )
+    assert plain == pytest.approx(expected, rel=1e-4)
+    assert plain != int8 <= 1.01 * plain

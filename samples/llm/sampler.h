@@ -1,0 +1,19 @@
+/* From logits to tokens, on the device. */
+#ifndef LLM_SAMPLER_H
+#define LLM_SAMPLER_H
+
+#include "pass.h"
+
+typedef struct sampler {
+    sampling rule;
+    dp_tensor probabilities; /* f32 [outputs, vocabulary]; has no data if the rule is greedy */
+} sampler;
+
+/* Queues the pass's `choices` and `peaks`, and tells its sequences where their next tokens are. */
+bool sampler_choose(const sampler *self, mailboxes *mail, pass *step);
+
+/* Once the mail has come back, fails if the pass's logits were not finite. `whose` begins the
+ * message. */
+bool sampler_check(const mailboxes *mail, const pass *step, const char *whose);
+
+#endif
