@@ -172,6 +172,7 @@ nobase_dist_gpu_DATA = \
     kernels/top_p.cl \
     kernels/top_p.h \
     kernels/top_p_lists.cl \
+    kernels/top_p_ruler.h \
     kernels/train_args.h \
     kernels/verify.cl \
     kernels/weights.h

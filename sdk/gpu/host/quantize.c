@@ -143,6 +143,15 @@ static void bind_parameter(gpu_plan *plan, gpu_operand *target, const layout *sh
         target->strides[i] = shape->axes[i].strides[operand] * dp_dtype_bytes(tensor->dtype);
 }
 
+static void set_limits(const gpu_plan *plan, gpu_quantize_args *args, dp_dtype dtype)
+{
+    args->saturate = plan->call->args[DP_QUANTIZE_LINEAR_SATURATE].as.integer;
+    args->lowest = GPU_ROUNDER + (float)(dtype == DP_I16  ? INT16_MIN
+                                         : dtype == DP_I8 ? INT8_MIN
+                                                          : 0);
+    args->highest = args->lowest + (float)(dtype == DP_I16 ? UINT16_MAX : UINT8_MAX);
+}
+
 /* `pair` is the layout's columns from `first_column` on. */
 static dp_status add_columns(gpu_plan *plan, layout shape, gpu_pair pair, int64_t first_column)
 {
@@ -162,7 +171,8 @@ static dp_status add_columns(gpu_plan *plan, layout shape, gpu_pair pair, int64_
         args->by_block[i] = gpu_divider_of(shape.axes[i].block);
     args->first_column = first_column;
     args->height = height;
-    args->saturate = quantizes && plan->call->args[DP_QUANTIZE_LINEAR_SATURATE].as.integer;
+    if (quantizes)
+        set_limits(plan, args, pair.out.dtype);
     if (height) {
         args->x_step = shape.axes[shape.rank - 2].strides[X] * dp_dtype_bytes(pair.x.dtype);
         args->out_step = shape.axes[shape.rank - 2].strides[OUT] * dp_dtype_bytes(pair.out.dtype);

@@ -3,9 +3,6 @@
  * time. */
 #include "quantize.h"
 
-/* Adding it rounds to an integer, which is left in the sum's low bits. */
-#define ROUNDER 0x1.8p23f
-
 /* Markstein's correction of a product with the inverse gives the bits of a division, unless a step
  * underflows or overflows. With a moderate scale, only quotients that become 0 or saturate either
  * way do that. The signs are placed to keep -0. */
@@ -24,18 +21,17 @@ GPU_FUNCTION int are_moderate(const float *scales, int count)
     return all;
 }
 
-GPU_FUNCTION void write_integers(uint32_t dtype, int width, const float *quotients,
+GPU_FUNCTION void write_integers(const gpu_quantize_args *args, int width, const float *quotients,
                                  const float *zeros, uint64_t address)
 {
-    const float low = ROUNDER - (dtype == GPU_I16 ? 32768.0f : dtype == GPU_I8 ? 128.0f : 0.0f);
-    const float high = low + (dtype == GPU_I16 ? 65535.0f : 255.0f);
     uint64_t codes[GPU_MAX_WIDTH];
     GPU_UNROLL
     for (int i = 0; i < width; i++) {
-        const float sum = quotients[i] + ROUNDER + zeros[i];
-        codes[i] = sum != sum ? 0 : gpu_bits_from_float(gpu_min(gpu_max(sum, low), high));
+        const float sum = quotients[i] + GPU_ROUNDER + zeros[i];
+        const float within = gpu_min(gpu_max(sum, args->lowest), args->highest);
+        codes[i] = gpu_bits_from_float(sum != sum ? GPU_ROUNDER : within);
     }
-    if (dtype == GPU_I16)
+    if (args->runs.out.dtype == GPU_I16)
         write_item(2 * width, address, item_of(2, codes, width));
     else
         write_item(width, address, item_of(1, codes, width));
@@ -94,7 +90,7 @@ GPU_FUNCTION void quantize_share(const gpu_quantize_args *args, int form, int by
         else
             SET_FIRST(width, values, values[i] / scales[i]);
         if (is_integer(to))
-            write_integers(to, width, values, zeros, address);
+            write_integers(args, width, values, zeros, address);
         else
             write_f8(args, width, values, zeros, address);
     }

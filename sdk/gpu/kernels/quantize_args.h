@@ -4,6 +4,9 @@
 
 #include "make_args.h"
 
+/* Adding it rounds to an integer, which is left in the sum's low bits. */
+#define GPU_ROUNDER 0x1.8p23f
+
 /* Along each axis, `scale` and `zero` take one stride for every block. On the last axis a block
  * counts elements, although the space counts items; with packs, only 2^31 of them.
  *
@@ -17,6 +20,7 @@ typedef struct gpu_quantize_args {
     int64_t height;           /* 0 if items lie along a row */
     int64_t x_step, out_step; /* else from one row to the next */
     int64_t saturate;
+    float lowest, highest; /* of an integer result, plus GPU_ROUNDER */
 } gpu_quantize_args;
 
 #endif

@@ -15,7 +15,7 @@ typedef struct gpu_ruler {
     uint32_t top, bottom;
     uint32_t spread, index_shift; /* a place is (values from `top`) * spread + the index's top */
     uint32_t multiplier;          /* bins for each place, in units of 2^-32 */
-    uint32_t reserved;
+    uint32_t is_crowded; /* too many would share a bin, so `dividers` part the bins instead */
 } gpu_ruler;
 
 /* A long row's scratch memory. Two shortlists of 64-bit keys follow it: the bin in which the kept
@@ -24,6 +24,7 @@ typedef struct gpu_ranking {
     uint64_t weights[GPU_BINS];
     uint32_t counts[GPU_BINS]; /* 0 without top_k */
     gpu_ruler ruler;
+    int64_t dividers[GPU_BLOCK]; /* sorted keys of a sample */
     uint64_t lengths; /* of the lists, the first in the low half; they may exceed the capacity */
     uint64_t weight_before_cut, count_before_cut, weight_before_draw;
 } gpu_ranking;

@@ -3,62 +3,35 @@
  * `survey` fits a ruler to a sample of the row, and `weigh` sums the weights in each of its bins.
  * That tells the bin in which the kept prefix ends, and so bounds its weight and the bins in which
  * the draw can fall. `shortlist` lists the tokens of those bins. The last two split a row among
- * blocks, and each reads it once. The ruler decides only how long the lists are, never the result.
- */
-#include "top_p.h"
+ * blocks, and each reads it once. */
+#include "top_p_ruler.h"
 
-#define SAMPLES 4    /* of a thread */
-#define NEIGHBOURS 8 /* tokens that a thread takes together */
 #define OWN_TOKENS (GPU_TOKEN_TILE / GPU_BLOCK)
-
-GPU_FUNCTION gpu_ruler ruler_between(const gpu_top_p_args *args, uint32_t top, uint32_t bottom)
-{
-    const uint64_t values = ((top - bottom) >> args->unused_bits) + 1;
-    const uint32_t shift = (uint32_t)smaller(gpu_leading_zeros(values) - 32, args->index_bits);
-    const uint32_t multiplier = (uint32_t)(((uint64_t)(GPU_BINS - 2) << (32 - shift)) / values);
-    const gpu_ruler ruler = {top, bottom, 1u << shift, args->index_bits - shift, multiplier, 0};
-    return ruler;
-}
 
 /* A block for each row. */
 GPU_FUNCTION void survey(const gpu_top_p_args *args, GPU_SHARED float *shared, int form)
 {
-    const gpu_space *space = &args->space;
-    const gpu_row probs = row_of(space, &args->probs, block_index(space));
-    GPU_GLOBAL gpu_ranking *ranking = ranking_of(args, block_index(space));
-    uint32_t bits[SAMPLES], top = 0, bottom = BITS_OF_ONE;
+    GPU_SHARED gpu_surveyor *surveyor = (GPU_SHARED gpu_surveyor *)shared;
+    const gpu_row probs = row_of(&args->space, &args->probs, block_index(&args->space));
+    GPU_GLOBAL gpu_ranking *ranking = ranking_of(args, block_index(&args->space));
+    uint32_t bits[SAMPLES];
     GPU_UNROLL
-    for (int i = 0; i < SAMPLES; i++) {
-        const uint64_t place = (uint64_t)space->columns * (i * GPU_BLOCK + gpu_thread());
-        bits[i] = bits_of_token(args, probs, (uint32_t)(place / (SAMPLES * GPU_BLOCK)));
-    }
+    for (int i = 0; i < SAMPLES; i++)
+        bits[i] = bits_of_token(args, probs, index_of_sample(args, i));
     for (uint32_t bin = gpu_thread(); bin < GPU_BINS; bin += GPU_BLOCK)
         ranking->weights[bin] = ranking->counts[bin] = 0;
     GPU_UNROLL
-    for (int i = 0; i < SAMPLES; i++) {
-        top = has_weight(bits[i]) && bits[i] > top ? bits[i] : top;
-        bottom = has_weight(bits[i]) && bits[i] < bottom ? bits[i] : bottom;
-    }
-    top = (uint32_t)team_reduce_integers(TEAM_MAX, GPU_BLOCK, shared, top);
-    bottom = (uint32_t)-team_reduce_integers(TEAM_MAX, GPU_BLOCK, shared, -(int64_t)bottom);
+    for (int i = 0; i < SAMPLES; i++)
+        bits[i] = has_weight(bits[i]) ? bits[i] : 0;
+    const gpu_ruler ruler = fit_ruler(args, surveyor, bits);
+    if (ruler.is_crowded)
+        write_dividers(surveyor, ranking, key_of_token(bits[0], index_of_sample(args, 0)));
     if (gpu_thread() == 0) {
-        ranking->ruler = ruler_between(args, top ? top : BITS_OF_ONE, top ? bottom : 0);
+        ranking->ruler = ruler;
         ranking->lengths = 0;
     }
 }
-GPU_ANY_ENTRY(survey, gpu_top_p_args, GPU_TEAM_WORDS, 40)
-
-/* Neighbours all count as the `first` of them. GPU_BINS for a token without weight. */
-GPU_FUNCTION uint32_t bin_of(const gpu_top_p_args *args, gpu_ruler ruler, uint32_t bits,
-                             uint32_t first)
-{
-    const uint32_t values = (ruler.top - bits) >> args->unused_bits;
-    const uint32_t place = values * ruler.spread + (first >> ruler.index_shift);
-    uint32_t bin = 1 + gpu_multiply_high32(place, ruler.multiplier);
-    bin = bits > ruler.top ? 0 : bin;
-    bin = bits < ruler.bottom ? GPU_BINS - 1 : bin;
-    return has_weight(bits) ? bin : GPU_BINS;
-}
+GPU_ANY_ENTRY(survey, gpu_top_p_args, sizeof(gpu_surveyor) / 4, 40)
 
 /* A block's share of a row. */
 typedef struct gpu_part {
@@ -101,35 +74,37 @@ GPU_FUNCTION void fetch_tile(const gpu_top_p_args *args, int form, gpu_part part
     }
 }
 
-GPU_FUNCTION void unpack_tile(int form, const gpu_fetched *fetched, float *values)
+GPU_FUNCTION void unpack_tile(int form, const gpu_fetched *fetched, uint32_t *bits)
 {
+    float values[OWN_TOKENS];
     GPU_UNROLL
     for (int i = 0; i < OWN_TOKENS; i += width_of(form))
         unpack(form, fetched->packs[i], values + i);
+    GPU_UNROLL
+    for (int i = 0; i < OWN_TOKENS; i++)
+        bits[i] = gpu_bits_from_float(values[i]);
 }
 
 /* Atomics on one bin take turns, so neighbours that share theirs are added at once. */
 GPU_FUNCTION void weigh_neighbours(const gpu_top_p_args *args, GPU_SHARED gpu_histogram *histogram,
-                                   gpu_ruler ruler, const float *values, uint32_t first)
+                                   const uint32_t *bits, const uint32_t *bins)
 {
-    const uint32_t count = args->has_top_k;
-    uint32_t bins[NEIGHBOURS], differences = 0;
+    uint32_t differences = 0;
     GPU_UNROLL
-    for (int i = 0; i < NEIGHBOURS; i++) {
-        bins[i] = bin_of(args, ruler, gpu_bits_from_float(values[i]), first);
+    for (int i = 0; i < NEIGHBOURS; i++)
         differences |= bins[i] ^ bins[0];
-    }
     if (differences) {
         GPU_UNROLL
         for (int i = 0; i < NEIGHBOURS; i++)
             if (bins[i] < GPU_BINS)
-                add_to_bin(histogram, bins[i], mass_of(weight_of(args, values[i]), count));
+                add_to_bin(histogram, bins[i],
+                           mass_of(weight_of(args, gpu_float_from_bits(bits[i])), args->has_top_k));
     } else if (bins[0] < GPU_BINS) {
         uint64_t weight = 0;
         GPU_UNROLL
         for (int i = 0; i < NEIGHBOURS; i++)
-            weight += weight_of(args, values[i]);
-        add_to_bin(histogram, bins[0], mass_of(weight, count * NEIGHBOURS));
+            weight += weight_of(args, gpu_float_from_bits(bits[i]));
+        add_to_bin(histogram, bins[0], mass_of(weight, args->has_top_k * NEIGHBOURS));
     }
 }
 
@@ -158,16 +133,18 @@ GPU_FUNCTION void weigh(const gpu_top_p_args *args, GPU_SHARED float *shared, in
     clear_histogram(histogram);
     GPU_NO_UNROLL
     for (uint32_t tile = 0; tile < args->tiles; tile++) {
-        float values[OWN_TOKENS];
-        unpack_tile(form, &fetched, values);
+        uint32_t bits[OWN_TOKENS], bins[NEIGHBOURS];
+        unpack_tile(form, &fetched, bits);
         fetch_tile(args, form, part, tile + 1, &fetched);
         GPU_UNROLL
         for (int i = 0; i < OWN_TOKENS; i++)
-            extremes = extremes_with(extremes, gpu_bits_from_float(values[i]));
+            extremes = extremes_with(extremes, bits[i]);
         GPU_UNROLL
-        for (int i = 0; i < OWN_TOKENS; i += NEIGHBOURS)
-            weigh_neighbours(args, histogram, ruler, values + i,
-                             index_in_part(part, tile * OWN_TOKENS + i));
+        for (int i = 0; i < OWN_TOKENS; i += NEIGHBOURS) {
+            bin_neighbours(args, ranking, ruler, bits + i,
+                           index_in_part(part, tile * OWN_TOKENS + i), bins);
+            weigh_neighbours(args, histogram, bits + i, bins);
+        }
     }
     if (extremes.as_signed > (int32_t)BITS_OF_ONE || extremes.as_unsigned > BITS_OF_MINUS_ZERO)
         report_fault(&args->space, GPU_FAULT_WEIGHT);
@@ -211,6 +188,16 @@ GPU_FUNCTION int choose_bins(const gpu_top_p_args *args, GPU_SHARED gpu_lister *
     find_bin(&bins, draw_goal(u, cut.before.weight + cut.own.weight), &lister->last_draw);
     gpu_barrier();
     return 1;
+}
+
+/* A bit for each neighbour. */
+GPU_FUNCTION uint32_t mark_within(const uint32_t *bins, uint32_t first, uint32_t last)
+{
+    uint32_t marks = 0;
+    GPU_UNROLL
+    for (int i = 0; i < NEIGHBOURS; i++)
+        marks |= bins[i] - first <= last - first ? 1u << i : 0;
+    return marks;
 }
 
 /* Appends the tokens whose numbers are set in `marks`, as far as the list has room. */
@@ -267,21 +254,19 @@ GPU_FUNCTION void shortlist(const gpu_top_p_args *args, GPU_SHARED float *shared
         ranking->weight_before_draw = lister->first_draw.before.weight;
     }
     const uint32_t cut = lister->cut.index, first_draw = lister->first_draw.index;
-    const uint32_t more_draws = lister->last_draw.index - first_draw;
+    const uint32_t last_draw = lister->last_draw.index;
     uint64_t marks[2] = {0, 0};
     GPU_NO_UNROLL
     for (uint32_t tile = args->tiles - 1; tile < args->tiles; tile--) {
-        float values[OWN_TOKENS];
-        uint32_t cuts = 0, draws = 0;
-        unpack_tile(form, &fetched, values);
+        uint32_t bits[OWN_TOKENS], bins[NEIGHBOURS], cuts = 0, draws = 0;
+        unpack_tile(form, &fetched, bits);
         fetch_tile(args, form, part, tile - 1, &fetched);
         GPU_UNROLL
-        for (int i = 0; i < OWN_TOKENS; i++) {
-            const uint32_t bits = gpu_bits_from_float(values[i]);
-            const uint32_t first = index_in_part(part, tile * OWN_TOKENS + i - i % NEIGHBOURS);
-            const uint32_t bin = bin_of(args, ruler, bits, first);
-            cuts |= bin == cut ? 1u << i : 0;
-            draws |= bin - first_draw <= more_draws ? 1u << i : 0;
+        for (int i = 0; i < OWN_TOKENS; i += NEIGHBOURS) {
+            bin_neighbours(args, ranking, ruler, bits + i,
+                           index_in_part(part, tile * OWN_TOKENS + i), bins);
+            cuts |= mark_within(bins, cut, cut) << i;
+            draws |= mark_within(bins, first_draw, last_draw) << i;
         }
         marks[0] = marks[0] << OWN_TOKENS | cuts;
         marks[1] = marks[1] << OWN_TOKENS | draws;
