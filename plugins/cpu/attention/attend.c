@@ -222,13 +222,11 @@ static void weigh_thin(const cpu_queries *of, const workspace *space, int64_t qu
     scale_floats(space->sums + query * of->q->shape[2], of->q->shape[2], shrink);
 }
 
-/* Pages lie anywhere, so the processor cannot guess the next. */
-static void prefetch_matrix(const cpu_matrix *matrix)
+/* Pages lie anywhere, so the processor cannot guess the next. NULL beyond the last key. */
+static const char *address_of(const cpu_queries *of, const dp_tensor *cache, int64_t key,
+                              int64_t length)
 {
-    const int64_t bytes = matrix->columns * dp_dtype_bytes(matrix->dtype);
-    for (int64_t row = 0; row < matrix->rows && matrix->column_stride == 1; row++)
-        for (int64_t offset = 0; offset < bytes; offset += 64)
-            __builtin_prefetch(cpu_matrix_row(matrix, row).data + offset, 0, 2);
+    return key < length ? cached(of, cache, key, length).data : NULL;
 }
 
 static void attend_thin(const cpu_queries *of, const workspace *space)
@@ -245,9 +243,10 @@ static void attend_thin(const cpu_queries *of, const workspace *space)
         const int64_t end = cpu_min(first + THIN_KEYS, length);
         memset(space->weights, 0, (size_t)(count * THIN_KEYS) * sizeof(float));
         for (int64_t key = first; key < end; key += logits.b.columns) {
-            const cpu_matrix values = cached(of, of->v_cache, key, end);
-            prefetch_matrix(&values);
             logits.b = cpu_matrix_transposed(cached(of, of->k_cache, key, end));
+            logits.next = key + logits.b.columns < end
+                              ? address_of(of, of->k_cache, key + logits.b.columns, end)
+                              : address_of(of, of->v_cache, first, end);
             logits.c = space->weights + (key - first);
             PER_ISA(cpu_multiply_thin)(&logits);
         }
@@ -255,6 +254,8 @@ static void attend_thin(const cpu_queries *of, const workspace *space)
             weigh_thin(of, space, query, end - first);
         for (int64_t key = first; key < end; key += sums.b.rows) {
             sums.b = cached(of, of->v_cache, key, end);
+            sums.next = address_of(of, key + sums.b.rows < end ? of->v_cache : of->k_cache,
+                                   key + sums.b.rows, length);
             sums.a = space->weights + (key - first);
             PER_ISA(cpu_multiply_thin)(&sums);
         }

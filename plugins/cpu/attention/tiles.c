@@ -17,8 +17,8 @@ static void multiply_in_place(cpu_matrix a, cpu_matrix b, cpu_matrix c, bool acc
         memset(c.data, 0, (size_t)(a.rows * c.row_stride) * sizeof(float));
     b.rows = a.columns;
     b.columns = c.columns;
-    const cpu_thin_product product = {(const float *)a.data, a.row_stride, b,
-                                      (float *)c.data,       c.row_stride, a.rows};
+    const cpu_thin_product product = {(const float *)a.data, a.row_stride, b,   (float *)c.data,
+                                      c.row_stride,          a.rows,       NULL};
     PER_ISA(cpu_multiply_thin)(&product);
 }
 

@@ -91,8 +91,8 @@ void PER_ISA(cpu_add_block)(const cpu_matmul_plan *plan, const cpu_block *block,
         PER_ISA(cpu_stage_rows)(scratch, plan->a_row * 4, staged, &a);
         if (plan->thin) {
             const cpu_matrix b = cpu_matrix_block(block->b, k, a.columns, 0, block->b.columns);
-            const cpu_thin_product product = {(float *)scratch, plan->a_row, b, sums,
-                                              plan->c_row,      rows};
+            const cpu_thin_product product = {(float *)scratch, plan->a_row, b,   sums,
+                                              plan->c_row,      rows,        NULL};
             PER_ISA(cpu_multiply_thin)(&product);
         } else {
             multiply_panels(plan, block, k, a.columns, accumulate || k > 0, scratch);

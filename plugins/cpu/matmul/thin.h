@@ -13,6 +13,7 @@ typedef struct {
     float *c;
     int64_t c_row;
     int64_t rows;
+    const char *next; /* a matrix like b to fetch meanwhile, or NULL for the rest of b */
 } cpu_thin_product;
 
 void PER_ISA(cpu_multiply_thin)(const cpu_thin_product *product);
