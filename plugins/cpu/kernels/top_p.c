@@ -9,6 +9,7 @@
 #include <math.h>
 
 enum { KEY_BITS = 30, ONE = 0x3f800000, LEAST_DIGIT = 4, MOST_DIGIT = 11, ROW_COST = 1024 };
+enum { ALL_LANES = (1 << LANES) - 1 };
 
 typedef struct {
     int64_t weight, count;
@@ -36,10 +37,10 @@ INLINE int64_t weight_of(int32_t key, int weight_bits)
     return (int64_t)((mantissa - 1) >> cpu_min(127 + 62 - weight_bits - (key >> 23), 63)) + 1;
 }
 
-INLINE void add_key(tally *bin, int32_t key, int weight_bits)
+INLINE void add_keys(tally *bin, int32_t key, int64_t count, int weight_bits)
 {
-    bin->weight += weight_of(key, weight_bits);
-    bin->count++;
+    bin->weight += count * weight_of(key, weight_bits);
+    bin->count += count;
 }
 
 /* About as many bins as keys. */
@@ -65,9 +66,14 @@ static bool fill_bins(token_row *row, int32_t least)
         const vint some = load_keys(keys, i, length);
         __builtin_prefetch(cpu_moved(keys + i, 4096), 0, 2);
         bad |= ((vuint)some > ONE) & (some != INT32_MIN);
-        for (uint32_t lanes = vbits((some >= least) & (some <= ONE)); lanes; lanes &= lanes - 1) {
+        uint32_t lanes = vbits((some >= least) & (some <= ONE));
+        if (lanes == ALL_LANES && vbits(some == keys[i]) == ALL_LANES) {
+            add_keys(&row->bins[keys[i] >> shift], keys[i], LANES, weight_bits);
+            continue;
+        }
+        for (; lanes; lanes &= lanes - 1) {
             const int32_t key = keys[i + __builtin_ctz(lanes)];
-            add_key(&row->bins[key >> shift], key, weight_bits);
+            add_keys(&row->bins[key >> shift], key, 1, weight_bits);
         }
     }
     row->total = (tally){0};
@@ -96,11 +102,26 @@ static int64_t keep_keys(int32_t *target, const int32_t *keys, int64_t length, i
     int64_t count = 0;
     for (int64_t i = 0; i < length; i += LANES) {
         const vint some = load_keys(keys, i, length);
-        for (uint32_t lanes = vbits((some >> shift == prefix) & (some != 0)); lanes;
-             lanes &= lanes - 1)
+        uint32_t lanes = vbits((some >> shift == prefix) & (some != 0));
+        if (lanes == ALL_LANES) {
+            vstore(target + count, (vfloat)some);
+            count += LANES;
+            continue;
+        }
+        for (; lanes; lanes &= lanes - 1)
             target[count++] = keys[i + __builtin_ctz(lanes)];
     }
     return count;
+}
+
+/* How many bits there are below those that all keys share. */
+static int differing_bits(const int32_t *keys, int64_t count)
+{
+    int32_t differences = 0;
+#pragma omp simd reduction(| : differences)
+    for (int64_t i = 0; i < count; i++)
+        differences |= keys[i] ^ keys[0];
+    return differences ? 32 - __builtin_clz((uint32_t)differences) : 0;
 }
 
 /* The first token at which the running tally reaches either part of the goal. */
@@ -112,12 +133,17 @@ static place find(const token_row *row, tally goal)
     int64_t count = row->length;
     for (int shift = row->shift; shift > 0; keys = row->chosen) {
         count = keep_keys(row->chosen, keys, count, prefix, shift);
+        shift = differing_bits(row->chosen, count);
+        prefix = row->chosen[0] >> shift;
+        if (shift == 0)
+            break;
         const int digit = (int)cpu_min(digit_for(count), shift);
         shift -= digit;
         prefix <<= digit;
         memset(bins, 0, sizeof(tally) << digit);
         for (int64_t i = 0; i < count; i++)
-            add_key(&bins[(row->chosen[i] >> shift) - prefix], row->chosen[i], row->weight_bits);
+            add_keys(&bins[(row->chosen[i] >> shift) - prefix], row->chosen[i], 1,
+                     row->weight_bits);
         prefix += choose_bin(bins, digit, goal, &running);
     }
     const int64_t weight = weight_of(prefix, row->weight_bits);
