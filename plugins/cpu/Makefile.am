@@ -53,7 +53,7 @@ vector_sources += matmul/matrices.h matmul/scaled.c matmul/scaled.h matmul/stage
 vector_sources += vector/e4m3.h vector/greatest.h
 vector_sources += kernels/weight_only.c matmul/quantised.c matmul/quantised.h
 vector_sources += matmul/digits.c matmul/digits.h vector/dots.h
-vector_sources += matmul/strip.c matmul/strip.h matmul/words.c matmul/words.h
+vector_sources += matmul/strip.c matmul/strip.h matmul/word_panels.c matmul/word_panels.h
 vector_sources += kernels/quantize.c kernels/top_p.c kernels/weight_quant.c vector/integers.h
 
 vector_sources += map/bool.c map/f32.c map/f64.c map/i16.c map/i32.c map/i64.c map/i8.c map/u8.c

@@ -16,6 +16,7 @@ import torch
 
 import binding
 from moe_support import E4M3, grouped_product, groups_of
+from test_ops_quant import stored
 
 DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 
@@ -97,8 +98,73 @@ def expert_layer(device, stream):
     assert torch.equal(fp8["out"], expected)
 
 
+def check_weights(stream, x, q, bits, group):
+    """For operands whose sums are exact in any order, with q as it lies and packed."""
+    scale = 2.0 ** torch.randint(-2, 0, (len(q), -(-q.shape[1] // group)))
+    w = q * scale.repeat_interleave(group, 1)[:, : q.shape[1]]
+    expected = (x.float() @ w.T).to(x.dtype)
+    call = {"x": x, "q": stored(q.to(torch.int8), bits), "scale": scale, "bits": bits}
+    call |= {"group": group, "out": torch.empty_like(expected)}
+    for weights in (call["q"], stream.pack("weight_only_linear", "q", **call)):
+        call["out"].fill_(torch.nan)
+        stream.call("weight_only_linear", **call | {"q": weights})
+        assert torch.equal(call["out"], expected), (x.shape, x.dtype, len(q), bits, group)
+
+
+def small_weights(device, stream):
+    choose = random.Random(0)
+    for bits in (4, 8):
+        least = -(2 ** (bits - 1))
+        for dtype in DTYPES:
+            for rows in (1, 3, 7, 17, 49, 300):
+                columns, depth = choose.randint(1, 300), choose.randint(1, 2500)
+                q = torch.randint(least, -least, (columns, depth))
+                group = choose.choice((5, 24, 32, 96, 128, 128, 640, 2500))
+                check_weights(stream, integers(rows, depth, dtype=dtype), q, bits, group)
+            # Each output is one x, which keeps every bit however small it is beside its group's.
+            x = (torch.rand(2, 300) + 1) * 2.0 ** torch.randint(-11, 8, (2, 300))
+            x[1] *= -1
+            check_weights(stream, x.to(dtype), least * torch.eye(300), bits, 128)
+        # The largest digits meet the largest weights.
+        x = torch.tensor([[255.0], [-255.0], [130.0]], dtype=torch.bfloat16).repeat(1, 256)
+        check_weights(stream, x, torch.tensor([[least], [-least - 1]]).repeat(8, 256), bits, 256)
+        x = integers(4, 50001, dtype=torch.bfloat16)
+        check_weights(stream, x, integers(20, 50001), bits, 96)
+
+
+def long_sequences(device, stream):
+    """The threads share the keys of those that would hold the others up."""
+    for queries, lengths in (([1], [3000]), ([1, 0, 2, 20], [40, 0, 2900, 1500])):
+        keys, values = torch.randn(2, 200, 1, 16, 24)
+        tables = torch.stack([torch.randperm(200) for _ in lengths])
+        q = 2 * torch.randn(sum(queries), 3, 24)
+        out = stream.run(
+            "paged_attention",
+            q=q,
+            k_cache=keys,
+            v_cache=values,
+            block_tables=tables.int(),
+            cu_seqlens_q=torch.tensor([0, *queries]).cumsum(0).int(),
+            kv_lens=torch.tensor(lengths).int(),
+        )["out"]
+        for own, ours, pages, length in zip(
+            q.split(queries), out.split(queries), tables, lengths, strict=True
+        ):
+            k, v = (cache[pages].flatten(0, 2)[:length] for cache in (keys, values))
+            seen = torch.ones(len(own), length).tril(length - len(own)).bool()
+            logits = (own @ k.T / 24**0.5).where(seen[:, None], -torch.inf)
+            torch.testing.assert_close(ours, logits.softmax(2) @ v)
+
+
 def kernels(device, stream):
-    for scenario in (products, conversions, streamed_outputs, expert_layer):
+    for scenario in (
+        products,
+        conversions,
+        streamed_outputs,
+        expert_layer,
+        small_weights,
+        long_sequences,
+    ):
         scenario(device, stream)
 
 

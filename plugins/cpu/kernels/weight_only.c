@@ -2,7 +2,7 @@
 #include "by_number.h"
 #include "kernels/kernels.h"
 #include "matmul/quantised.h"
-#include "matmul/words.h"
+#include "matmul/word_panels.h"
 #include "pool.h"
 #include "views.h"
 

@@ -113,7 +113,7 @@ INLINE vuint add_digits(tile of, vuint sum, vuint weights, const int8_t *digits)
 INLINE void add_step(tile of, const cpu_strip *strip, int64_t step,
                      vuint sums[TILE_VECTORS][DIGITS])
 {
-    const int64_t first = of.column / PANEL;
+    const int64_t first = of.column / PANEL, per_byte = 8 / of.bits;
     UNROLLED
     for (int64_t vector = 0; vector < of.vectors; vector++) {
         const vuint words = load_words(strip, of.first_step + step, first * PANEL + vector * LANES);
@@ -121,13 +121,13 @@ INLINE void add_step(tile of, const cpu_strip *strip, int64_t step,
         if (vector % PANEL_VECTORS == 0)
             fetch_words(&strip->ahead, of.first_step + step, first + vector / PANEL_VECTORS);
         UNROLLED
-        for (int64_t half = 0; half < 8 / of.bits; half++) {
+        for (int64_t half = 0; half < per_byte; half++) {
             const vuint weights = of.bits == 4 ? positive >> 4 * half & 0x0f0f0f0f : positive;
             UNROLLED
             for (int digit = 0; digit < DIGITS; digit++)
                 sums[vector][digit] =
                     add_digits(of, sums[vector][digit], weights,
-                               of.x->digits[digit] + step * (32 / of.bits) + 4 * half);
+                               of.x->digits[digit] + 4 * (step * per_byte + half));
         }
     }
 }

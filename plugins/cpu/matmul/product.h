@@ -11,7 +11,7 @@
 enum { PANEL = 16, PAIR_DEPTH = 32, AMX_ROWS = 16 };
 
 /* dp_tensor.layout of a packed matrix: its panels, one after the other, made of the tensor's
- * columns or, for transpose_b, of its rows; or the panels of words.h. */
+ * columns or, for transpose_b, of its rows; or those of word_panels.h. */
 enum { LAYOUT_COLUMN_PANELS = 1, LAYOUT_ROW_PANELS = 2, LAYOUT_WORD_PANELS = 3 };
 
 /* c = a b, or c += a b. */

@@ -108,13 +108,14 @@ INLINE void enter_group(progress *done, const cpu_strip *strip, int64_t k)
 INLINE void decode_step(int bits, const cpu_strip *strip, int64_t step, const float *scales,
                         float (*target)[STRIP_COLUMNS])
 {
+    const int per_word = 32 / bits;
     for (int64_t column = 0; column < strip->panels * PANEL; column += LANES) {
         const vuint words = load_words(strip, step, column);
         const vfloat scale = scales ? vload(scales + column) : vsplat(1);
         if (column % PANEL == 0)
             fetch_words(&strip->ahead, step, column / PANEL);
         UNROLLED
-        for (int index = 0; index < 32 / bits; index++)
+        for (int index = 0; index < per_word; index++)
             vstore(&target[index][column], weight_of(bits, words, index) * scale);
     }
 }

@@ -3,7 +3,7 @@
 #define CPU_MATMUL_STRIP_H
 
 #include "matmul/plan.h"
-#include "matmul/words.h"
+#include "matmul/word_panels.h"
 
 /* Each panel of a strip is a stream from memory, and four are half as fast again as one. */
 enum { STRIP_COLUMNS = PACKED_PANELS * PANEL, STRIP_WORKSPACE = 80 << 10 };
@@ -70,7 +70,9 @@ INLINE void read_scales(float *target, const cpu_matrix *scale, int64_t group, i
                 target[i] = first + i < scale->rows ? source[i * stride] : 0;
             continue;
         }
-        _Pragma("GCC unroll 2") for (int64_t i = 0; i < PANEL; i++, source += stride)
+
+#pragma GCC unroll 2
+        for (int64_t i = 0; i < PANEL; i++, source += stride)
             memcpy(target + i, source, sizeof *source);
     }
 }

@@ -1,4 +1,4 @@
-#include "matmul/words.h"
+#include "matmul/word_panels.h"
 
 enum { SQUARE_BYTES = sizeof(vfloat) };
 

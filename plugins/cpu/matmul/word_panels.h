@@ -1,8 +1,8 @@
 /* The form in which the products read weights of 4 or 8 bits. Each row of q is cut into words of
  * four bytes. A panel holds PANEL rows and advances through k in steps of one word of each, so a
  * lane belongs to one column of the output, and to one scale. */
-#ifndef CPU_MATMUL_WORDS_H
-#define CPU_MATMUL_WORDS_H
+#ifndef CPU_MATMUL_WORD_PANELS_H
+#define CPU_MATMUL_WORD_PANELS_H
 
 #include "matmul/matrices.h"
 #include "vector/vector.h"
