@@ -207,7 +207,7 @@ static void cut_long_sequences(attention_job *job)
     int64_t work = 0;
     for (int64_t sequence = 0; sequence < job->sequences; sequence++)
         work += blocks_of(job, sequence) * keys_of(job, sequence);
-    job->task_keys = cpu_divide_up(work, wanted_tasks());
+    job->task_keys = cpu_max(cpu_divide_up(work, wanted_tasks()), PART_KEYS);
     for (int64_t sequence = 0; sequence < job->sequences; sequence++)
         job->part_tasks += part_tasks_of(job, sequence);
 }
@@ -235,6 +235,7 @@ static dp_status run(const dp_call *call)
         .lengths = call->args[DP_PAGED_ATTENTION_KV_LENS].as.tensor,
         .tables = tables,
         .sequences = tables->shape[0],
+        .task_tokens = 1,
         .shared = {.q = q,
                    .out = call->args[DP_PAGED_ATTENTION_OUT].as.tensor,
                    .k_cache = call->args[DP_PAGED_ATTENTION_K_CACHE].as.tensor,

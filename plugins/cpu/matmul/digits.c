@@ -20,8 +20,10 @@ enum {
 
 bool PER_ISA(cpu_suits_digits)(const cpu_device *device, const cpu_matmul_shape *shape)
 {
+    if (LANES == 4) /* without instructions for bytes */
+        return false;
     const bool tiles = device->multiply_tiles && shape->dtype == DP_BF16;
-    const int64_t most_rows = LANES == 4 ? 0 : tiles || !has_vnni() ? 4 : 16;
+    const int64_t most_rows = tiles || !has_vnni() ? 4 : 16;
     return shape->dtype != DP_F32 && shape->group % PAIR_DEPTH == 0 && shape->rows <= most_rows;
 }
 
