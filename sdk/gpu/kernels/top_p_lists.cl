@@ -27,7 +27,7 @@ GPU_FUNCTION void survey(const gpu_top_p_args *args, GPU_SHARED float *shared, i
     if (ruler.is_crowded)
         write_dividers(surveyor, ranking, key_of_token(bits[0], index_of_sample(args, 0)));
     if (gpu_thread() == 0) {
-        ranking->ruler = ruler;
+        write_ruler(&ranking->ruler, ruler);
         ranking->lengths = 0;
     }
 }
@@ -126,7 +126,7 @@ GPU_FUNCTION void weigh(const gpu_top_p_args *args, GPU_SHARED float *shared, in
     GPU_SHARED gpu_histogram *histogram = (GPU_SHARED gpu_histogram *)shared;
     const gpu_part part = part_at(args, block_index(&args->space));
     GPU_GLOBAL gpu_ranking *ranking = ranking_of(args, part.row);
-    const gpu_ruler ruler = ranking->ruler;
+    const gpu_ruler ruler = read_ruler(&ranking->ruler);
     gpu_fetched fetched;
     gpu_extremes extremes = {0, 0};
     fetch_tile(args, form, part, 0, &fetched);
@@ -241,7 +241,7 @@ GPU_FUNCTION void shortlist(const gpu_top_p_args *args, GPU_SHARED float *shared
     const gpu_space *space = &args->space;
     const gpu_part part = part_at(args, space->rows * args->parts - 1 - block_index(space));
     GPU_GLOBAL gpu_ranking *ranking = ranking_of(args, part.row);
-    const gpu_ruler ruler = ranking->ruler;
+    const gpu_ruler ruler = read_ruler(&ranking->ruler);
     gpu_fetched fetched;
     fetch_tile(args, form, part, args->tiles - 1, &fetched);
     if (gpu_thread() < 2)

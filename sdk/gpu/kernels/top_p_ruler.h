@@ -18,6 +18,24 @@ GPU_FUNCTION gpu_ruler ruler_between(const gpu_top_p_args *args, uint32_t top, u
     return ruler;
 }
 
+/* HIP cannot copy a whole struct to or from global memory. */
+GPU_FUNCTION gpu_ruler read_ruler(GPU_GLOBAL const gpu_ruler *at)
+{
+    const gpu_ruler ruler = {at->top,         at->bottom,     at->spread,
+                             at->index_shift, at->multiplier, at->is_crowded};
+    return ruler;
+}
+
+GPU_FUNCTION void write_ruler(GPU_GLOBAL gpu_ruler *at, gpu_ruler ruler)
+{
+    at->top = ruler.top;
+    at->bottom = ruler.bottom;
+    at->spread = ruler.spread;
+    at->index_shift = ruler.index_shift;
+    at->multiplier = ruler.multiplier;
+    at->is_crowded = ruler.is_crowded;
+}
+
 GPU_FUNCTION uint32_t bin_on_ruler(const gpu_top_p_args *args, gpu_ruler ruler, uint32_t bits,
                                    uint32_t index)
 {
