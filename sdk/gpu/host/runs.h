@@ -41,8 +41,7 @@ void *gpu_begin_runs_in(gpu_plan *plan, uint32_t args_bytes, const gpu_pair *pai
 /* Shares the launch's rows among teams, and returns how many blocks those are. */
 int64_t gpu_divide_runs(gpu_plan *plan);
 
-/* Does that, and ends it. The kernel is `kernel`_`size`, or without a size `kernel`.
- */
+/* Does that, and ends the launch. The kernel is `kernel`_`size`, or without a size `kernel`. */
 dp_status gpu_end_runs(gpu_plan *plan, const char *kernel, int64_t size);
 
 /* gpu_end for the entry point `kernel`_`size`. */
