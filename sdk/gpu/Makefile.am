@@ -75,6 +75,7 @@ nobase_dist_gpu_DATA = \
     host/swiglu.c \
     host/tokens.c \
     host/view.h \
+    host/weights.c \
     kernels/adamw.cl \
     kernels/args.h \
     kernels/attention.cl \
@@ -175,4 +176,7 @@ nobase_dist_gpu_DATA = \
     kernels/top_p_ruler.h \
     kernels/train_args.h \
     kernels/verify.cl \
+    kernels/weight_args.h \
+    kernels/weight_linear.cl \
+    kernels/weight_quant.cl \
     kernels/weights.h

@@ -104,6 +104,8 @@ static const dp_kernel kernels[] = {
     DP_KERNEL(MATMUL_GROUPED, .dtypes = floats, LAUNCHED(gpu_plan_matmul_grouped)),
     DP_KERNEL(MATMUL_GROUPED_WGRAD, .dtypes = floats_and_e4m3,
               LAUNCHED(gpu_plan_matmul_grouped_wgrad)),
+    DP_KERNEL(WEIGHT_QUANT, .dtypes = floats, LAUNCHED(gpu_plan_weight_quant)),
+    DP_KERNEL(WEIGHT_ONLY_LINEAR, .dtypes = floats, LAUNCHED(gpu_plan_weight_only_linear)),
     DP_KERNEL(MOE_ROUTE, .dtypes = floats, LAUNCHED(gpu_plan_moe_route)),
     DP_KERNEL(MOE_ROUTE_BWD, .dtypes = floats, LAUNCHED(gpu_plan_moe_route_bwd)),
     DP_KERNEL(MOE_PERMUTE, .dtypes = floats_and_e4m3, LAUNCHED(gpu_plan_moe_permute)),

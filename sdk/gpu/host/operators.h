@@ -98,6 +98,10 @@ dp_status gpu_plan_fp8_gemm_masked(gpu_plan *plan);
 dp_status gpu_plan_matmul_grouped(gpu_plan *plan);
 dp_status gpu_plan_matmul_grouped_wgrad(gpu_plan *plan);
 
+/* weights.c */
+dp_status gpu_plan_weight_quant(gpu_plan *plan);
+dp_status gpu_plan_weight_only_linear(gpu_plan *plan);
+
 /* moe_route.c and moe_rows.c */
 dp_status gpu_plan_moe_route(gpu_plan *plan);
 dp_status gpu_plan_moe_route_bwd(gpu_plan *plan);
