@@ -16,6 +16,9 @@ GPU_OWN_MODULES = hopper_bands hopper_product
 libdevplug_cuda_la_SOURCES += paged/args.h paged/kernels.c paged/kernels.h paged/plan.c \
     paged/plan.h paged/problem.c paged/problem.h
 GPU_OWN_MODULES += paged_warpgroups paged_warps
+libdevplug_cuda_la_SOURCES += weights/args.h weights/kernels.c weights/kernels.h weights/plan.h \
+    weights/run.c weights/tiling.c weights/tiling.h
+GPU_OWN_MODULES += weights_stream weights_tiled
 libdevplug_cuda_la_SOURCES += dnn/kernels.h
 if CUDNN
 libdevplug_cuda_la_SOURCES += dnn/attention.c dnn/attention.h dnn/build.c dnn/build.h dnn/graph.c \
@@ -60,6 +63,12 @@ paged_warps.image: $(srcdir)/paged/warps.cu $(PAGED_NEEDS)
 paged_warpgroups.image: $(srcdir)/paged/warpgroups.cu $(srcdir)/hopper/wgmma.cuh \
     $(PAGED_NEEDS)
 	$(AM_V_GEN)$(HOPPER_COMPILE) -I$(gpudir)/dialects/cuda -o $@ $(srcdir)/paged/warpgroups.cu
+
+WEIGHTS_INCLUDES = weights/codes.cuh weights/ring.cuh weights/span.cuh
+EXTRA_DIST += weights/stream.cu weights/tiled.cu $(WEIGHTS_INCLUDES)
+weights_%.image: $(srcdir)/weights/%.cu $(gpudir)/dialects/cuda/dialect.h \
+    $(addprefix $(srcdir)/,weights/args.h $(WEIGHTS_INCLUDES) $(HOPPER_INCLUDES))
+	$(AM_V_GEN)$(GPU_COMPILE) -I$(gpudir) -o $@ $<
 
 install-data-hook: gpu-install
 uninstall-local: gpu-uninstall

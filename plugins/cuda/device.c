@@ -8,6 +8,7 @@
 #include "launch.h"
 #include "module.h"
 #include "paged/kernels.h"
+#include "weights/kernels.h"
 
 enum { OLDEST_MAJOR = 8, GRANULARITY = 2 << 20, ALIGNMENT = 256 };
 
@@ -52,6 +53,7 @@ static int list_kernels(cuda_device *device)
         dnn_kernels,
         hopper_kernels,
         paged_kernels,
+        weights_kernels,
         gpu_kernels,
     };
     const dp_kernel *tables[DP_COUNT_OF(families)] = {NULL};
