@@ -35,13 +35,25 @@ dp_status gpu_plan_layer_norm(gpu_plan *plan)
     return gpu_end_teams(plan, "norm/layer_norm", x->dtype, 0, GPU_GROUP);
 }
 
+static dp_status end_rms(gpu_plan *plan, const char *kernel, dp_dtype dtype)
+{
+    const gpu_space *space = gpu_current(plan)->space;
+    gpu_merge_axes(plan);
+    const uint32_t form = gpu_form(plan, dtype, 0);
+    if (form != GPU_ANY && space->row_rank <= 1 &&
+        space->rows <= gpu_device_of(plan)->compute_units &&
+        space->columns <= gpu_width(form) * GPU_BLOCK * GPU_GROUP)
+        return gpu_end(plan, "norm/few_rms_norm", form, space->rows);
+    return gpu_end_teams(plan, kernel, dtype, 0, GPU_GROUP);
+}
+
 dp_status gpu_plan_rms_norm(gpu_plan *plan)
 {
     const dp_tensor *x = gpu_tensor(plan, DP_RMS_NORM_X);
     gpu_norm_args *args =
         begin_norm(plan, DP_RMS_NORM_X, x->rank - 1, DP_RMS_NORM_EPS, DP_RMS_NORM_OUT);
     gpu_bind(plan, &args->weight, DP_RMS_NORM_WEIGHT);
-    return gpu_end_teams(plan, "norm/rms_norm", x->dtype, 0, GPU_GROUP);
+    return end_rms(plan, "norm/rms_norm", x->dtype);
 }
 
 dp_status gpu_plan_add_rms_norm(gpu_plan *plan)
@@ -52,5 +64,5 @@ dp_status gpu_plan_add_rms_norm(gpu_plan *plan)
     gpu_bind(plan, &args->residual, DP_ADD_RMS_NORM_RESIDUAL);
     gpu_bind(plan, &args->sum, DP_ADD_RMS_NORM_SUM);
     gpu_bind(plan, &args->weight, DP_ADD_RMS_NORM_WEIGHT);
-    return gpu_end_teams(plan, "norm/add_rms_norm", x->dtype, 0, GPU_GROUP);
+    return end_rms(plan, "norm/add_rms_norm", x->dtype);
 }

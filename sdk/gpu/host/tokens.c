@@ -23,7 +23,8 @@ static dp_tensor view_head_groups(const dp_tensor *tensor, int32_t heads)
 /* rope_bwd has its arguments in the same places. */
 static dp_status plan_rotation(gpu_plan *plan, float direction)
 {
-    int32_t heads = GPU_GROUP;
+    const int is_small = dp_tensor_count(gpu_tensor(plan, DP_ROPE_X)) <= gpu_full_threads(plan);
+    int32_t heads = is_small ? 1 : GPU_GROUP;
     while (gpu_tensor(plan, DP_ROPE_X)->shape[1] % heads != 0)
         heads--;
     const dp_tensor x = view_head_groups(gpu_tensor(plan, DP_ROPE_X), heads);

@@ -136,6 +136,72 @@ GPU_FUNCTION void add_rms_norm(const gpu_norm_args *args, GPU_SHARED float *shar
 }
 GPU_ENTRIES(add_rms_norm, gpu_norm_args, GPU_TEAM_WORDS, 80)
 
+/* What a thread of few_rms_norm reads for one pack. */
+typedef struct few_pack {
+    gpu_words x, residual, weight;
+} few_pack;
+
+/* The space has one axis of rows, or none. */
+GPU_FUNCTION gpu_row own_row(const gpu_norm_args *args, const gpu_operand *operand)
+{
+    return row_at(&args->space, operand, gpu_block() * operand->strides[0]);
+}
+
+GPU_FUNCTION uint32_t own_column(int form, int pack)
+{
+    return (pack * GPU_BLOCK + gpu_thread()) * width_of(form);
+}
+
+GPU_FUNCTION few_pack fetch_few(const gpu_norm_args *args, int form, uint32_t column)
+{
+    const int inside = column < (uint32_t)args->space.columns;
+    const few_pack pack = {
+        fetch_if(inside, form, own_row(args, &args->x), column),
+        fetch_if(inside && args->residual.address, form, own_row(args, &args->residual), column),
+        fetch_if(inside && args->weight.address, form, row_at(&args->space, &args->weight, 0),
+                 column)};
+    return pack;
+}
+
+/* Both rms norms with a block for each of a few rows, as in decoding. Those cost only their waits
+ * for memory and one thread's chain of instructions, so all reads start together. */
+GPU_FUNCTION void few_rms_norm(const gpu_norm_args *args, GPU_SHARED float *shared, int form)
+{
+    const uint32_t end = (uint32_t)args->space.columns;
+    few_pack packs[GPU_GROUP];
+    gpu_group x;
+    float squares = 0.0f, other[GPU_MAX_WIDTH];
+    GPU_UNROLL
+    for (int pack = 0; pack < GPU_GROUP; pack++)
+        packs[pack] = fetch_few(args, form, own_column(form, pack));
+    GPU_UNROLL
+    for (int pack = 0; pack < GPU_GROUP; pack++) {
+        if (pack == GPU_GROUP / 2 && own_column(form, pack) >= end)
+            break;
+        unpack(form, packs[pack].x, x[pack]);
+        unpack(form, packs[pack].residual, other);
+        GPU_UNROLL
+        for (int i = 0; i < width_of(form); i++)
+            x[pack][i] = args->residual.address ? x[pack][i] + other[i] : x[pack][i];
+        squares += pack_squares(form, x[pack], 0.0f);
+    }
+    const float scale =
+        gpu_rsqrt(team_reduce(TEAM_SUM, GPU_BLOCK, shared, squares) / args->count + args->eps);
+    GPU_UNROLL
+    for (int pack = 0; pack < GPU_GROUP; pack++) {
+        if (own_column(form, pack) >= end)
+            return;
+        if (args->residual.address)
+            store(form, own_row(args, &args->sum), own_column(form, pack), x[pack]);
+        unpack(form, packs[pack].weight, other);
+        GPU_UNROLL
+        for (int i = 0; i < width_of(form); i++)
+            x[pack][i] = x[pack][i] * scale * (args->weight.address ? other[i] : 1.0f);
+        store(form, own_row(args, &args->out), own_column(form, pack), x[pack]);
+    }
+}
+GPU_FLOAT_ENTRIES(few_rms_norm, gpu_norm_args, GPU_TEAM_WORDS, 80)
+
 GPU_FUNCTION void write_moments(const gpu_norm_args *args, gpu_team team, float mean,
                                 float variance)
 {
