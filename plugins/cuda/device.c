@@ -50,11 +50,7 @@ static CUresult attach(cuda_device *device, int32_t index)
 static int list_kernels(cuda_device *device)
 {
     static void (*const families[])(const dp_kernel **, uint32_t *) = {
-        dnn_kernels,
-        hopper_kernels,
-        paged_kernels,
-        weights_kernels,
-        gpu_kernels,
+        dnn_kernels, hopper_kernels, paged_kernels, weights_kernels, gpu_kernels,
     };
     const dp_kernel *tables[DP_COUNT_OF(families)] = {NULL};
     uint32_t counts[DP_COUNT_OF(families)] = {0};
