@@ -154,6 +154,10 @@ static const dp_op_case top_p_cases[] = {
              2, ":values(0.97)") " top_k=2000 @dtypes(f32,bf16)"),
     CASE("long_ties", "probs=[1,256000]:values(3.814697265625e-6)" GIVEN(
                           1, "0.5", "0.75") " ids:expect(98304) @dtypes(f32)"),
+    CASE("long_crowded", "probs=[3,9000]:values(1e-4,2e-4,0,1e-4,2e-4)" DRAWS(3, ANY_P)),
+    CASE("long_periodic", "probs=[3,8192]:values(0,1e-4,1e-4,2e-4)" DRAWS(3, ANY_P)),
+    CASE("long_nan",
+         "probs=[2,5000]:uniform(0,4e-4):put(7001,7002,nan)" DRAWS(2, ANY_P) " @fault(weight)"),
     CASE("many_rows", "probs=[70000,2]:uniform(0.01,0.5)" DRAWS(70000, ANY_P) " @dtypes(bf16)"),
     CASE("no_rows", "probs=[0,4]" DRAWS(0, ANY_P)),
     CASE("negative",
