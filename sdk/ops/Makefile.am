@@ -9,6 +9,7 @@ libops_la_SOURCES = \
     binary.c index.c kv_cache.c kv_cache.h layer_norm.c matmul.c move.c paged_attention.c \
     reduce.c rms_norm.c rope.c softmax.c speculate.c swiglu.c swiglu.h swiglu_bwd.c unary.c
 libops_la_SOURCES += full.c
+libops_la_SOURCES += paged_attention_cases.h
 libops_la_SOURCES += arange.c concat.c diagonal.c multinomial.c random.c random.h
 libops_la_SOURCES += attention.c attention.h attention_bwd.c attention_heads.c
 libops_la_SOURCES += attention_bwd_cases.h attention_cases.h attention_shapes.h

@@ -102,6 +102,18 @@ def test_paged_attention(stream, batch, head_size, dtype):
     assert_rounded_once(stream.run("paged_attention", **arguments)["out"], expected)
 
 
+@pytest.mark.parametrize("heads", [(3, 3), (6, 2), (8, 1), (14, 2)], ids=str)
+def test_paged_attention_in_groups(stream, heads):
+    arguments, expected = attention_call([(2, 1500), (40, 50), (1, 9)], 64, torch.bfloat16, heads)
+    assert_rounded_once(stream.run("paged_attention", **arguments)["out"], expected)
+
+
+def test_paged_attention_of_more_sequences_than_a_block_has_threads(stream):
+    lengths = [(index % 3 // 2, 1 + index % 7) for index in range(300)] + [(1, 2100)]
+    arguments, expected = attention_call(lengths, 16, torch.float32, (2, 1))
+    assert_rounded_once(stream.run("paged_attention", **arguments)["out"], expected)
+
+
 @pytest.mark.parametrize("batch", ["split, one short", "tiles, mixed"])
 @pytest.mark.parametrize(
     ("name", "place", "value"),
