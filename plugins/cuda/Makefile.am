@@ -54,7 +54,8 @@ hopper_%.image: $(srcdir)/hopper/%.cu $(addprefix $(srcdir)/,hopper/args.h $(HOP
     $(GPU_SOURCES)/args.h
 	$(AM_V_GEN)$(HOPPER_COMPILE) -o $@ $<
 
-PAGED_INCLUDES = paged/merge.cuh paged/schedule.cuh paged/softmax.cuh paged/stages.cuh
+PAGED_INCLUDES = paged/cluster.cuh paged/merge.cuh paged/schedule.cuh paged/softmax.cuh \
+    paged/stages.cuh paged/task.cuh
 PAGED_NEEDS = $(addprefix $(srcdir)/,paged/args.h $(PAGED_INCLUDES) hopper/ptx.cuh) \
     $(gpudir)/dialects/cuda/dialect.h
 EXTRA_DIST += paged/warpgroups.cu paged/warps.cu $(PAGED_INCLUDES)

@@ -43,6 +43,7 @@ READING = {
     "decode 8 × 16384": Case([(1, 16384)] * 8),
     "decode 34 × 4096": Case([(1, 4096)] * 34),
     "decode 256 × 512": Case([(1, 512)] * 256),
+    "decode 64 of 100 to 8000": Case([(1, 100 + index * 37 % 64 * 125) for index in range(64)]),
     "decode 65536 among 63 × 256": Case([(1, 256)] * 63 + [(1, 65536)]),
     "decode 32 × 512, table for 131072": Case([(1, 512)] * 32, capacity=131072),
     "decode 32 × 4096, heads of 64": Case([(1, 4096)] * 32, Layout(head_size=64)),

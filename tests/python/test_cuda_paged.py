@@ -12,6 +12,7 @@ BATCHES = {
     "one key": [(1, 1)],
     "one cluster for each head": [(1, 2100)],
     "drafts in clusters": [(3, 500), (0, 7), (2, 65)],
+    "as many tokens as sequences": [(0, 0)] * 40 + [(40, 800), (1, 1)],
     "decodes": [(1, 1 + 37 * index) for index in range(70)],
     "one long among short": [(1, 40)] * 20 + [(1, 30000)] + [(1, 129)] * 20,
     "drafts": [(1 + index % 8, 8 + 211 * index) for index in range(19)],
@@ -128,20 +129,25 @@ def test_graph_follows_new_lengths(cuda_device, steps):
             assert_right(out, batch)
 
 
-def test_reads_what_the_kernels_just_before_it_wrote(cuda_device):
-    """It may start while they run, and look at their outputs too soon."""
+@pytest.mark.parametrize("last", ["q", "block_tables", "cu_seqlens_q", "kv_lens"])
+def test_reads_what_the_kernels_just_before_it_wrote(cuda_device, last):
+    """It may start while they run, and look at their outputs too soon. A long one holds them up."""
     batch = paged_batch([(1, 700)], Layout(), "cuda")
+    row = torch.randn(1, 1 << 20, device="cuda")
     late = {name: torch.zeros_like(tensor) for name, tensor in batch.items()}
     out, graph = torch.empty_like(batch["q"]), torch.cuda.CUDAGraph()
     with on_side_stream(cuda_device) as stream:
         with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
-            for name, tensor in batch.items():
-                stream.call("copy", x=tensor, out=late[name])
+            for name in batch.keys() - {last}:
+                stream.call("copy", x=batch[name], out=late[name])
+            stream.call("rms_norm", x=row, out=row)
+            stream.call("copy", x=batch[last], out=late[last])
             stream.call("paged_attention", **late, out=out)
-        for stale in (-1, 0, 1 << 14):
+        for stale in (-1, 0, 1, 1 << 14):
             for tensor in late.values():
                 tensor.fill_(stale)
             graph.replay()
+            stream.synchronize()
             assert_right(out, batch)
 
 

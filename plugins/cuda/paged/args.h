@@ -2,7 +2,8 @@
  *
  * A sequence has a row for each new token and each query head of one group. A tile is some of those
  * rows for one cache head, so they share every key and value. A tile meets its keys in steps, and a
- * block takes one part of a tile: of n parts, every n-th step. */
+ * block takes a part of those steps, or all. The lengths are on the device, so the host chooses one
+ * of the schedules below from the shapes alone, and launches enough blocks for any lengths. */
 #ifndef CUDA_PAGED_ARGS_H
 #define CUDA_PAGED_ARGS_H
 
@@ -11,10 +12,11 @@
 enum {
     PAGED_STEP_KEYS = 64,
     PAGED_WARP_ROWS = 16,
-    PAGED_SHORT_ROWS = 64,  /* in a tile of warps.cu */
-    PAGED_TALL_ROWS = 128,  /* in a tile of warpgroups.cu */
-    PAGED_ROW_TAIL = 8,     /* floats after the sums of an unfinished row */
-    PAGED_MOST_CLUSTER = 16 /* blocks */
+    PAGED_SHORT_ROWS = 64,   /* in a tile of warps.cu */
+    PAGED_TALL_ROWS = 128,   /* in a tile of warpgroups.cu */
+    PAGED_ROW_TAIL = 8,      /* floats after the sums of an unfinished row */
+    PAGED_MOST_CLUSTER = 16, /* blocks */
+    PAGED_CLUSTER_ROWS = 32  /* the most, over all sequences */
 };
 
 /* For heads that are padded to `width` elements. */
@@ -22,8 +24,21 @@ enum {
 #define PAGED_SHORT_STAGES(width) ((width) > 128 ? 2 : 3)
 #define PAGED_SHORT_BYTES(width) (PAGED_SHORT_STAGES(width) * PAGED_STEP_BYTES(width))
 #define PAGED_TALL_BYTES(width) (2 * PAGED_STEP_BYTES(width) + PAGED_TALL_ROWS * (width)*2)
+/* In a cluster there follow a barrier and an inbox, with 24 bytes for four columns of a row. */
+#define PAGED_INBOX_BYTES(width, rows) (16 + (rows) * (width) / 4 * 24)
 #define PAGED_SHORT_BLOCKS(width) (256 / (width)) /* that an SM's registers hold */
 #define PAGED_TALL_BLOCKS(width) ((width) > 128 ? 1 : 2)
+
+enum {
+    /* Every sequence is one tile, and the blocks of a cluster take turns with its steps. It is one
+     * launch and starts soonest, but cannot even out the sequences. */
+    PAGED_IN_CLUSTERS,
+    /* The steps of all tiles stand in a line, of which each block takes an equal share. */
+    PAGED_IN_LINE,
+    /* A block for each tile, or for each part if the tiles are few. Neighbouring blocks read the
+     * same keys at about the same time. */
+    PAGED_IN_GRID
+};
 
 /* One part of a tile. */
 typedef struct paged_part {
@@ -50,14 +65,15 @@ typedef struct paged_args {
 
     /* The launch takes the sequences that have this many rows. */
     int32_t fewest_rows, most_rows;
-    /* Above 0: every sequence is one tile, and a cluster of this many blocks takes its parts. */
-    int32_t cluster;
-    /* Otherwise all steps are cut into `shares`, of at least `least_steps` each. */
-    int32_t shares, least_steps;
+    int32_t schedule;
+    int32_t cluster;     /* blocks; 0 in the other schedules */
+    int32_t shares;      /* in a grid: a part has at least this fraction of all steps */
+    int32_t least_steps; /* in a share */
 
+    /* Scratch memory, in which the parts of a tile wait for merge_parts. */
     int32_t slot_rows;
-    int32_t *used_slots;
-    paged_part *parts; /* one for each slot */
+    int32_t *used_records;
+    paged_part *parts; /* records, of which those with a count of 0 are empty */
     float *unfinished; /* [slots, slot_rows, width + PAGED_ROW_TAIL] */
 } paged_args;
 

@@ -25,7 +25,7 @@ static dp_status run_pass(const dp_call *call, const paged_pass *pass)
     args.v_cache = address_of(call, DP_PAGED_ATTENTION_V_CACHE);
     args.status = call->status;
     args.ticket = call->ticket;
-    args.used_slots = call->scratch;
+    args.used_records = call->scratch;
     args.parts = (paged_part *)(scratch + plan->parts_offset);
     args.unfinished = (float *)(scratch + plan->unfinished_offset);
 
@@ -34,7 +34,7 @@ static dp_status run_pass(const dp_call *call, const paged_pass *pass)
     config.hStream = gpu_stream_handle(call->stream);
     void *parameter = &args;
     const dp_status status = cuda_launch(call->context, &config, pass->function.handle, &parameter);
-    if (status != DP_OK || pass->slots == 0 || args.cluster)
+    if (status != DP_OK || pass->slots == 0)
         return status;
     return cuda_launch_kernel(call->context, call->stream, &plan->merge, pass->slots, &args,
                               sizeof args);

@@ -3,7 +3,7 @@
 #ifndef CUDA_PAGED_MERGE_CUH
 #define CUDA_PAGED_MERGE_CUH
 
-#include "schedule.cuh"
+#include "task.cuh"
 
 /* Four columns of an unfinished row. */
 struct piece {
@@ -53,32 +53,41 @@ DEVICE float *row_in_slot(const paged_args &args, int32_t slot, int32_t row)
            (uint64_t)(slot * args.slot_rows + row) * ((1 << args.width_shift) + PAGED_ROW_TAIL);
 }
 
-/* Shared memory holds `copies` unfinished versions of the tile, `copy_rows` apart. */
-template <int WIDTH>
-DEVICE void finish_part(const paged_args &args, const paged_part &part, int32_t copies,
-                        int32_t copy_rows)
+/* Shared memory holds `copies` unfinished versions of the tile, `copy_rows` apart. Calls
+ * take(row, column, piece) with their joint pieces. */
+template <int WIDTH, int THREADS, typename Take>
+DEVICE void each_piece(int32_t rows, int32_t copies, int32_t copy_rows, Take take)
 {
     constexpr uint32_t PIECES = WIDTH / 4, PITCH = WIDTH + PAGED_ROW_TAIL;
     const uint32_t column = threadIdx.x % PIECES * 4;
-#pragma unroll 2
-    for (int32_t row = threadIdx.x / PIECES; row < part.rows; row += blockDim.x / PIECES) {
-        const float *first = (const float *)shared + row * PITCH;
-        piece sum = read_piece(first, WIDTH, column);
-#pragma unroll
-        for (int32_t copy = 1; copy < PAGED_SHORT_ROWS / PAGED_WARP_ROWS; copy++)
-            if (copy < copies)
-                sum = joined(sum, read_piece(first + copy * copy_rows * PITCH, WIDTH, column));
-        if (part.count == 1) {
-            write_result(args, part, row, column, sum);
-            continue;
-        }
+#pragma unroll 1
+    for (int32_t row = threadIdx.x / PIECES; row < rows; row += THREADS / PIECES) {
+        const auto copy = [=](int32_t index) {
+            return read_piece((const float *)shared + (index * copy_rows + row) * PITCH, WIDTH,
+                              column);
+        };
+        take(row, column,
+             copies == 4   ? joined(joined(copy(0), copy(1)), joined(copy(2), copy(3)))
+             : copies == 2 ? joined(copy(0), copy(1))
+                           : copy(0));
+    }
+}
+
+/* Writes the result, or leaves the part in its slot if the tile has others. */
+template <int WIDTH, int THREADS>
+DEVICE void finish_part(const paged_args &args, const paged_part &part, int32_t record,
+                        int32_t copies, int32_t copy_rows)
+{
+    each_piece<WIDTH, THREADS>(part.rows, copies, copy_rows, [&](int row, int column, piece sum) {
+        if (part.count == 1)
+            return write_result(args, part, row, column, sum);
         float *kept = row_in_slot(args, part.slot, row);
         *(float4 *)(kept + column) = sum.sums;
         if (column == 0)
             *(float2 *)(kept + WIDTH) = {sum.most, sum.weight};
-    }
-    if (part.count > 1 && !args.cluster && threadIdx.x == 0)
-        args.parts[part.slot] = part;
+    });
+    if (part.count > 1 && threadIdx.x == 0)
+        args.parts[record] = part;
 }
 
 /* Of the tile's parts, `first` and every `step`-th after it. */

@@ -11,9 +11,8 @@ enum {
     LANES = 32,
     SCRATCH_ALIGNMENT = 256,
     RESERVED_SHARED_BYTES = 1024, /* that the driver takes for each block */
-    SHORT_LEAST_STEPS = 2,        /* in a part, to be worth its merging */
-    TALL_LEAST_STEPS = 8,
-    MOST_CLUSTER_STEPS = 8 /* for a block, where a cluster has to go without help */
+    LEAST_SHARE_STEPS = 4,        /* to be worth a block */
+    MOST_CLUSTER_STEPS = 16       /* for a block, where a cluster has to go without help */
 };
 
 static int64_t least(int64_t a, int64_t b)
@@ -43,52 +42,72 @@ CUlaunchConfig paged_launch_config(const paged_pass *pass, CUlaunchAttribute *at
                             .numAttrs = count};
 }
 
-/* Also gives the blocks that the device runs at once. */
-static dp_status find_kernel(cuda_device *device, const char *module, int32_t blocks_per_unit,
-                             paged_pass *pass, int32_t *out_resident)
+static CUresult allow_shared_memory(const cuda_device *device, CUfunction function, int *out_bytes)
 {
-    int unit_bytes = 0;
-    dp_status status = cuda_check(
-        cuda.cuDeviceGetAttribute(
-            &unit_bytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, device->handle),
-        "reading the GPU's properties");
-    if (status != DP_OK)
-        return status;
-    const int64_t fitting = unit_bytes / (pass->shared_bytes + RESERVED_SHARED_BYTES);
-    if (fitting == 0)
-        return dp_fail(DP_ERROR_UNSUPPORTED, "the GPU has too little shared memory for such heads");
-    *out_resident = device->gpu.compute_units * (int32_t)least(fitting, blocks_per_unit);
-
-    char name[32];
-    snprintf(name, sizeof name, "attend_%s_%d", pass->args.dtype == GPU_F16 ? "f16" : "bf16",
-             1 << pass->args.width_shift);
-    status = cuda_find_kernel(&device->gpu, module, name, &pass->function);
-    if (status != DP_OK)
-        return status;
-    cuda_scope scope;
-    return cuda_check(
-        CUDA_WITHIN(device, scope,
-                    cuda.cuFuncSetAttribute(pass->function.handle,
-                                            CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                                            (int)pass->shared_bytes)),
-        "reserving shared memory");
+    const CUresult result = cuda.cuDeviceGetAttribute(
+        out_bytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, device->handle);
+    if (result != CUDA_SUCCESS)
+        return result;
+    return cuda.cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                   *out_bytes);
 }
 
-/* Enough blocks and slots for any lengths. Cutting adds at most one part for each share, and a tile
- * that is cut has at most twice as many parts as it adds. */
-static void size_grid(paged_pass *pass, int32_t tile_rows, int32_t shares, int32_t least_steps)
+/* Also sets `shares` to the blocks that the device runs at once. */
+static dp_status find_kernel(cuda_device *device, int32_t tile_rows, paged_pass *pass)
+{
+    const bool is_tall = tile_rows == PAGED_TALL_ROWS;
+    const int32_t width = 1 << pass->args.width_shift;
+    char name[32];
+    snprintf(name, sizeof name, "attend_%s_%d", pass->args.dtype == GPU_F16 ? "f16" : "bf16",
+             width);
+    dp_status status = cuda_find_kernel(&device->gpu, is_tall ? "paged_warpgroups" : "paged_warps",
+                                        name, &pass->function);
+    int most_bytes = 0;
+    cuda_scope scope;
+    if (status == DP_OK)
+        status =
+            cuda_check(CUDA_WITHIN(device, scope,
+                                   allow_shared_memory(device, pass->function.handle, &most_bytes)),
+                       "reserving shared memory");
+    if (status != DP_OK)
+        return status;
+    pass->threads = (uint32_t)tile_rows / PAGED_WARP_ROWS * LANES;
+    pass->shared_bytes = is_tall ? PAGED_TALL_BYTES(width) : PAGED_SHORT_BYTES(width);
+    const int64_t fitting =
+        (most_bytes + RESERVED_SHARED_BYTES) / (pass->shared_bytes + RESERVED_SHARED_BYTES);
+    if (fitting == 0)
+        return dp_fail(DP_ERROR_UNSUPPORTED, "the GPU has too little shared memory for such heads");
+    pass->args.shares =
+        device->gpu.compute_units *
+        (int32_t)least(fitting, is_tall ? PAGED_TALL_BLOCKS(width) : PAGED_SHORT_BLOCKS(width));
+    pass->args.least_steps = LEAST_SHARE_STEPS;
+    pass->args.slot_rows = (int32_t)least((int64_t)pass->args.tokens * pass->args.group, tile_rows);
+    return DP_OK;
+}
+
+/* For the sequences that are more than one short tile. Cutting adds at most a block for each share.
+ */
+static void plan_grid(paged_pass *pass, int32_t tile_rows)
 {
     paged_args *args = &pass->args;
+    args->schedule = PAGED_IN_GRID;
+    args->fewest_rows = PAGED_SHORT_ROWS + 1;
+    args->most_rows = INT32_MAX;
     const int64_t rows = (int64_t)args->tokens * args->group;
-    const int64_t sequences = least(least(args->sequences, args->tokens), rows / args->fewest_rows);
-    const int64_t tiles =
-        args->kv_heads * (sequences + (args->most_rows > tile_rows ? (rows - 1) / tile_rows : 0));
-    const int64_t most_parts = gpu_divide_up(args->longest, (int64_t)least_steps * PAGED_STEP_KEYS);
-    args->shares = shares;
-    args->least_steps = least_steps;
-    args->slot_rows = (int32_t)least(rows, tile_rows);
-    pass->blocks = (uint32_t)(tiles + least(shares, tiles * (most_parts - 1)));
-    pass->slots = most_parts > 1 ? (uint32_t)least(2 * (int64_t)shares, tiles * most_parts) : 0;
+    const int64_t tiles = args->kv_heads * (least(args->sequences, rows / args->fewest_rows) +
+                                            (rows - 1) / tile_rows);
+    const int64_t most_parts = gpu_divide_up(args->longest, PAGED_STEP_KEYS) / args->least_steps;
+    pass->slots = most_parts > 1 ? (uint32_t)least(args->shares, tiles * most_parts) : 0;
+    pass->blocks = (uint32_t)tiles + pass->slots;
+}
+
+static void plan_line(paged_pass *pass, int32_t most_rows)
+{
+    pass->args.schedule = PAGED_IN_LINE;
+    pass->args.fewest_rows = 1;
+    pass->args.most_rows = most_rows;
+    pass->blocks = (uint32_t)pass->args.shares;
+    pass->slots = 2 * pass->blocks;
 }
 
 /* Chips differ in how many SMs a GPC has, within which a cluster lies. */
@@ -109,73 +128,56 @@ static CUresult shrink_to_fit(paged_pass *pass, uint32_t tiles)
     return result;
 }
 
-/* With few rows, a cluster for each tile saves the schedule and the second launch. That suits where
- * no sequence can be long, or where the clusters of one alone nearly fill the chip. */
+/* Clusters suit where no sequence can be long, or where those of one alone nearly fill the chip. */
 static dp_status try_clusters(cuda_device *device, bool is_hopper, paged_pass *pass)
 {
     paged_pass tried = *pass;
     paged_args *args = &tried.args;
     const uint32_t tiles = (uint32_t)(args->sequences * args->kv_heads);
     const int64_t steps = gpu_divide_up(args->longest, PAGED_STEP_KEYS);
+    args->schedule = PAGED_IN_CLUSTERS;
     args->cluster = 1;
-    while (is_hopper && args->cluster < least(steps, PAGED_MOST_CLUSTER))
-        args->cluster *= 2;
-    cuda_scope scope;
-    const CUresult result =
-        is_hopper ? CUDA_WITHIN(device, scope, shrink_to_fit(&tried, tiles)) : CUDA_SUCCESS;
+    CUresult result = CUDA_SUCCESS;
+    if (is_hopper) {
+        cuda_scope scope;
+        tried.shared_bytes += (uint32_t)PAGED_INBOX_BYTES(1 << args->width_shift, args->slot_rows);
+        while (args->cluster < least(steps, PAGED_MOST_CLUSTER))
+            args->cluster *= 2;
+        result = CUDA_WITHIN(device, scope, shrink_to_fit(&tried, tiles));
+    }
+    tried.blocks = tiles * (uint32_t)args->cluster;
+    tried.slots = 0;
     const int64_t for_one = (int64_t)args->kv_heads * args->cluster;
     if (steps <= (int64_t)MOST_CLUSTER_STEPS * args->cluster ||
-        8 * for_one >= 7 * (int64_t)device->gpu.compute_units) {
-        tried.blocks = tiles * (uint32_t)args->cluster;
-        tried.slots = args->cluster > 1 ? tried.blocks : 0;
+        8 * for_one >= 7 * (int64_t)device->gpu.compute_units)
         *pass = tried;
-    }
     return cuda_check(result, "counting clusters");
 }
 
-static dp_status plan_tall(cuda_device *device, paged_pass *pass)
-{
-    const int32_t width = 1 << pass->args.width_shift;
-    int32_t resident = 0;
-    pass->threads = PAGED_TALL_ROWS / PAGED_WARP_ROWS * LANES;
-    pass->shared_bytes = PAGED_TALL_BYTES(width);
-    pass->args.fewest_rows = PAGED_SHORT_ROWS + 1;
-    pass->args.most_rows = INT32_MAX;
-    const dp_status status =
-        find_kernel(device, "paged_warpgroups", PAGED_TALL_BLOCKS(width), pass, &resident);
-    size_grid(pass, PAGED_TALL_ROWS, resident, TALL_LEAST_STEPS);
-    return status;
-}
-
-/* The short tiles can take any sequence. A batch without more tokens than sequences seldom has one
- * for the tall tiles, so it is spared their launches. */
+/* The line can take any sequence. A batch without more tokens than sequences seldom has one for the
+ * grid, so it is spared those launches. */
 static dp_status plan_passes(cuda_device *device, paged_args args, paged_plan *plan)
 {
-    const int32_t width = 1 << args.width_shift;
-    paged_pass *pass = &plan->passes[plan->pass_count++];
-    *pass = (paged_pass){.threads = PAGED_SHORT_ROWS / PAGED_WARP_ROWS * LANES,
-                         .shared_bytes = PAGED_SHORT_BYTES(width),
-                         .args = args};
-    int32_t resident = 0;
-    const dp_status status =
-        find_kernel(device, "paged_warps", PAGED_SHORT_BLOCKS(width), pass, &resident);
+    paged_pass *first = &plan->passes[0], *second = &plan->passes[1];
+    first->args = second->args = args;
+    const dp_status status = find_kernel(device, PAGED_SHORT_ROWS, first);
     if (status != DP_OK)
         return status;
-
     /* Only the code that was compiled for Hopper starts early. */
-    const bool is_hopper = device->major == 9 && pass->function.flags & CUDA_STARTS_EARLY;
-    const bool has_few_rows = args.tokens * args.group <= PAGED_SHORT_ROWS;
-    const bool has_tall = is_hopper && !has_few_rows && args.tokens > args.sequences;
-    pass->args.fewest_rows = 1;
-    pass->args.most_rows = has_tall ? PAGED_SHORT_ROWS : INT32_MAX;
-    size_grid(pass, PAGED_SHORT_ROWS, resident, SHORT_LEAST_STEPS);
-    if (has_few_rows)
-        return try_clusters(device, is_hopper, pass);
-    if (!has_tall)
+    const bool is_hopper = device->major == 9 && first->function.flags & CUDA_STARTS_EARLY;
+    const int32_t rows = args.tokens * args.group;
+    const bool has_grid = rows > PAGED_SHORT_ROWS && args.tokens > args.sequences;
+    plan->pass_count = has_grid ? 2 : 1;
+    plan_line(first, has_grid ? PAGED_SHORT_ROWS : INT32_MAX);
+    if (rows <= PAGED_CLUSTER_ROWS)
+        return try_clusters(device, is_hopper, first);
+    if (!has_grid)
         return DP_OK;
-    pass = &plan->passes[plan->pass_count++];
-    pass->args = args;
-    return plan_tall(device, pass);
+    const int32_t tile_rows = is_hopper ? PAGED_TALL_ROWS : PAGED_SHORT_ROWS;
+    const dp_status found = find_kernel(device, tile_rows, second);
+    if (found == DP_OK)
+        plan_grid(second, tile_rows);
+    return found;
 }
 
 static uint64_t plan_scratch(paged_plan *plan)
@@ -209,7 +211,7 @@ dp_status paged_prepare(const dp_call *call, void **out_plan, uint64_t *out_scra
     }
     *out_scratch_bytes = plan_scratch(plan);
     *out_plan = plan;
-    dp_log(DP_LOG_DEBUG, "cuda: paged attention on %u blocks in clusters of %d, and %u tall blocks",
+    dp_log(DP_LOG_DEBUG, "cuda: paged attention on %u blocks in clusters of %d, and %u in a grid",
            plan->passes[0].blocks, plan->passes[0].args.cluster, plan->passes[1].blocks);
     return DP_OK;
 }

@@ -9,11 +9,11 @@
 typedef struct paged_pass {
     gpu_function function;
     uint32_t blocks, threads, shared_bytes;
-    uint32_t slots;  /* 0 if no tile can have several parts */
+    uint32_t slots;  /* and records; 0 if there is nothing to merge */
     paged_args args; /* without addresses */
 } paged_pass;
 
-/* The passes take turns with the scratch memory, which starts with `used_slots`. */
+/* The passes take turns with the scratch memory, which starts with `used_records`. */
 typedef struct paged_plan {
     paged_pass passes[2];
     uint32_t pass_count;

@@ -1,25 +1,108 @@
-/* Which part of which tile a block takes. The lengths are on the device, so the host launches
- * enough blocks for any lengths, and each works out the same schedule by itself. */
+/* Which tasks a block takes, in each of the three schedules of args.h. Every block works the whole
+ * schedule out from the lengths, in shared memory that is free again afterwards. If any length is
+ * wrong, no block gets a task. */
 #ifndef CUDA_PAGED_SCHEDULE_CUH
 #define CUDA_PAGED_SCHEDULE_CUH
 
-#include <kernels/kernel.h>
+#include "task.cuh"
 
-#include "../hopper/ptx.cuh"
-#include "args.h"
+/* What starting a tile costs, in steps. */
+constexpr uint32_t START_STEPS = 2;
 
-extern __shared__ __align__(1024) char shared[];
-
-DEVICE void report(const paged_args &args, uint32_t fault)
+/* Of `count` parts, one takes every count-th step. */
+DEVICE task interleaved(int32_t sequence, paged_part part)
 {
-    if (*args.status == 0)
-        *args.status = args.ticket | fault;
+    return {sequence,  part, part.index * PAGED_STEP_KEYS, part.count * PAGED_STEP_KEYS, INT32_MAX,
+            part.slot, 0};
 }
 
-DEVICE int32_t read_entry(const gpu_table &table, uint32_t row, uint32_t column = 0)
+DEVICE task task_in_cluster(const paged_args &args)
 {
-    return *(const int32_t *)__cvta_global_to_generic(table_at(&table, row, column));
+    const int32_t tile = blockIdx.x >> (__ffs(args.cluster) - 1);
+    const int32_t sequence = narrow_quotient(tile, &args.by_kv_heads);
+    const int32_t rank = blockIdx.x & (args.cluster - 1);
+    return interleaved(sequence, {0, 0, 0, tile - sequence * args.kv_heads, rank, args.cluster, 0});
 }
+
+struct running_sum {
+    uint64_t before, total;
+};
+
+/* A sequence's tiles, over all cache heads, and the steps of its last. */
+struct demand {
+    uint32_t tiles, steps;
+};
+
+/* Each thread looks after a run of the sequences. */
+template <int ROWS> struct survey {
+    static constexpr int WARPS = ROWS / PAGED_WARP_ROWS;
+    struct board {
+        uint64_t sums[2][WARPS];
+        task found;
+    };
+
+    const paged_args &args;
+    int32_t first, end;
+    bool is_valid = true;
+
+    __device__ survey(const paged_args &given) : args(given)
+    {
+        const int32_t run = divide_up(args.sequences, WARPS * LANES);
+        first = threadIdx.x * run;
+        end = min(first + run, args.sequences);
+    }
+
+    DEVICE board &common()
+    {
+        return *(board *)shared;
+    }
+
+    __device__ demand demand_of(int32_t sequence)
+    {
+        const lengths of = read_lengths<through::l1>(args, sequence);
+        is_valid &= are_valid(args, sequence, of);
+        const int32_t rows = is_valid ? (of.end - of.begin) * args.group : 0;
+        if (rows < args.fewest_rows || rows > args.most_rows)
+            return {};
+        return {divide_up(rows, ROWS) * args.kv_heads, divide_up(of.keys, PAGED_STEP_KEYS)};
+    }
+
+    /* Of `measure` over the sequences. Each of a block's sums has its own `turn`. */
+    template <typename Measure> __device__ running_sum add_up(int turn, Measure measure)
+    {
+        uint64_t own = 0;
+#pragma unroll 1
+        for (int32_t sequence = first; sequence < end; sequence++)
+            own += measure(demand_of(sequence));
+        uint64_t sum = own;
+#pragma unroll
+        for (uint32_t distance = 1; distance < LANES; distance *= 2) {
+            const uint64_t lower = __shfl_up_sync(ALL_LANES, sum, distance);
+            sum += lane_index() >= distance ? lower : 0;
+        }
+        uint64_t *sums = common().sums[turn];
+        if (lane_index() == LANES - 1)
+            sums[threadIdx.x / LANES] = sum;
+        is_valid = __syncthreads_and(is_valid);
+        report_if(!is_valid && blockIdx.x == 0 && threadIdx.x == 0, args, GPU_FAULT_LENGTH);
+        running_sum result = {sum - own, 0};
+#pragma unroll
+        for (uint32_t warp = 0; warp < WARPS; warp++) {
+            result.before += warp < threadIdx.x / LANES ? sums[warp] : 0;
+            result.total += is_valid ? sums[warp] : 0;
+        }
+        return result;
+    }
+
+    /* What one thread left on the board. */
+    DEVICE task take_found()
+    {
+        __syncthreads();
+        const task found = common().found;
+        __syncthreads();
+        return found;
+    }
+};
 
 /* For what all lanes hold alike. The compiler then keeps it out of the threads' registers. */
 DEVICE int32_t uniform(int32_t value)
@@ -27,187 +110,107 @@ DEVICE int32_t uniform(int32_t value)
     return __shfl_sync(ALL_LANES, value, 0);
 }
 
-DEVICE uint32_t divide_up(uint32_t count, uint32_t unit)
-{
-    return (count + unit - 1) / unit;
-}
-
-struct sequence {
-    int32_t token, keys;
-    int32_t rows; /* 0 if its lengths are wrong, or another launch takes it */
-    bool is_valid;
-};
-
-DEVICE sequence read_sequence(const paged_args &args, int32_t index)
-{
-    const int32_t begin = read_entry(args.cu_seqlens_q, index);
-    const int32_t end = read_entry(args.cu_seqlens_q, index + 1);
-    const int32_t keys = read_entry(args.kv_lens, index);
-    const bool is_valid = (index > 0 ? begin >= 0 : begin == 0) && begin <= end &&
-                          end <= args.tokens &&
-                          (begin == end || (keys >= end - begin && keys <= args.longest));
-    const int32_t rows = is_valid ? (end - begin) * args.group : 0;
-    const bool is_taken = rows >= args.fewest_rows && rows <= args.most_rows;
-    return {begin, is_taken ? keys : 0, is_taken ? rows : 0, is_valid};
-}
-
-struct task {
-    int32_t sequence;
-    paged_part part; /* `count` is 0 if the block has none; `token` and `rows` are still unknown */
-};
-
-DEVICE task task_in_cluster(const paged_args &args)
-{
-    const int32_t tile = blockIdx.x >> (__ffs(args.cluster) - 1);
-    const int32_t sequence = narrow_quotient(tile, &args.by_kv_heads);
-    return {sequence,
-            {0, 0, 0, tile - sequence * args.kv_heads, (int32_t)blockIdx.x & (args.cluster - 1),
-             args.cluster, (int32_t)blockIdx.x}};
-}
-
-struct running_sum {
-    uint64_t before, total;
-};
-
-/* Over the block's threads. `sums` has room for each warp's. */
-template <int WARPS> DEVICE running_sum add_up(uint64_t term, uint64_t *sums)
-{
-    uint64_t sum = term;
-#pragma unroll
-    for (uint32_t distance = 1; distance < LANES; distance *= 2) {
-        const uint64_t lower = __shfl_up_sync(ALL_LANES, sum, distance);
-        sum += lane_index() >= distance ? lower : 0;
-    }
-    if (lane_index() == LANES - 1)
-        sums[threadIdx.x / LANES] = sum;
-    __syncthreads();
-    running_sum result = {sum - term, 0};
-#pragma unroll
-    for (uint32_t warp = 0; warp < WARPS; warp++) {
-        result.before += warp < threadIdx.x / LANES ? sums[warp] : 0;
-        result.total += sums[warp];
-    }
-    return result;
-}
-
-/* What a sequence takes, over all cache heads. */
-struct demand {
-    uint32_t tiles, steps, parts;
-
-    /* Blocks in the low half and slots in the high one, so that one sum counts both. */
-    __device__ uint64_t places() const
-    {
-        const uint64_t blocks = tiles * parts;
-        return parts > 1 ? blocks << 32 | blocks : blocks;
-    }
-};
-
-template <int ROWS> DEVICE demand demand_of(const paged_args &args, sequence of, uint32_t share)
-{
-    const uint32_t steps = divide_up(of.keys, PAGED_STEP_KEYS);
-    return {divide_up(of.rows, ROWS) * args.kv_heads, steps, max(1u, steps / share)};
-}
-
-/* Later tiles see more keys, so they go first. */
+/* `before` counts earlier sequences' blocks in its low half, and their slots in its high one. Later
+ * tiles see more keys, so they go first. */
 template <int ROWS>
-DEVICE task task_within(const paged_args &args, int32_t sequence, demand of, uint64_t before)
+DEVICE paged_part part_of_grid(const paged_args &args, demand of, int32_t parts, uint64_t before)
 {
     const uint32_t block = blockIdx.x - (uint32_t)before;
     const uint32_t outer = narrow_quotient(block, &args.by_kv_heads);
     const int32_t kv_head = block - outer * args.kv_heads;
-    const int32_t index = outer % of.parts, later = outer / of.parts;
+    const int32_t index = outer % parts, later = outer / parts;
     const int32_t tile = narrow_quotient(of.tiles, &args.by_kv_heads) - 1 - later;
-    const int32_t slot = (before >> 32) + (later * args.kv_heads + kv_head) * of.parts + index;
-    return {sequence, {0, tile * ROWS, 0, kv_head, index, (int32_t)of.parts, slot}};
+    const int32_t slot = (before >> 32) + (later * args.kv_heads + kv_head) * parts + index;
+    return {0, tile * ROWS, 0, kv_head, index, parts, slot};
 }
 
-/* A tile is cut into parts of about one share of all steps. After a length fault, nothing is. */
-template <int ROWS> DEVICE task find_task(const paged_args &args)
+/* A block that gets none ends here. */
+template <int ROWS> DEVICE task task_in_grid(const paged_args &args)
 {
-    constexpr int WARPS = ROWS / PAGED_WARP_ROWS;
-    struct board {
-        uint64_t steps[WARPS], places[WARPS];
-        task found;
-    } &common = *(board *)shared;
-    const int32_t run = divide_up(args.sequences, WARPS * LANES);
-    const int32_t first = threadIdx.x * run, end = min(first + run, args.sequences);
+    survey<ROWS> all(args);
+    const uint64_t steps =
+        all.add_up(0, [](demand of) { return (uint64_t)of.tiles * of.steps; }).total;
+    const uint32_t share =
+        max((uint32_t)smaller(steps / args.shares + 1, INT32_MAX), args.least_steps);
+    const auto parts_of = [=](demand of) { return max(1u, of.steps / share); };
+    const auto places_of = [=](demand of) {
+        const uint64_t blocks = of.tiles * parts_of(of);
+        return parts_of(of) > 1 ? blocks << 32 | blocks : blocks;
+    };
+    const running_sum places = all.add_up(1, places_of);
+    if (blockIdx.x == 0 && threadIdx.x == 0)
+        *args.used_records = places.total >> 32;
+    if (blockIdx.x >= (uint32_t)places.total)
+        asm volatile("exit;");
 
-    uint64_t steps = 0;
-    bool is_valid = true;
+    uint64_t before = places.before;
 #pragma unroll 1
-    for (int32_t index = first; index < end; index++) {
-        const sequence of = read_sequence(args, index);
-        const demand whole = demand_of<ROWS>(args, of, 1);
-        steps += (uint64_t)whole.tiles * whole.steps;
-        is_valid &= of.is_valid;
+    for (int32_t index = all.first; index < all.end && (uint32_t)before <= blockIdx.x; index++) {
+        const demand of = all.demand_of(index);
+        if (blockIdx.x < (uint32_t)(before + places_of(of)))
+            all.common().found = {index, part_of_grid<ROWS>(args, of, parts_of(of), before)};
+        before += places_of(of);
     }
-    steps = add_up<WARPS>(steps, common.steps).total;
-    const uint32_t share = smaller(steps / args.shares + 1, 1 << 28);
-    const uint32_t least = max(share, args.least_steps);
+    const task found = all.take_found();
+    return interleaved(uniform(found.sequence),
+                       {0, uniform(found.part.first_row), 0, uniform(found.part.kv_head),
+                        uniform(found.part.index), uniform(found.part.count),
+                        uniform(found.part.slot)});
+}
 
-    uint64_t places = 0;
-#pragma unroll 1
-    for (int32_t index = first; index < end; index++)
-        places += demand_of<ROWS>(args, read_sequence(args, index), least).places();
-    const running_sum all = add_up<WARPS>(places, common.places);
-    is_valid = __syncthreads_and(is_valid);
-    if (blockIdx.x == 0 && threadIdx.x == 0) {
-        *args.used_slots = is_valid ? all.total >> 32 : 0;
-        if (!is_valid)
-            report(args, GPU_FAULT_LENGTH);
+/* The task at `place` of the line, in the sequence that starts at `before`. A tile that blocks a
+ * to b share has the slots from 2a to a + b. Of a block's two records, the second is for a tile
+ * that starts in its share. */
+template <int ROWS>
+DEVICE task task_at(const paged_args &args, int32_t sequence, demand of, uint64_t before,
+                    uint64_t place, uint32_t share)
+{
+    const uint32_t cost = of.steps + START_STEPS, tile = (place - before) / cost;
+    const uint32_t done = place - before - (uint64_t)tile * cost;
+    const uint32_t used = place - (uint64_t)blockIdx.x * share, left = share - used;
+    const uint32_t taken = min(left, cost - done);
+    const int32_t earlier = done > used ? divide_up(done - used, share) : 0;
+    const int32_t later = divide_up(cost - done - taken, share);
+    const int32_t row_tile = narrow_quotient(tile, &args.by_kv_heads);
+    const auto key_at = [](uint32_t spent) {
+        return (int32_t)(max(spent, START_STEPS) - START_STEPS) * PAGED_STEP_KEYS;
+    };
+    return {sequence,
+            {0, row_tile * ROWS, 0, (int32_t)tile - row_tile * args.kv_heads, earlier,
+             earlier + 1 + later, 2 * (int32_t)blockIdx.x - earlier},
+            key_at(done),
+            PAGED_STEP_KEYS,
+            key_at(done + taken),
+            2 * (int32_t)blockIdx.x + (done == 0),
+            taken < left ? used + taken : 0};
+}
+
+/* The task that follows the first `used` steps of the block's share. */
+template <int ROWS> DEVICE task task_in_line(const paged_args &args, uint32_t used)
+{
+    survey<ROWS> all(args);
+    const auto cost_of = [](demand of) { return (uint64_t)of.tiles * (of.steps + START_STEPS); };
+    const running_sum line = all.add_up(0, cost_of);
+    const uint32_t share =
+        max((uint32_t)((line.total + gridDim.x - 1) / gridDim.x), args.least_steps);
+    const uint64_t place = (uint64_t)blockIdx.x * share + used;
+    if (used == 0 && threadIdx.x < 2) {
+        args.parts[2 * blockIdx.x + threadIdx.x].count = 0;
+        if (blockIdx.x == 0)
+            *args.used_records = 2 * gridDim.x;
     }
-    if (uniform(!is_valid || blockIdx.x >= (uint32_t)all.total))
+    if (place >= line.total)
         return {};
 
-    uint64_t before = all.before;
+    uint64_t before = line.before;
 #pragma unroll 1
-    for (int32_t index = first; blockIdx.x - (uint32_t)before < (uint32_t)places; index++) {
-        const demand of = demand_of<ROWS>(args, read_sequence(args, index), least);
-        if (blockIdx.x - (uint32_t)before < (uint32_t)of.places()) {
-            common.found = task_within<ROWS>(args, index, of, before);
-            break;
-        }
-        before += of.places();
+    for (int32_t index = all.first; index < all.end && before <= place; index++) {
+        const demand of = all.demand_of(index);
+        if (place < before + cost_of(of))
+            all.common().found = task_at<ROWS>(args, index, of, before, place, share);
+        before += cost_of(of);
     }
-    __syncthreads();
-    const task found = common.found;
-    __syncthreads();
-    return {uniform(found.sequence),
-            {0, uniform(found.part.first_row), 0, uniform(found.part.kv_head),
-             uniform(found.part.index), uniform(found.part.count), uniform(found.part.slot)}};
-}
-
-/* A part with its lengths. */
-struct work {
-    paged_part part;
-    int32_t first_visible; /* the keys that the sequence's first new token sees */
-    int32_t keys;          /* that the tile's last row sees */
-};
-
-DEVICE int32_t token_of(const paged_args &args, const paged_part &part, int32_t row)
-{
-    return narrow_quotient(part.first_row + row, &args.by_group);
-}
-
-template <int ROWS> DEVICE work read_work(const paged_args &args, task given)
-{
-    const sequence of = read_sequence(args, given.sequence);
-    if (!of.is_valid)
-        report(args, GPU_FAULT_LENGTH);
-    paged_part part = given.part;
-    part.token = of.token;
-    part.rows = min(of.rows - part.first_row, ROWS);
-    const int32_t first_visible = of.keys - narrow_quotient(of.rows, &args.by_group) + 1;
-    return {part, first_visible, first_visible + token_of(args, part, part.rows - 1)};
-}
-
-/* Where a tile's row starts in q or out. */
-DEVICE uint64_t row_address(const paged_args &args, const gpu_table &tensor, const paged_part &part,
-                            int32_t row)
-{
-    const int32_t token = token_of(args, part, row);
-    const int32_t head = (part.kv_head - token) * args.group + part.first_row + row;
-    return table_at(&tensor, part.token + token, head);
+    return all.take_found();
 }
 
 #endif

@@ -4,15 +4,10 @@
 #ifndef CUDA_PAGED_STAGES_CUH
 #define CUDA_PAGED_STAGES_CUH
 
-#include "schedule.cuh"
+#include "task.cuh"
 
 constexpr uint32_t PANEL_COLUMNS = 64, PANEL_ROW_BYTES = 128, PACK_COLUMNS = 8;
 constexpr uint32_t NO_KEY = 0xffffffff;
-
-DEVICE uint32_t shared_start()
-{
-    return (uint32_t)__cvta_generic_to_shared(shared);
-}
 
 template <int ROWS> DEVICE uint32_t pack_offset(uint32_t row, uint32_t pack)
 {
@@ -37,16 +32,14 @@ template <int PENDING> DEVICE void wait_for_copies()
     asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 }
 
-/* In packs from a cache's start. */
-DEVICE uint32_t cache_offset(const paged_args &args, uint32_t page, uint32_t kv_head, uint32_t key)
-{
-    const uint32_t place = key - narrow_quotient(key, &args.by_page_size) * args.page_size;
-    return page * args.page_stride + kv_head * args.head_stride + place * args.place_stride;
-}
-
 /* Eight lanes copy a row of a panel together. Between them, they find the pages of their rows. */
 template <int WIDTH, int WARPS> struct stage_copier {
     static constexpr uint32_t PASS_KEYS = WARPS * LANES / 8, PASSES = PAGED_STEP_KEYS / PASS_KEYS;
+
+    /* Of a thread's packs in the first panel, counted in packs from a cache's start. */
+    struct sources {
+        uint32_t offsets[PASSES];
+    };
 
     const paged_args &args;
     int32_t sequence;
@@ -61,39 +54,69 @@ template <int WIDTH, int WARPS> struct stage_copier {
     __device__ uint32_t look_up(int32_t first_key) const
     {
         const uint32_t key = min(own_key(first_key), args.longest - 1);
-        return read_entry(args.block_tables, sequence, narrow_quotient(key, &args.by_page_size));
+        return read_entry<through::l2>(args.block_tables, sequence,
+                                       narrow_quotient(key, &args.by_page_size));
     }
 
-    /* Places past the tile's last key may hold NaN, so they arrive as zeros. */
-    __device__ void copy(const work &of, int32_t first_key, uint32_t page, uint32_t stage)
+    /* Places past the part's last key may hold NaN, so they get no source and arrive as zeros. */
+    __device__ sources locate(const work &of, int32_t first_key, uint32_t page)
     {
-        const uint32_t key = own_key(first_key), pack = threadIdx.x % 8;
-        const bool is_needed = key < of.keys, is_inside = page < args.pages;
-        const uint32_t found = cache_offset(args, page, of.part.kv_head, key);
-        const uint32_t own = is_needed && is_inside ? found : NO_KEY;
+        const uint32_t key = own_key(first_key);
+        const uint32_t place = key - narrow_quotient(key, &args.by_page_size) * args.page_size;
+        const uint32_t offset = page * args.page_stride + of.part.kv_head * args.head_stride +
+                                place * args.place_stride;
+        const bool is_needed = key < of.end, is_inside = page < args.pages;
         has_strayed |= is_needed && !is_inside;
-        stage += pack_offset<PAGED_STEP_KEYS>(threadIdx.x / 8, pack);
+        sources found;
+#pragma unroll
+        for (uint32_t pass = 0; pass < PASSES; pass++)
+            found.offsets[pass] =
+                __shfl_sync(ALL_LANES, is_needed && is_inside ? offset : NO_KEY, pass, 8);
+        return found;
+    }
+
+    /* Calls visit(offset in a stage, address, whether it is wanted) for each of the thread's packs.
+     */
+    template <typename Visit> __device__ void each_pack(const sources &from, Visit visit) const
+    {
+        const uint32_t pack = threadIdx.x % 8;
+        const uint32_t own = pack_offset<PAGED_STEP_KEYS>(threadIdx.x / 8, pack);
 #pragma unroll
         for (uint32_t pass = 0; pass < PASSES; pass++) {
-            const uint32_t offset = __shfl_sync(ALL_LANES, own, pass, 8);
+            const uint64_t bytes = (uint64_t)(from.offsets[pass] + pack) * GPU_PACK_BYTES;
+            const uint64_t key = args.k_cache + bytes, value = args.v_cache + bytes;
 #pragma unroll
             for (uint32_t panel = 0; panel < WIDTH / PANEL_COLUMNS; panel++) {
-                const bool wanted =
-                    offset != NO_KEY && (8 * panel + pack) * PACK_COLUMNS < args.head_size;
-                const uint64_t bytes =
-                    (uint64_t)(offset + pack) * GPU_PACK_BYTES + panel * PANEL_ROW_BYTES;
+                const bool wanted = from.offsets[pass] != NO_KEY &&
+                                    (8 * panel + pack) * PACK_COLUMNS < args.head_size;
                 const uint32_t target =
-                    stage + pack_offset<PAGED_STEP_KEYS>(pass * PASS_KEYS, 8 * panel);
-                copy_pack(target, args.k_cache + bytes, wanted);
-                copy_pack(target + PAGED_STEP_BYTES(WIDTH) / 2, args.v_cache + bytes, wanted);
+                    own + pack_offset<PAGED_STEP_KEYS>(pass * PASS_KEYS, 8 * panel);
+                visit(target, key + panel * PANEL_ROW_BYTES, wanted);
+                visit(target + PAGED_STEP_BYTES(WIDTH) / 2, value + panel * PANEL_ROW_BYTES,
+                      wanted);
             }
         }
     }
 
+    __device__ void copy(const sources &from, uint32_t stage) const
+    {
+        each_pack(from, [=](uint32_t target, uint64_t source, bool wanted) {
+            copy_pack(stage + target, source, wanted);
+        });
+    }
+
+    /* Into L2. One lane asks for each 64 bytes. */
+    __device__ void prefetch(const sources &from) const
+    {
+        each_pack(from, [](uint32_t, uint64_t source, bool wanted) {
+            if (wanted && threadIdx.x % 4 == 0)
+                asm volatile("prefetch.global.L2 [%0];" ::"l"(source));
+        });
+    }
+
     __device__ void report_strays() const
     {
-        if (has_strayed)
-            report(args, GPU_FAULT_INDEX);
+        report_if(has_strayed, args, GPU_FAULT_INDEX);
     }
 };
 

@@ -3,6 +3,7 @@
  * so that the tensor cores serve some warpgroups while the others are at their softmax. */
 #include "../hopper/wgmma.cuh"
 #include "merge.cuh"
+#include "schedule.cuh"
 #include "softmax.cuh"
 
 constexpr int WARPS = PAGED_TALL_ROWS / PAGED_WARP_ROWS, GROUP_ROWS = 64, DEPTH = 16;
@@ -86,14 +87,15 @@ template <int DTYPE, int WIDTH> DEVICE void attend(const paged_args &args, task 
 {
     constexpr uint32_t STAGE_BYTES = PAGED_STEP_BYTES(WIDTH);
     stage_copier<WIDTH, WARPS> copier = {args, given.sequence};
-    const int32_t start = given.part.index * PAGED_STEP_KEYS;
-    const int32_t stride = given.part.count * PAGED_STEP_KEYS;
+    const int32_t start = given.start, stride = given.stride;
     const uint32_t stages = shared_start() + PAGED_TALL_ROWS * WIDTH * 2;
     const uint32_t first_page = copier.look_up(start);
     uint32_t page = copier.look_up(start + stride);
-    const work of = read_work<PAGED_TALL_ROWS>(args, given);
+    const lengths read = read_lengths<through::l1>(args, given.sequence);
+    const work of = work_of<PAGED_TALL_ROWS>(
+        args, given, {uniform(read.begin), uniform(read.end), uniform(read.keys)});
     copy_queries<WIDTH>(args, of.part);
-    copier.copy(of, start, first_page, stages);
+    copier.copy(copier.locate(of, start, first_page), stages);
     commit_copies();
 
     const int32_t first_row = threadIdx.x / LANES * PAGED_WARP_ROWS;
@@ -102,15 +104,15 @@ template <int DTYPE, int WIDTH> DEVICE void attend(const paged_args &args, task 
     running_rows<WIDTH> state;
     uint32_t stage = 0;
 #pragma unroll 1
-    for (int32_t key = start; key < of.keys; key += stride, stage ^= STAGE_BYTES) {
+    for (int32_t key = start; key < of.end; key += stride, stage ^= STAGE_BYTES) {
         wait_for_copies<0>();
         asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
         __syncthreads();
         float logits[32];
         uint32_t weights[4][4];
         start_logits<DTYPE, WIDTH>(queries, stages + stage, logits);
-        if (key + stride < of.keys) {
-            copier.copy(of, key + stride, page, stages + (stage ^ STAGE_BYTES));
+        if (key + stride < of.end) {
+            copier.copy(copier.locate(of, key + stride, page), stages + (stage ^ STAGE_BYTES));
             commit_copies();
             page = copier.look_up(key + 2 * stride);
         }
@@ -125,7 +127,7 @@ template <int DTYPE, int WIDTH> DEVICE void attend(const paged_args &args, task 
     __syncthreads();
     state.set_down(PAGED_WARP_ROWS);
     __syncthreads();
-    finish_part<WIDTH>(args, of.part, 1, 0);
+    finish_part<WIDTH, WARPS * LANES>(args, of.part, of.part.slot, 1, 0);
 }
 
 #define ENTRY(name, dtype, width)                                                                  \
@@ -133,9 +135,7 @@ template <int DTYPE, int WIDTH> DEVICE void attend(const paged_args &args, task 
         const __grid_constant__ paged_args args)                                                   \
     {                                                                                              \
         gpu_wait_for_earlier_work();                                                               \
-        const task given = find_task<PAGED_TALL_ROWS>(args);                                       \
-        if (given.part.count)                                                                      \
-            attend<dtype, width>(args, given);                                                     \
+        attend<dtype, width>(args, task_in_grid<PAGED_TALL_ROWS>(args));                           \
     }
 
 ENTRY(attend_f16_64, GPU_F16, 64)
