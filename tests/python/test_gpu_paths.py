@@ -80,9 +80,9 @@ def test_matmul(stream, a_shape, b_shape, dtype):
 
 
 def attention_call(lengths, head_size, dtype, heads=(4, 2)):
-    """Caches of different strides, which cuda's own kernels leave to these."""
+    """The caches' strides differ, so that cuda's own kernels leave the call to those of sdk/gpu."""
     arguments = paged_batch(lengths, Layout(*heads, head_size, dtype=dtype), padding=3)
-    arguments["v_cache"] = arguments["v_cache"].transpose(1, 2).contiguous().transpose(1, 2)
+    arguments["v_cache"] = torch.stack([arguments["v_cache"]] * 2, 1)[:, 0]
     return arguments, paged_result(arguments, torch.float64)
 
 
