@@ -12,7 +12,9 @@ enum {
     SCRATCH_ALIGNMENT = 256,
     RESERVED_SHARED_BYTES = 1024, /* that the driver takes for each block */
     LEAST_SHARE_STEPS = 4,        /* to be worth a block */
-    MOST_CLUSTER_STEPS = 16       /* for a block, where a cluster has to go without help */
+    MOST_CLUSTER_STEPS = 32,      /* for a block, where a cluster has to go without help */
+    QUICK_CLUSTER = 8,            /* blocks, which start sooner than more do */
+    QUICK_CLUSTER_STEPS = 64      /* up to which that outweighs sharing the steps */
 };
 
 static int64_t least(int64_t a, int64_t b)
@@ -85,8 +87,7 @@ static dp_status find_kernel(cuda_device *device, int32_t tile_rows, paged_pass 
     return DP_OK;
 }
 
-/* For the sequences that are more than one short tile. Cutting adds at most a block for each share.
- */
+/* For sequences of more than one short tile. Cutting adds at most a block for each share. */
 static void plan_grid(paged_pass *pass, int32_t tile_rows)
 {
     paged_args *args = &pass->args;
@@ -141,7 +142,8 @@ static dp_status try_clusters(cuda_device *device, bool is_hopper, paged_pass *p
     if (is_hopper) {
         cuda_scope scope;
         tried.shared_bytes += (uint32_t)PAGED_INBOX_BYTES(1 << args->width_shift, args->slot_rows);
-        while (args->cluster < least(steps, PAGED_MOST_CLUSTER))
+        const int64_t most = steps <= QUICK_CLUSTER_STEPS ? QUICK_CLUSTER : PAGED_MOST_CLUSTER;
+        while (args->cluster < least(steps, most))
             args->cluster *= 2;
         result = CUDA_WITHIN(device, scope, shrink_to_fit(&tried, tiles));
     }
