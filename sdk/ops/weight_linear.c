@@ -139,6 +139,12 @@ static const dp_op_case linear_cases[] = {
     BOTH("odd_group", "[3,50]", 9, 50, 25, 8, " group=7"),
     BOTH("whole_rows", "[17,384]", 40, 384, 192, 1, " group=1099511627776"),
     BOTH("prefill", "[133,256]", 72, 256, 128, 2, " bias=[72]"),
+    BOTH("group_96", "[3,288]", 20, 288, 144, 3, " group=96"),
+    BOTH("few_deep", "[3,4352]", 40, 4352, 2176, 34, " @dtypes(bf16)"),
+    BOTH("batch_deep", "[40,1152]", 130, 1152, 576, 9, " @dtypes(bf16)"),
+    CASE("outlier",
+         "x=[2,128]:normal(0,0.01):put(5,6,20000):fixed "
+         "q=i8[1,128]:integers(-9,9):put(5,6,0):constant scale=f32[1,1]:values(1):fixed bits=8"),
     EXACT("exact_8", "x=[20,256]" WHOLE INT8(32, 256, 2) POWERS ":fixed"),
     EXACT("exact_4", "x=[1,512]" WHOLE INT4(32, 256, 4) POWERS ":fixed"),
     CASE("known", "x=[1,3]:values(1,10,2) q=u8[1,2]:values(135,255) scale=f32[1,2]:values(0.5,3) "
