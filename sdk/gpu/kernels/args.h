@@ -154,18 +154,6 @@ typedef struct gpu_tiled_matmul_args {
     int64_t activation;
 } gpu_tiled_matmul_args;
 
-/* The space is [1, tokens, heads] by a head's elements, but a cache's first three strides are those
- * of its own pages, heads and places. `partial` is f32 [tokens, heads, splits, columns + 2]. */
-typedef struct gpu_attention_args {
-    gpu_space space;
-    gpu_operand q, k_cache, v_cache, out;
-    gpu_table block_tables, cu_seqlens_q, kv_lens;
-    uint64_t partial;
-    int64_t longest; /* the most keys that a row of block_tables holds */
-    int32_t tokens, heads, heads_per_kv_head, sequences, pages, page_size, splits;
-    float scale;
-} gpu_attention_args;
-
 typedef struct gpu_speculate_args {
     gpu_space space;
     gpu_table input_ids, seq_lens, draft_tokens, seq_lens_encoder;
