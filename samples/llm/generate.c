@@ -148,23 +148,13 @@ static bool deliver(engine *self, const step *last, sequence *owner, int32_t tok
                                               work->wants_logits ? &logits : NULL));
 }
 
-/* Logits that are not finite also make sampling fault, but their own message says more. */
-static bool wait_for(engine *self, step *last)
-{
-    const dp_status status = dp_event_synchronize(last->done);
-    last->done = NULL;
-    if (status != DP_OK && status != DP_ERROR_BAD_DATA)
-        return ok(status);
-    return speculate_check(&self->guesser, &self->mail) &&
-           sampler_check(&self->mail, &last->work, "the") && ok(status);
-}
-
 static bool read_step(engine *self, step *last)
 {
     if (!last->done)
         return true;
-    if (!wait_for(self, last))
+    if (!ok(dp_event_synchronize(last->done)) || !speculate_check(&self->guesser, &self->mail))
         return false;
+    last->done = NULL;
     const int64_t *choices = mail_on_host(&self->mail, &last->work.choices);
     for (int64_t i = 0, row = 0; i < last->count; row += last->spans[i++].outputs) {
         const span *run = &last->spans[i];
@@ -178,7 +168,8 @@ static bool read_step(engine *self, step *last)
                 ? speculate_settle(&self->guesser, &self->mail, &last->work, i, &tokens)
                 : 1;
         for (int64_t j = 0; j < count; j++)
-            if (!deliver(self, last, owner, (int32_t)tokens[j], row + j))
+            if (!sampler_check(&self->mail, &last->work, row + j, "the") ||
+                !deliver(self, last, owner, (int32_t)tokens[j], row + j))
                 return false;
     }
     return true;

@@ -2,8 +2,11 @@
 #include "fields.h"
 #include "report.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum { EXIT_USAGE = 2 };
 
@@ -175,12 +178,23 @@ static bool session_release(session *self)
     return good;
 }
 
+/* A closed standard stream would leave its number to the logits file or a driver, which would then
+ * get the text. What takes its place fails as the closed one would. */
+static bool hold_standard_streams(void)
+{
+    for (int number = STDIN_FILENO; number <= STDERR_FILENO; number++)
+        if (fcntl(number, F_GETFD) < 0 &&
+            open("/dev/null", number == STDIN_FILENO ? O_WRONLY : O_RDONLY) < 0)
+            return FAIL("/dev/null: %s", strerror(errno));
+    return true;
+}
+
 int main(int argc, char **argv)
 {
     session self = {0};
-    int status = !options_parse(argc, argv, &self.settings) ? EXIT_USAGE
-                 : perform(&self)                           ? EXIT_SUCCESS
-                                                            : EXIT_FAILURE;
+    int status = !options_parse(argc, argv, &self.settings)  ? EXIT_USAGE
+                 : hold_standard_streams() && perform(&self) ? EXIT_SUCCESS
+                                                             : EXIT_FAILURE;
     if (!session_release(&self) && status == EXIT_SUCCESS)
         status = EXIT_FAILURE;
     if (status != EXIT_SUCCESS)

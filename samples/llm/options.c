@@ -218,8 +218,10 @@ static bool check_together(const options *self)
         return FAIL("--logits saves those of a single prompt, not of --prompts");
     if (self->quoted && !self->prompts)
         return FAIL("--quoted needs --prompts");
-    if (self->limits.draft_tokens && !(self->draft && *self->draft))
-        return FAIL("--draft is required with --draft-tokens, and takes a folder");
+    if (self->draft && !*self->draft)
+        return FAIL("--draft takes a folder, not an empty name");
+    if (self->limits.draft_tokens && !self->draft)
+        return FAIL("--draft is required with --draft-tokens");
     if (self->limits.draft_tokens >= self->limits.step_tokens)
         return FAIL("--batch-tokens must be more than the draft's %" PRId64 " tokens",
                     self->limits.draft_tokens);

@@ -29,6 +29,15 @@ static bool find_peaks(mailboxes *mail, const dp_tensor *logits, dp_tensor *out_
     return ok(dp_op_max_with(mail->stream, logits, out_peaks, &by_row));
 }
 
+/* A row that is not finite may be one that nobody reads, so it must not fault the stream. */
+static bool level_bad_rows(mailboxes *mail, const dp_tensor *peaks, const dp_tensor *x)
+{
+    dp_tensor finite = matrix(NULL, DP_BOOL, peaks->shape[0], 1);
+    mail_output(mail, &finite);
+    return ok(dp_op_isfinite(mail->stream, peaks, &finite)) &&
+           ok(dp_op_where_values(mail->stream, &finite, dp_tensor_value(x), dp_float(0), x));
+}
+
 /* The peak is taken off first, so that no temperature can make a logit overflow upwards. */
 static bool find_probabilities(mailboxes *mail, pass *step, double temperature, const dp_tensor *x)
 {
@@ -37,7 +46,7 @@ static bool find_probabilities(mailboxes *mail, pass *step, double temperature, 
     return ok(dp_op_cast(stream, &step->logits, DP_F32, x)) && find_peaks(mail, x, &step->peaks) &&
            ok(dp_op_subtract(stream, x, &step->peaks, x)) &&
            ok(dp_op_multiply_values(stream, dp_tensor_value(x), factor, x)) &&
-           ok(dp_op_softmax(stream, x, x));
+           level_bad_rows(mail, &step->peaks, x) && ok(dp_op_softmax(stream, x, x));
 }
 
 static bool sample(const sampler *self, mailboxes *mail, pass *step)
@@ -73,11 +82,8 @@ bool sampler_choose(const sampler *self, mailboxes *mail, pass *step)
            ok(dp_op_argmax_with(mail->stream, &step->logits, &step->choices, &by_row));
 }
 
-bool sampler_check(const mailboxes *mail, const pass *step, const char *whose)
+bool sampler_check(const mailboxes *mail, const pass *step, int64_t row, const char *whose)
 {
-    const void *peaks = mail_on_host(mail, &step->peaks);
-    for (int64_t row = 0; row < step->peaks.shape[0]; row++)
-        if (!isfinite(dp_load(step->peaks.dtype, peaks, row)))
-            return model_not_finite(step->network, whose);
-    return true;
+    return isfinite(dp_load(step->peaks.dtype, mail_on_host(mail, &step->peaks), row)) ||
+           model_not_finite(step->network, whose);
 }

@@ -12,8 +12,8 @@ typedef struct sampler {
 /* Queues the pass's `choices` and `peaks`, and tells its sequences where their next tokens are. */
 bool sampler_choose(const sampler *self, mailboxes *mail, pass *step);
 
-/* Once the mail has come back, fails if the pass's logits were not finite. `whose` begins the
- * message. */
-bool sampler_check(const mailboxes *mail, const pass *step, const char *whose);
+/* Once the mail has come back, fails if a row of the pass's logits was not finite. Ask only of rows
+ * that count, not of those after an end token or a wrong proposal. `whose` begins the message. */
+bool sampler_check(const mailboxes *mail, const pass *step, int64_t row, const char *whose);
 
 #endif

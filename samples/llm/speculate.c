@@ -22,11 +22,12 @@ static int64_t draft_end(const schedule *plan, const span *run, int64_t turn)
 static bool propose(speculator *self, mailboxes *mail, const schedule *plan, const span *spans,
                     int64_t count)
 {
-    for (self->proposal_count = 0;; self->proposal_count++) {
+    self->opening = (pass){0};
+    for (int64_t turn = 0;; turn++) {
         int64_t drafting = 0;
         for (const span *run = spans; run < spans + count; run++) {
             const int64_t first = run->owner->draft_cached;
-            const int64_t end = draft_end(plan, run, self->proposal_count);
+            const int64_t end = draft_end(plan, run, turn);
             if (end) {
                 self->spans[drafting++] = (span){run->owner, first, end - first, 1};
                 run->owner->draft_cached = end;
@@ -34,7 +35,7 @@ static bool propose(speculator *self, mailboxes *mail, const schedule *plan, con
         }
         if (!drafting)
             return true;
-        pass *step = &self->proposals[self->proposal_count];
+        pass later, *step = turn ? &later : &self->opening;
         if (!pass_queue(mail, self->draft, self->spans, drafting, step) ||
             !sampler_choose(self->chooser, mail, step))
             return false;
@@ -140,8 +141,8 @@ bool speculate_queue(speculator *self, mailboxes *mail, const schedule *plan, co
 
 bool speculate_check(const speculator *self, const mailboxes *mail)
 {
-    for (int64_t i = 0; i < self->proposal_count; i++)
-        if (!sampler_check(mail, &self->proposals[i], "the draft's"))
+    for (int64_t i = 0; i < self->opening.count; i++)
+        if (!sampler_check(mail, &self->opening, i, "the draft's"))
             return false;
     return true;
 }

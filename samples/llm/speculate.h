@@ -11,8 +11,7 @@ typedef struct speculator {
     const token_list *end_tokens;
     int64_t width; /* a sequence's last token and the most proposals */
     span *spans;   /* of the draft's pass that is being queued */
-    pass proposals[MAX_DRAFT_TOKENS];
-    int64_t proposal_count;
+    pass opening;  /* the draft's first pass of the step, the only one that reads no proposal */
     /* In the mailbox, as speculate_verify gives them. */
     dp_tensor accepted_tokens, accepted_counts;
 } speculator;

@@ -5,6 +5,8 @@ import pytest
 from llm_support import (
     Server,
     add_tokenizer,
+    copy_checkpoint,
+    damage,
     letters,
     llama_config,
     make_checkpoint,
@@ -36,6 +38,21 @@ def servers(request, devplug_llm, folder):
 def test_a_batch_gives_the_tokens_of_cpu(servers, folder, options, draft):
     ours = servers[0].batch(PROMPTS, *options, *["--draft", folder] * draft)
     assert results(ours) == results(servers[1].batch(PROMPTS, *options))
+
+
+@pytest.mark.parametrize("options", [[], SAMPLING])
+def test_a_step_that_ran_ahead_of_an_end_token_fails_nobody(servers, folder, tmp_path, options):
+    """Only such a step reads an end token here, and its logits are then NaN."""
+    prompts, options = list("bcdefg"), [*options, "--max-tokens", 20]
+    expected = servers[1].batch(prompts, *options)
+    assert any(each["stop_reason"] == "eos" and len(each["tokens"]) < 20 for each in expected)
+    ends = {each["tokens"][-1] for each in expected if each["stop_reason"] == "eos"}
+    model = copy_checkpoint(folder, tmp_path / "model")
+    damage(model, "model.embed_tokens.weight", list(ends))
+    for server in servers:
+        assert results(server.batch(prompts, *options, "--model", model)) == results(expected)
+    reports = servers[1].batch(prompts, *options, "--draft", model)
+    assert results(reports) == results(expected)
 
 
 def test_perplexity_is_that_of_cpu(servers):

@@ -132,6 +132,7 @@ def test_config_as_people_save_it(run, model):
         (["--cache-tokens", "0"], ["--cache-tokens"]),
         (["--prompts", "-"], ["one of --prompt"]),
         (["--quoted"], ["--quoted needs --prompts"]),
+        (["--draft", ""], ["--draft takes a folder"]),
         (["--draft-tokens", "2"], ["--draft is required"]),
         (["--draft", "d", "--draft-tokens", "33"], ["--draft-tokens", "1 to 32"]),
         (["--draft", "d", "--batch-tokens", "4"], ["--batch-tokens", "4 tokens"]),
@@ -281,6 +282,12 @@ def test_lost_output_is_an_error(run, out):
     with open("/dev/full", "w") as full:
         process = run("--json", "--logits", out / "logits", stdout=full)
     assert process.returncode == 1 and "standard output" in process.stderr
+    assert not list(out.iterdir())
+
+
+def test_a_closed_output_does_not_become_the_logits_file(run, out):
+    process = run("--logits", out / "logits", preexec_fn=lambda: os.close(1))
+    assert_refused(process, "standard output")
     assert not list(out.iterdir())
 
 
