@@ -36,6 +36,10 @@ class Case(NamedTuple):
     layout: Layout = Layout()
     capacity: int = 0
 
+    def shown(self, *peer_figures: str) -> list[str]:
+        """The peer takes uneven sequences in several calls, which is no fair comparison."""
+        return [figure if len(set(self.lengths)) == 1 else "" for figure in peer_figures]
+
 
 READING = {
     "decode 32 × 4096": Case([(1, 4096)] * 32),
@@ -125,7 +129,7 @@ class Bench:
             )
             ours, peer = self.compare(case)
             speeds = [f"{moved / ours / 1e12:.2f}", f"{self.timer.copy_seconds(moved) / ours:.0%}"]
-            table.row([name, format_time(ours), *speeds, format_time(peer)])
+            table.row([name, format_time(ours), *speeds, *case.shown(format_time(peer))])
 
     def multiplying(self) -> None:
         table = Table({"batch": 36, "time": 9, "TFLOP/s": 5, "FlashAttention": 9, "speed-up": 5})
@@ -133,7 +137,7 @@ class Bench:
             pairs = sum(new * keys - new * (new - 1) // 2 for new, keys in case.lengths)
             ours, peer = self.compare(case)
             rate = 4 * pairs * case.layout.heads * case.layout.head_size / ours / 1e12
-            figures = [f"{rate:.0f}", format_time(peer), f"{peer / ours:.2f}"]
+            figures = [f"{rate:.0f}", *case.shown(format_time(peer), f"{peer / ours:.2f}")]
             table.row([name, format_time(ours), *figures])
 
     def latency(self) -> None:

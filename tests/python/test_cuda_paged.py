@@ -37,7 +37,10 @@ def attend(device, batch, **options):
     """The result and the scratch memory start as NaN."""
     out = options.pop("out", torch.empty_like(batch["q"])).fill_(torch.nan)
     call = batch | options | {"out": out}
-    assert device.route("paged_attention", **call)[1] == "kernel tensor cores takes it"
+    route = device.route("paged_attention", **call)[1]
+    if "too little shared memory" in route and torch.cuda.get_device_capability()[1] in (6, 9):
+        pytest.skip("this chip has too little shared memory for such heads")
+    assert route == "kernel tensor cores takes it"
     with device.wrap(0) as stream:
         soil_pool(stream)
         stream.call("paged_attention", **call)
@@ -129,10 +132,13 @@ def test_graph_follows_new_lengths(cuda_device, steps):
             assert_right(out, batch)
 
 
-@pytest.mark.parametrize("last", ["q", "block_tables", "cu_seqlens_q", "kv_lens"])
-def test_reads_what_the_kernels_just_before_it_wrote(cuda_device, last):
+@pytest.mark.parametrize("lengths", [[(1, 700)], BATCHES["mixed"]], ids=["decode", "mixed"])
+@pytest.mark.parametrize(
+    "last", ["q", "k_cache", "v_cache", "block_tables", "cu_seqlens_q", "kv_lens"]
+)
+def test_reads_what_the_kernels_just_before_it_wrote(cuda_device, last, lengths):
     """It may start while they run, and look at their outputs too soon. A long one holds them up."""
-    batch = paged_batch([(1, 700)], Layout(), "cuda")
+    batch = paged_batch(lengths, Layout(), "cuda")
     row = torch.randn(1, 1 << 20, device="cuda")
     late = {name: torch.zeros_like(tensor) for name, tensor in batch.items()}
     out, graph = torch.empty_like(batch["q"]), torch.cuda.CUDAGraph()

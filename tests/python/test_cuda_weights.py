@@ -127,6 +127,18 @@ def test_weights_may_come_from_the_launch_before(gpu, bits, m):
     assert torch.equal(outs, torch.stack(expected * 100))
 
 
+@pytest.mark.parametrize("m", [1, 32])
+def test_x_may_come_from_the_launch_before(gpu, bits, m):
+    given, w = weights(4096, 4096, bits)
+    sources = whole(2, m, 4096, dtype=torch.bfloat16)
+    x, outs = torch.empty_like(sources[0]), torch.empty_like(sources).repeat(100, 1, 1)
+    torch.cuda._sleep(100_000_000)
+    for turn, out in enumerate(outs):
+        gpu("copy", x=sources[turn % 2], out=x)
+        gpu("weight_only_linear", x=x, **given, out=out)
+    assert torch.equal(outs, (sources.double() @ w.T).bfloat16().repeat(100, 1, 1))
+
+
 @pytest.mark.parametrize("m", [1, 20])
 def test_weights_beyond_2_32_bytes(gpu, bits, m):
     given, w = weights(4096, 1024 * 8 // bits, bits)
