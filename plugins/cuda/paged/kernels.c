@@ -29,7 +29,7 @@ static dp_status run_pass(const dp_call *call, const paged_pass *pass)
     args.parts = (paged_part *)(scratch + plan->parts_offset);
     args.unfinished = (float *)(scratch + plan->unfinished_offset);
 
-    CUlaunchAttribute attributes[2];
+    CUlaunchAttribute attributes[PAGED_ATTRIBUTES];
     CUlaunchConfig config = paged_launch_config(pass, attributes);
     config.hStream = gpu_stream_handle(call->stream);
     void *parameter = &args;

@@ -13,6 +13,8 @@ enum {
     RESERVED_SHARED_BYTES = 1024, /* that the driver takes for each block */
     LEAST_SHARE_STEPS = 4,        /* to be worth a block */
     MOST_CLUSTER_STEPS = 32,      /* for a block, where a cluster has to go without help */
+    SPARING_PERCENT = 50,         /* of an SM's shared memory */
+    SPARING_DRIVER = 12080,       /* from which a launch may ask for that */
     QUICK_CLUSTER = 8,            /* blocks, which start sooner than more do */
     QUICK_CLUSTER_STEPS = 64      /* up to which that outweighs sharing the steps */
 };
@@ -33,6 +35,10 @@ CUlaunchConfig paged_launch_config(const paged_pass *pass, CUlaunchAttribute *at
         attributes[count++] =
             (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
                                 .value.clusterDim = {(uint32_t)pass->args.cluster, 1, 1}};
+    if (pass->spares_l1)
+        attributes[count++] =
+            (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+                                .value.sharedMemCarveout = SPARING_PERCENT};
     return (CUlaunchConfig){.gridDimX = pass->blocks,
                             .gridDimY = 1,
                             .gridDimZ = 1,
@@ -118,7 +124,7 @@ static CUresult shrink_to_fit(paged_pass *pass, uint32_t tiles)
     CUresult result =
         cuda.cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
     for (; result == CUDA_SUCCESS && pass->args.cluster > 1; pass->args.cluster /= 2) {
-        CUlaunchAttribute attributes[2];
+        CUlaunchAttribute attributes[PAGED_ATTRIBUTES];
         int room = 0;
         pass->blocks = tiles * (uint32_t)pass->args.cluster;
         const CUlaunchConfig config = paged_launch_config(pass, attributes);
@@ -126,6 +132,17 @@ static CUresult shrink_to_fit(paged_pass *pass, uint32_t tiles)
         if ((uint32_t)room >= tiles)
             break;
     }
+    return result;
+}
+
+/* The driver would turn an SM's L1 into room for several blocks, and the SM stays so while launches
+ * overlap, which slows the next ones. A grid that leaves half the SMs empty needs no such room. */
+static CUresult spare_l1(const cuda_device *device, paged_pass *pass)
+{
+    int driver = 0;
+    const CUresult result = cuda.cuDriverGetVersion(&driver);
+    pass->spares_l1 =
+        driver >= SPARING_DRIVER && 2 * (int64_t)pass->blocks <= device->gpu.compute_units;
     return result;
 }
 
@@ -149,6 +166,8 @@ static dp_status try_clusters(cuda_device *device, bool is_hopper, paged_pass *p
     }
     tried.blocks = tiles * (uint32_t)args->cluster;
     tried.slots = 0;
+    if (is_hopper && result == CUDA_SUCCESS)
+        result = spare_l1(device, &tried);
     const int64_t for_one = (int64_t)args->kv_heads * args->cluster;
     if (steps <= (int64_t)MOST_CLUSTER_STEPS * args->cluster ||
         8 * for_one >= 7 * (int64_t)device->gpu.compute_units)

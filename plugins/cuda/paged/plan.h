@@ -2,6 +2,8 @@
 #ifndef CUDA_PAGED_PLAN_H
 #define CUDA_PAGED_PLAN_H
 
+#include <stdbool.h>
+
 #include "../device.h"
 #include "problem.h"
 
@@ -9,7 +11,8 @@
 typedef struct paged_pass {
     gpu_function function;
     uint32_t blocks, threads, shared_bytes;
-    uint32_t slots;  /* and records; 0 if there is nothing to merge */
+    uint32_t slots; /* and records; 0 if there is nothing to merge */
+    bool spares_l1;
     paged_args args; /* without addresses */
 } paged_pass;
 
@@ -21,7 +24,9 @@ typedef struct paged_plan {
     uint64_t parts_offset, unfinished_offset;
 } paged_plan;
 
-/* `attributes` has room for two, and must last as long as the result. */
+enum { PAGED_ATTRIBUTES = 3 };
+
+/* `attributes` has room for so many, and must last as long as the result. */
 CUlaunchConfig paged_launch_config(const paged_pass *pass, CUlaunchAttribute *attributes);
 
 /* As dp_kernel describes it. */

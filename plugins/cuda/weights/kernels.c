@@ -84,14 +84,17 @@ static dp_status choose_tiling(const dp_call *call, const dp_tensor *out, weight
     return cuda_check(result, "asking for the size of shared memory");
 }
 
-/* All plans with one kernel ask for the same size. */
-static dp_status allow_shared_memory(const dp_call *call, const weights_plan *plan)
+/* All plans with one kernel ask for the same. The streaming kernel keeps its reads in flight in L1,
+ * and is a fifth slower on an SM that an earlier launch left with little of it. */
+static dp_status divide_l1(const dp_call *call, const weights_plan *plan)
 {
-    const CUfunction_attribute most = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
     const int bytes = (int)plan->tiling.shared_bytes;
+    const CUfunction_attribute wish = bytes ? CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+                                            : CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT;
+    const int value = bytes ? bytes : CU_SHAREDMEM_CARVEOUT_MAX_L1;
     cuda_scope scope;
     return cuda_check(CUDA_WITHIN(call->context, scope,
-                                  cuda.cuFuncSetAttribute(plan->product.handle, most, bytes)),
+                                  cuda.cuFuncSetAttribute(plan->product.handle, wish, value)),
                       "reserving shared memory");
 }
 
@@ -104,8 +107,8 @@ static dp_status find_kernels(const dp_call *call, weights_plan *plan)
     dp_log(DP_LOG_DEBUG, "cuda: %s on %u blocks, with K in %d parts", name, tiling->blocks,
            tiling->args.parts);
     dp_status status = cuda_find_kernel(call->context, tiling->module, name, &plan->product);
-    if (status == DP_OK && tiling->shared_bytes)
-        status = allow_shared_memory(call, plan);
+    if (status == DP_OK)
+        status = divide_l1(call, plan);
     if (status == DP_OK && tiling->args.parts > 1)
         status = cuda_find_kernel(call->context, tiling->module, "add_parts", &plan->add_parts);
     return status;

@@ -7,7 +7,7 @@ enum {
     STREAM_TOKENS = 8,
     FEWEST_TOKENS = 32, /* of a tile */
     MOST_TOKENS = 128,
-    EARLY_BYTES = 8 << 20, /* of q, that a launch asks into L2 ahead of its turn */
+    EARLY_BYTES = 4 << 20, /* of q, that a launch asks into L2 ahead of its turn */
     FEWEST_STEPS = 4,      /* of a part of K */
     BLOCK_OVERHEAD = 1024  /* bytes of shared memory */
 };
