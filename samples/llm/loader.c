@@ -76,10 +76,18 @@ bool load_table(loader *self, const char *name, int64_t rows, dp_tensor *table)
     return load(self, (part[]){{name, rows}, {0}}, "weight", table);
 }
 
-/* The head is never below 8 bits: with 4, GPT-2's perplexity grows more than fifty times. */
+/* 0 leaves a layer as it is. A head suffers most: Llama's from 4 bits, and GPT-2's even from 8,
+ * since a few of its inputs are huge and multiply the rounding errors. */
+static int bits_for(const loader *self, const affine *linear)
+{
+    if (linear != &self->weights->head || !self->weights->bits)
+        return self->weights->bits;
+    return self->config->family == FAMILY_GPT2 ? 0 : 8;
+}
+
 static bool reserve_quantized(const loader *self, int64_t outputs, int64_t inputs, affine *linear)
 {
-    const int bits = linear->bits = linear == &self->weights->head ? 8 : self->weights->bits;
+    const int bits = linear->bits = bits_for(self, linear);
     linear->weight = matrix(NULL, bits == 8 ? DP_I8 : DP_U8, outputs, divide_up(inputs * bits, 8));
     linear->scale = matrix(NULL, DP_F32, outputs, divide_up(inputs, GROUP_WEIGHTS));
     return reserve(self, &linear->weight) && reserve(self, &linear->scale);
@@ -125,7 +133,7 @@ static bool quantize_part(loader *self, const part *named, int64_t row, int64_t 
 static bool load_matrix(loader *self, const part *parts, int64_t outputs, int64_t inputs,
                         affine *linear)
 {
-    if (!self->weights->bits) {
+    if (!bits_for(self, linear)) {
         linear->weight = matrix(NULL, self->weights->dtype, outputs, inputs);
         return load(self, parts, "weight", &linear->weight);
     }
@@ -211,7 +219,7 @@ bool load_tied(loader *self, const char *name)
     bool native;
     if (!load_table(self, name, rows, table))
         return false;
-    if (self->weights->bits)
+    if (bits_for(self, head))
         return reserve_quantized(self, rows, hidden, head) && quantize(self, table, 0, 0, head) &&
                pack_in_place(self, head, hidden);
     const bool good = pack(self, &(affine){.weight = *table}, hidden, &packed) &&

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from pydoc_data.topics import topics
 
 import pytest
 import tokenizers
@@ -103,10 +104,12 @@ def test_a_batch_and_a_draft_give_the_tokens_of_plain_decoding(devplug_llm, fetc
     assert all(0 < each["draft"]["accepted"] < each["draft"]["proposed"] for each in reports)
 
 
-def test_perplexity_and_what_int8_adds_to_it(devplug_llm, folder, peer, missing):
+@pytest.mark.parametrize("source", ["licence", "manual"])
+def test_perplexity_and_what_int8_adds_to_it(devplug_llm, folder, peer, missing, source):
     if not LICENCE.exists():
         missing(f"{LICENCE} is the text to score")
-    text = " ".join(LICENCE.read_text().split()[:400])
+    whole = LICENCE.read_text() if source == "licence" else topics["execmodel"]
+    text = " ".join(whole.split()[:400])
     ids = torch.tensor([encode(folder, text)])
     with torch.no_grad():
         expected = peer(ids, labels=ids).loss.exp().item()

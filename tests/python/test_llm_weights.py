@@ -36,10 +36,10 @@ def rounded(weight, bits):
 
 
 def rounded_peer(folder, bits):
-    """The head is always int8. Its new parameter parts it from a tied table, which stays."""
+    """Llama's head is int8, and GPT-2's stays. A new parameter parts a head from a tied table."""
     peer = load_peer(folder)
     for layer in peer.modules():
-        if isinstance(layer, torch.nn.Linear):
+        if isinstance(layer, torch.nn.Linear) and peer.config.model_type == "llama":
             layer.weight = torch.nn.Parameter(
                 rounded(layer.weight, 8 if layer is peer.lm_head else bits)
             )
