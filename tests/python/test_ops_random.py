@@ -199,7 +199,7 @@ def test_multinomial_without_replacement_follows_the_weights_that_are_left(eithe
 
 
 def test_multinomial_names_bad_weights(either_stream):
-    with pytest.raises(Error, match=r"multinomial.*a weight is negative"):
+    with pytest.raises(Error, match=r"multinomial.*a weight .* is out of range"):
         draw(either_stream, "multinomial", x=torch.tensor([1.0, -1.0]))
 
 
