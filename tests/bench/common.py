@@ -10,7 +10,9 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -183,3 +185,23 @@ class Table:
     def row(self, cells: Sequence[str]) -> None:
         pairs = zip(cells, self._formats, strict=True)
         print("|", " | ".join(f"{c:{side}{w}}" for c, (side, w) in pairs), "|", flush=True)
+
+
+@dataclass
+class Binder:
+    stream: Stream
+    timer: Timer
+
+    def bind(self, op: str, /, **arguments: Any) -> tuple[Work, dict[str, torch.Tensor]]:
+        """The call, and its outputs after one run."""
+        shapes = self.stream.library.infer(op, **arguments)
+        outputs = {k: torch.empty_like(v, device=self.timer.device) for k, v in shapes.items()}
+        call = self.stream.bind(op, **arguments, **outputs)
+
+        def work() -> None:
+            call()
+            if self.timer.device == "cpu":
+                self.stream.synchronize()
+
+        work()
+        return work, outputs

@@ -4,7 +4,6 @@ import statistics
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -12,8 +11,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from common import (
+    Binder,
     Library,
-    Stream,
     Table,
     Timer,
     Work,
@@ -33,19 +32,7 @@ ROUNDS = 3
 MOST_DIFFERENCE = 1e-5
 
 
-@dataclass
-class Bench:
-    stream: Stream
-    timer: Timer
-
-    def bind(self, op: str, /, **arguments: Any) -> tuple[Work, dict[str, Tensor]]:
-        """The call, and its outputs after one run."""
-        shapes = self.stream.library.infer(op, **arguments)
-        outputs = {name: torch.empty_like(like, device="cuda") for name, like in shapes.items()}
-        call = self.stream.bind(op, **arguments, **outputs)
-        call()
-        return call, outputs
-
+class Bench(Binder):
     def quantised(self, *shape: int, block_rows: int = 1) -> tuple[Tensor, Tensor]:
         outputs = self.bind("fp8_quant", x=normal(*shape), block_rows=block_rows)[1]
         return outputs["q"], outputs["scale"]

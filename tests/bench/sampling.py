@@ -5,18 +5,16 @@ import itertools
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from common import (
+    Binder,
     Library,
-    Stream,
     Table,
     Timer,
-    Work,
     describe,
     format_time,
     keep_freed_memory,
@@ -33,26 +31,6 @@ LOGITS: dict[str, Callable[[Tensor], Tensor]] = {
     "equal": torch.zeros_like,
     "two values": lambda normal: (normal > 0).float(),
 }
-
-
-@dataclass
-class Bench:
-    stream: Stream
-    timer: Timer
-
-    def bind(self, op: str, /, **arguments: Any) -> tuple[Work, dict[str, Tensor]]:
-        """The call, and its outputs after one run."""
-        shapes = self.stream.library.infer(op, **arguments)
-        outputs = {k: torch.empty_like(v, device=self.timer.device) for k, v in shapes.items()}
-        call = self.stream.bind(op, **arguments, **outputs)
-
-        def work() -> None:
-            call()
-            if self.timer.device == "cpu":
-                self.stream.synchronize()
-
-        work()
-        return work, outputs
 
 
 def by_sorting(probs: Tensor, p: Tensor, u: Tensor, top_k: int, sums_in: torch.dtype) -> Tensor:
@@ -73,7 +51,7 @@ def expect_same_ids(ids: Tensor, probs: Tensor, p: Tensor, u: Tensor, top_k: int
         sys.exit("top_p_sampling differs from its peer")
 
 
-def sampling(bench: Bench) -> None:
+def sampling(bench: Binder) -> None:
     table = Table({f"top_p_sampling, p = {P}": 44, "time": 9, "PyTorch": 9, "ratio": 5})
 
     def measure(rows: int, length: int, dtype: torch.dtype, kind: str, top_k: int) -> None:
@@ -95,7 +73,7 @@ def sampling(bench: Bench) -> None:
         measure(rows, length, torch.float32, "peaked", 0)
 
 
-def speculation(bench: Bench) -> None:
+def speculation(bench: Binder) -> None:
     table = Table({f"{DRAFTS} tokens a row": 44, "time": 9, "copy of 8 bytes": 9})
     least = format_time(bench.timer.copy_seconds(16))
     for rows in (1, 64, 1024):
@@ -137,7 +115,7 @@ def round_trip(
     return (codes.float() * steps).to(x.dtype)
 
 
-def conversions(bench: Bench) -> None:
+def conversions(bench: Binder) -> None:
     rows, columns = MATRIX[bench.timer.device]
     table = Table({f"{rows}×{columns}, share of copy": 49, "quantize": 9, "dequantize": 9})
     layouts = {
@@ -182,7 +160,7 @@ def main() -> None:
     keep_freed_memory()
     with ExitStack() as cleanup:
         device = cleanup.enter_context(Library(options.prefix).open(options.device))
-        bench = Bench(open_stream(device, options.device, cleanup), Timer(options.device, 11))
+        bench = Binder(open_stream(device, options.device, cleanup), Timer(options.device, 11))
         torch.set_default_device(options.device)
         print(describe(options.device))
         for name in options.only or PARTS:
