@@ -1,5 +1,6 @@
 /* layer_norm. */
 #include "define.h"
+#include "moments.h"
 
 enum { X, WEIGHT, BIAS, EPS, AXIS, OUT, MEAN, VARIANCE };
 
@@ -38,32 +39,13 @@ static dp_status layer_norm_infer(const dp_value *args, dp_tensor *outputs)
                       dp_expect_epsilon(args[EPS].as.real));
 }
 
-typedef struct moments {
-    double mean;
-    double variance;
-} moments;
-
-static moments measure(const dp_tensor *x, int64_t first, int64_t length)
-{
-    double sum = 0;
-    double squares = 0;
-    for (int64_t i = 0; i < length; i++)
-        sum += dp_get(x, first + i);
-    const double mean = sum / (double)length;
-    for (int64_t i = 0; i < length; i++) {
-        const double deviation = dp_get(x, first + i) - mean;
-        squares += deviation * deviation;
-    }
-    return (moments){mean, squares / (double)length};
-}
-
 static dp_status layer_norm_reference(const dp_call *call)
 {
     const dp_tensor *x = dp_call_tensor(call, X);
     const int32_t axis = dp_axis_index(call->args[AXIS].as.integer, x);
     const int64_t length = dp_count_axes(x, axis, x->rank);
     for (int64_t row = 0; row < dp_count_axes(x, 0, axis); row++) {
-        const moments of_row = measure(x, row * length, length);
+        const dp_moments of_row = dp_measure(x, row * length, length);
         const double spread = sqrt(of_row.variance + call->args[EPS].as.real);
         for (int64_t i = 0; i < length; i++) {
             const double normal = (dp_get(x, row * length + i) - of_row.mean) / spread;
@@ -77,8 +59,6 @@ static dp_status layer_norm_reference(const dp_call *call)
     return DP_OK;
 }
 
-/* The variance may inherit the error of the mean, as it does in two passes or by Welford's
- * method. The error of mean(x²) - mean(x)² grows with the square of the mean, and is too large. */
 static dp_status layer_norm_tolerance(const dp_value *args, dp_dtype dtype, const dp_tensor *bounds)
 {
     (void)dtype;
@@ -86,22 +66,19 @@ static dp_status layer_norm_tolerance(const dp_value *args, dp_dtype dtype, cons
     const int32_t axis = dp_axis_index(args[AXIS].as.integer, x);
     const int64_t length = dp_count_axes(x, axis, x->rank);
     for (int64_t row = 0; row < dp_count_axes(x, 0, axis); row++) {
-        const moments of_row = measure(x, row * length, length);
-        const double deviation = sqrt(of_row.variance);
+        const dp_moments of_row = dp_measure(x, row * length, length);
+        const dp_moments error = dp_moments_error(of_row, length);
         const double spread = sqrt(of_row.variance + args[EPS].as.real);
-        const double mean_error = dp_sum_error(length) * (fabs(of_row.mean) + deviation);
-        const double variance_error =
-            2 * dp_sum_error(length) * of_row.variance + mean_error * (mean_error + deviation);
-        const double share = variance_error / (2 * spread * spread) + 8 * F32_ROUNDING;
+        const double share = error.variance / (2 * spread * spread) + 8 * F32_ROUNDING;
         for (int64_t i = 0; i < length; i++) {
             const double centred = fabs(dp_get(x, row * length + i) - of_row.mean);
             const double weight = fabs(dp_get_or(args[WEIGHT].as.tensor, i, 1));
             const double bias = fabs(dp_get_or(args[BIAS].as.tensor, i, 0));
             dp_set(&bounds[OUT], row * length + i,
-                   (mean_error + centred * share) / spread * weight + 4 * F32_ROUNDING * bias);
+                   (error.mean + centred * share) / spread * weight + 4 * F32_ROUNDING * bias);
         }
-        dp_set(args[MEAN].as.tensor ? &bounds[MEAN] : NULL, row, mean_error);
-        dp_set(args[VARIANCE].as.tensor ? &bounds[VARIANCE] : NULL, row, variance_error);
+        dp_set(args[MEAN].as.tensor ? &bounds[MEAN] : NULL, row, error.mean);
+        dp_set(args[VARIANCE].as.tensor ? &bounds[VARIANCE] : NULL, row, error.variance);
     }
     return DP_OK;
 }

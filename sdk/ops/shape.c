@@ -87,6 +87,21 @@ bool dp_expect_epsilon(double eps)
            dp_refuse("eps is %g, but must be finite and not negative", eps);
 }
 
+bool dp_expect_list(const char *name, const dp_value *list, int32_t axes, bool two_sided,
+                    int64_t least)
+{
+    const int64_t count = list->kind == DP_VALUE_INTS ? list->count : 0;
+    if (count > 1 && count != axes && !(two_sided && count == 2 * (int64_t)axes))
+        return dp_refuse("%s has %" PRId64 " values, but must have one, or %s for each of the %d "
+                         "spatial axes",
+                         name, count, two_sided ? "one or two" : "one", axes);
+    for (int64_t i = 0; i < count; i++)
+        if (list->as.integers[i] < least || list->as.integers[i] > INT32_MAX)
+            return dp_refuse("%s holds %" PRId64 ", but its values must be from %" PRId64 " to %d",
+                             name, list->as.integers[i], least, INT32_MAX);
+    return true;
+}
+
 bool dp_expect_shape_attribute(const dp_value *shape, dp_dtype dtype, dp_tensor *out_tensor)
 {
     if (shape->count > DP_MAX_RANK)

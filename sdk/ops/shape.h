@@ -42,6 +42,10 @@ bool dp_expect_row_of_x(const char *name, const dp_tensor *tensor, const dp_tens
 /* `axis` names one of x's, from either end. */
 bool dp_expect_axis(int64_t axis, const dp_tensor *x);
 bool dp_expect_epsilon(double eps);
+/* An attribute of a sliding window: no values, one, or one for each spatial axis, or two for each
+ * if `two_sided`; all from `least` to INT32_MAX. */
+bool dp_expect_list(const char *name, const dp_value *list, int32_t axes, bool two_sided,
+                    int64_t least);
 
 /* Makes *out_tensor a tensor of `dtype` whose shape is the attribute `shape`. */
 bool dp_expect_shape_attribute(const dp_value *shape, dp_dtype dtype, dp_tensor *out_tensor);

@@ -11,6 +11,7 @@ try:
     import onnx
     from onnx.backend.test.loader import load_model_tests
 
+    import onnx_vision_nodes  # noqa: F401 (it adds to ADAPTERS)
     from onnx_nodes import ADAPTERS, NoCounterpart, require, to_torch
 
     with warnings.catch_warnings(action="ignore"):
@@ -33,6 +34,7 @@ DIFFERENCES = {
         "no_saturate_{}_to_FLOAT8E4M3FN": "f8e4m3 always saturates",
     }.items()
 }
+DIFFERENCES["constant_pad_negative_pads"] = "cropping more than an axis has is an error"
 DIFFERENCES["div_int32_trunc"] = "integer quotients are rounded down"
 for name in ("reduce_max_empty_set", "reduce_max_empty_set_bool", "reduce_min_empty_set"):
     DIFFERENCES[name] = "an empty maximum is an error"

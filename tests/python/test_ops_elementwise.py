@@ -165,3 +165,25 @@ ROW, WORDS = torch.ones(3), torch.ones(3, dtype=torch.int32)
 def test_refusals(either_stream, name, arguments, message):
     with pytest.raises(Error, match=message):
         either_stream.run(name, **arguments)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_gelu_of_infinity_is_infinity(either_stream, dtype):
+    x = torch.full((40,), torch.inf, dtype=dtype)
+    assert torch.equal(either_stream.run("gelu", x=x)["out"], x)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, *HALVES])
+@pytest.mark.parametrize("name", ["addcmul", "addcdiv"])
+def test_scaled_updates(either_stream, name, dtype):
+    x, y, z = (torch.randn(shape).to(dtype) for shape in [(3, 1), (50,), (3, 50)])
+    wanted = getattr(torch, name)(x.double(), y.double(), z.double(), value=-0.75)
+    out = either_stream.run(name, x=x, y=y, z=z, alpha=-0.75)["out"]
+    torch.testing.assert_close(out, wanted.to(dtype))
+
+
+@pytest.mark.parametrize("weight", [0.0, 0.25, 0.75, 1.0, -2.0, torch.linspace(-1, 2, 13)])
+def test_lerp(either_stream, weight):
+    x, y = torch.randn(4, 13), torch.randn(13)
+    out = either_stream.run("lerp", x=x, y=y, weight=weight)["out"]
+    torch.testing.assert_close(out, torch.lerp(x, y, weight))

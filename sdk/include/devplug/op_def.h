@@ -86,7 +86,9 @@ enum {
     DP_OP_KEEPS_BITS = 1 << 0, /* it only moves elements, so even a NaN keeps its bits */
     DP_OP_UNORDERED = 1 << 1, /* it may add with atomics, so a repeat may differ in its last bits */
     DP_OP_PRIMITIVE = 1 << 2, /* one of the few from which the other built-in ones are composed */
-    DP_OP_COMPOSITE = 1 << 3  /* it is meant to be composed, so no device needs a kernel for it */
+    DP_OP_COMPOSITE = 1 << 3, /* it is meant to be composed, so no device needs a kernel for it */
+    /* What its arguments mean is outside the ABI, and any release may change it. */
+    DP_OP_EXPERIMENTAL = 1 << 4
 };
 
 /* The least work that a call needs. */

@@ -145,7 +145,28 @@ enum {
     DP_OP_WEIGHT_QUANT = 137,
     DP_OP_WEIGHT_ONLY_LINEAR = 138,
     DP_OP_QUANTIZE_LINEAR = 139,
-    DP_OP_DEQUANTIZE_LINEAR = 140
+    DP_OP_DEQUANTIZE_LINEAR = 140,
+    DP_OP_CONV2D = 141,
+    DP_OP_FUSED_CONV2D_ADD_ACT = 142,
+    DP_OP_CONV2D_BWD = 143,
+    DP_OP_CONV_TRANSPOSE = 144,
+    DP_OP_ELEMENTWISE_CHAIN = 145,
+    DP_OP_MAX_POOL2D = 146,
+    DP_OP_MAX_POOL2D_BWD = 147,
+    DP_OP_AVG_POOL2D = 148,
+    DP_OP_AVG_POOL2D_BWD = 149,
+    DP_OP_ADAPTIVE_AVG_POOL2D = 150,
+    DP_OP_ADAPTIVE_AVG_POOL2D_BWD = 151,
+    DP_OP_ADAPTIVE_MAX_POOL2D = 152,
+    DP_OP_ADAPTIVE_MAX_POOL2D_BWD = 153,
+    DP_OP_BATCH_NORM = 154,
+    DP_OP_BATCH_NORM_BWD = 155,
+    DP_OP_INTERPOLATE = 156,
+    DP_OP_PAD = 157,
+    DP_OP_NMS = 158,
+    DP_OP_ADDCMUL = 159,
+    DP_OP_ADDCDIV = 160,
+    DP_OP_LERP = 161
 };
 
 /* copy(x) -> out */
@@ -1631,6 +1652,298 @@ enum {
     DP_DEQUANTIZE_LINEAR_DTYPE = 5,
     DP_DEQUANTIZE_LINEAR_OUT = 6,
     DP_DEQUANTIZE_LINEAR_ARG_COUNT = 7
+};
+
+/* conv2d(x, weight, bias?; strides?, paddings?, dilations?, groups=1) -> out */
+#define DP_CONV2D_NAME "conv2d"
+enum {
+    DP_CONV2D_X = 0,
+    DP_CONV2D_WEIGHT = 1,
+    DP_CONV2D_BIAS = 2,
+    DP_CONV2D_STRIDES = 3,
+    DP_CONV2D_PADDINGS = 4,
+    DP_CONV2D_DILATIONS = 5,
+    DP_CONV2D_GROUPS = 6,
+    DP_CONV2D_OUT = 7,
+    DP_CONV2D_ARG_COUNT = 8
+};
+
+/* fused_conv2d_add_act(x, weight, bias?, residual?; strides?, paddings?, dilations?, groups=1, activation=identity) -> out */
+#define DP_FUSED_CONV2D_ADD_ACT_NAME "fused_conv2d_add_act"
+enum {
+    DP_FUSED_CONV2D_ADD_ACT_X = 0,
+    DP_FUSED_CONV2D_ADD_ACT_WEIGHT = 1,
+    DP_FUSED_CONV2D_ADD_ACT_BIAS = 2,
+    DP_FUSED_CONV2D_ADD_ACT_RESIDUAL = 3,
+    DP_FUSED_CONV2D_ADD_ACT_STRIDES = 4,
+    DP_FUSED_CONV2D_ADD_ACT_PADDINGS = 5,
+    DP_FUSED_CONV2D_ADD_ACT_DILATIONS = 6,
+    DP_FUSED_CONV2D_ADD_ACT_GROUPS = 7,
+    DP_FUSED_CONV2D_ADD_ACT_ACTIVATION = 8,
+    DP_FUSED_CONV2D_ADD_ACT_OUT = 9,
+    DP_FUSED_CONV2D_ADD_ACT_ARG_COUNT = 10
+};
+
+/* conv2d_bwd(dout, x, weight; strides?, paddings?, dilations?, groups=1) -> dx?, dweight?, dbias? */
+#define DP_CONV2D_BWD_NAME "conv2d_bwd"
+enum {
+    DP_CONV2D_BWD_DOUT = 0,
+    DP_CONV2D_BWD_X = 1,
+    DP_CONV2D_BWD_WEIGHT = 2,
+    DP_CONV2D_BWD_STRIDES = 3,
+    DP_CONV2D_BWD_PADDINGS = 4,
+    DP_CONV2D_BWD_DILATIONS = 5,
+    DP_CONV2D_BWD_GROUPS = 6,
+    DP_CONV2D_BWD_DX = 7,
+    DP_CONV2D_BWD_DWEIGHT = 8,
+    DP_CONV2D_BWD_DBIAS = 9,
+    DP_CONV2D_BWD_ARG_COUNT = 10
+};
+
+/* conv_transpose(x, weight, bias?; strides?, paddings?, output_paddings?, dilations?, groups=1) -> out */
+#define DP_CONV_TRANSPOSE_NAME "conv_transpose"
+enum {
+    DP_CONV_TRANSPOSE_X = 0,
+    DP_CONV_TRANSPOSE_WEIGHT = 1,
+    DP_CONV_TRANSPOSE_BIAS = 2,
+    DP_CONV_TRANSPOSE_STRIDES = 3,
+    DP_CONV_TRANSPOSE_PADDINGS = 4,
+    DP_CONV_TRANSPOSE_OUTPUT_PADDINGS = 5,
+    DP_CONV_TRANSPOSE_DILATIONS = 6,
+    DP_CONV_TRANSPOSE_GROUPS = 7,
+    DP_CONV_TRANSPOSE_OUT = 8,
+    DP_CONV_TRANSPOSE_ARG_COUNT = 9
+};
+
+/* elementwise_chain(x1, x2?, x3?, x4?, x5?, x6?, x7?, x8?; program, encoding, dtype) -> out */
+#define DP_ELEMENTWISE_CHAIN_NAME "elementwise_chain"
+enum {
+    DP_ELEMENTWISE_CHAIN_X1 = 0,
+    DP_ELEMENTWISE_CHAIN_X2 = 1,
+    DP_ELEMENTWISE_CHAIN_X3 = 2,
+    DP_ELEMENTWISE_CHAIN_X4 = 3,
+    DP_ELEMENTWISE_CHAIN_X5 = 4,
+    DP_ELEMENTWISE_CHAIN_X6 = 5,
+    DP_ELEMENTWISE_CHAIN_X7 = 6,
+    DP_ELEMENTWISE_CHAIN_X8 = 7,
+    DP_ELEMENTWISE_CHAIN_PROGRAM = 8,
+    DP_ELEMENTWISE_CHAIN_ENCODING = 9,
+    DP_ELEMENTWISE_CHAIN_DTYPE = 10,
+    DP_ELEMENTWISE_CHAIN_OUT = 11,
+    DP_ELEMENTWISE_CHAIN_ARG_COUNT = 12
+};
+
+/* max_pool2d(x; kernel, strides?, paddings?, dilations?, ceil_mode=false) -> out, indices? */
+#define DP_MAX_POOL2D_NAME "max_pool2d"
+enum {
+    DP_MAX_POOL2D_X = 0,
+    DP_MAX_POOL2D_KERNEL = 1,
+    DP_MAX_POOL2D_STRIDES = 2,
+    DP_MAX_POOL2D_PADDINGS = 3,
+    DP_MAX_POOL2D_DILATIONS = 4,
+    DP_MAX_POOL2D_CEIL_MODE = 5,
+    DP_MAX_POOL2D_OUT = 6,
+    DP_MAX_POOL2D_INDICES = 7,
+    DP_MAX_POOL2D_ARG_COUNT = 8
+};
+
+/* max_pool2d_bwd(dout, x; kernel, strides?, paddings?, dilations?, ceil_mode=false) -> dx */
+#define DP_MAX_POOL2D_BWD_NAME "max_pool2d_bwd"
+enum {
+    DP_MAX_POOL2D_BWD_DOUT = 0,
+    DP_MAX_POOL2D_BWD_X = 1,
+    DP_MAX_POOL2D_BWD_KERNEL = 2,
+    DP_MAX_POOL2D_BWD_STRIDES = 3,
+    DP_MAX_POOL2D_BWD_PADDINGS = 4,
+    DP_MAX_POOL2D_BWD_DILATIONS = 5,
+    DP_MAX_POOL2D_BWD_CEIL_MODE = 6,
+    DP_MAX_POOL2D_BWD_DX = 7,
+    DP_MAX_POOL2D_BWD_ARG_COUNT = 8
+};
+
+/* avg_pool2d(x; kernel, strides?, paddings?, ceil_mode=false, count_include_pad=true, divisor=0) -> out */
+#define DP_AVG_POOL2D_NAME "avg_pool2d"
+enum {
+    DP_AVG_POOL2D_X = 0,
+    DP_AVG_POOL2D_KERNEL = 1,
+    DP_AVG_POOL2D_STRIDES = 2,
+    DP_AVG_POOL2D_PADDINGS = 3,
+    DP_AVG_POOL2D_CEIL_MODE = 4,
+    DP_AVG_POOL2D_COUNT_INCLUDE_PAD = 5,
+    DP_AVG_POOL2D_DIVISOR = 6,
+    DP_AVG_POOL2D_OUT = 7,
+    DP_AVG_POOL2D_ARG_COUNT = 8
+};
+
+/* avg_pool2d_bwd(dout; input_size, kernel, strides?, paddings?, ceil_mode=false, count_include_pad=true, divisor=0) -> dx */
+#define DP_AVG_POOL2D_BWD_NAME "avg_pool2d_bwd"
+enum {
+    DP_AVG_POOL2D_BWD_DOUT = 0,
+    DP_AVG_POOL2D_BWD_INPUT_SIZE = 1,
+    DP_AVG_POOL2D_BWD_KERNEL = 2,
+    DP_AVG_POOL2D_BWD_STRIDES = 3,
+    DP_AVG_POOL2D_BWD_PADDINGS = 4,
+    DP_AVG_POOL2D_BWD_CEIL_MODE = 5,
+    DP_AVG_POOL2D_BWD_COUNT_INCLUDE_PAD = 6,
+    DP_AVG_POOL2D_BWD_DIVISOR = 7,
+    DP_AVG_POOL2D_BWD_DX = 8,
+    DP_AVG_POOL2D_BWD_ARG_COUNT = 9
+};
+
+/* adaptive_avg_pool2d(x; size) -> out */
+#define DP_ADAPTIVE_AVG_POOL2D_NAME "adaptive_avg_pool2d"
+enum {
+    DP_ADAPTIVE_AVG_POOL2D_X = 0,
+    DP_ADAPTIVE_AVG_POOL2D_SIZE = 1,
+    DP_ADAPTIVE_AVG_POOL2D_OUT = 2,
+    DP_ADAPTIVE_AVG_POOL2D_ARG_COUNT = 3
+};
+
+/* adaptive_avg_pool2d_bwd(dout; input_size) -> dx */
+#define DP_ADAPTIVE_AVG_POOL2D_BWD_NAME "adaptive_avg_pool2d_bwd"
+enum {
+    DP_ADAPTIVE_AVG_POOL2D_BWD_DOUT = 0,
+    DP_ADAPTIVE_AVG_POOL2D_BWD_INPUT_SIZE = 1,
+    DP_ADAPTIVE_AVG_POOL2D_BWD_DX = 2,
+    DP_ADAPTIVE_AVG_POOL2D_BWD_ARG_COUNT = 3
+};
+
+/* adaptive_max_pool2d(x; size) -> out, indices? */
+#define DP_ADAPTIVE_MAX_POOL2D_NAME "adaptive_max_pool2d"
+enum {
+    DP_ADAPTIVE_MAX_POOL2D_X = 0,
+    DP_ADAPTIVE_MAX_POOL2D_SIZE = 1,
+    DP_ADAPTIVE_MAX_POOL2D_OUT = 2,
+    DP_ADAPTIVE_MAX_POOL2D_INDICES = 3,
+    DP_ADAPTIVE_MAX_POOL2D_ARG_COUNT = 4
+};
+
+/* adaptive_max_pool2d_bwd(dout, x) -> dx */
+#define DP_ADAPTIVE_MAX_POOL2D_BWD_NAME "adaptive_max_pool2d_bwd"
+enum {
+    DP_ADAPTIVE_MAX_POOL2D_BWD_DOUT = 0,
+    DP_ADAPTIVE_MAX_POOL2D_BWD_X = 1,
+    DP_ADAPTIVE_MAX_POOL2D_BWD_DX = 2,
+    DP_ADAPTIVE_MAX_POOL2D_BWD_ARG_COUNT = 3
+};
+
+/* batch_norm(x, weight?, bias?, running_mean?, running_variance?; training=false, momentum=0.1, eps=1e-05, unbiased=true) -> out, mean?, variance?, new_running_mean?, new_running_variance? */
+#define DP_BATCH_NORM_NAME "batch_norm"
+enum {
+    DP_BATCH_NORM_X = 0,
+    DP_BATCH_NORM_WEIGHT = 1,
+    DP_BATCH_NORM_BIAS = 2,
+    DP_BATCH_NORM_RUNNING_MEAN = 3,
+    DP_BATCH_NORM_RUNNING_VARIANCE = 4,
+    DP_BATCH_NORM_TRAINING = 5,
+    DP_BATCH_NORM_MOMENTUM = 6,
+    DP_BATCH_NORM_EPS = 7,
+    DP_BATCH_NORM_UNBIASED = 8,
+    DP_BATCH_NORM_OUT = 9,
+    DP_BATCH_NORM_MEAN = 10,
+    DP_BATCH_NORM_VARIANCE = 11,
+    DP_BATCH_NORM_NEW_RUNNING_MEAN = 12,
+    DP_BATCH_NORM_NEW_RUNNING_VARIANCE = 13,
+    DP_BATCH_NORM_ARG_COUNT = 14
+};
+
+/* batch_norm_bwd(dout, x, weight?, mean, variance; training=false, eps=1e-05) -> dx?, dweight?, dbias? */
+#define DP_BATCH_NORM_BWD_NAME "batch_norm_bwd"
+enum {
+    DP_BATCH_NORM_BWD_DOUT = 0,
+    DP_BATCH_NORM_BWD_X = 1,
+    DP_BATCH_NORM_BWD_WEIGHT = 2,
+    DP_BATCH_NORM_BWD_MEAN = 3,
+    DP_BATCH_NORM_BWD_VARIANCE = 4,
+    DP_BATCH_NORM_BWD_TRAINING = 5,
+    DP_BATCH_NORM_BWD_EPS = 6,
+    DP_BATCH_NORM_BWD_DX = 7,
+    DP_BATCH_NORM_BWD_DWEIGHT = 8,
+    DP_BATCH_NORM_BWD_DBIAS = 9,
+    DP_BATCH_NORM_BWD_ARG_COUNT = 10
+};
+
+/* interpolate(x; size, mode=nearest, align_corners=false, scale_d=0, scale_h=0, scale_w=0) -> out */
+#define DP_INTERPOLATE_NAME "interpolate"
+enum {
+    DP_INTERPOLATE_X = 0,
+    DP_INTERPOLATE_SIZE = 1,
+    DP_INTERPOLATE_MODE = 2,
+    DP_INTERPOLATE_ALIGN_CORNERS = 3,
+    DP_INTERPOLATE_SCALE_D = 4,
+    DP_INTERPOLATE_SCALE_H = 5,
+    DP_INTERPOLATE_SCALE_W = 6,
+    DP_INTERPOLATE_OUT = 7,
+    DP_INTERPOLATE_ARG_COUNT = 8
+};
+/* The choices of `mode`. */
+enum {
+    DP_INTERPOLATE_NEAREST = 0,
+    DP_INTERPOLATE_NEAREST_EXACT = 1,
+    DP_INTERPOLATE_LINEAR = 2,
+    DP_INTERPOLATE_CUBIC = 3
+};
+
+/* pad(x; paddings, mode=constant, value=0) -> out */
+#define DP_PAD_NAME "pad"
+enum {
+    DP_PAD_X = 0,
+    DP_PAD_PADDINGS = 1,
+    DP_PAD_MODE = 2,
+    DP_PAD_VALUE = 3,
+    DP_PAD_OUT = 4,
+    DP_PAD_ARG_COUNT = 5
+};
+/* The choices of `mode`. */
+enum {
+    DP_PAD_CONSTANT = 0,
+    DP_PAD_REFLECT = 1,
+    DP_PAD_REPLICATE = 2,
+    DP_PAD_CIRCULAR = 3
+};
+
+/* nms(boxes, scores, categories?; threshold) -> indices, count */
+#define DP_NMS_NAME "nms"
+enum {
+    DP_NMS_BOXES = 0,
+    DP_NMS_SCORES = 1,
+    DP_NMS_CATEGORIES = 2,
+    DP_NMS_THRESHOLD = 3,
+    DP_NMS_INDICES = 4,
+    DP_NMS_COUNT = 5,
+    DP_NMS_ARG_COUNT = 6
+};
+
+/* addcmul(x, y, z; alpha=1) -> out */
+#define DP_ADDCMUL_NAME "addcmul"
+enum {
+    DP_ADDCMUL_X = 0,
+    DP_ADDCMUL_Y = 1,
+    DP_ADDCMUL_Z = 2,
+    DP_ADDCMUL_ALPHA = 3,
+    DP_ADDCMUL_OUT = 4,
+    DP_ADDCMUL_ARG_COUNT = 5
+};
+
+/* addcdiv(x, y, z; alpha=1) -> out */
+#define DP_ADDCDIV_NAME "addcdiv"
+enum {
+    DP_ADDCDIV_X = 0,
+    DP_ADDCDIV_Y = 1,
+    DP_ADDCDIV_Z = 2,
+    DP_ADDCDIV_ALPHA = 3,
+    DP_ADDCDIV_OUT = 4,
+    DP_ADDCDIV_ARG_COUNT = 5
+};
+
+/* lerp(x, y, weight) -> out */
+#define DP_LERP_NAME "lerp"
+enum {
+    DP_LERP_X = 0,
+    DP_LERP_Y = 1,
+    DP_LERP_WEIGHT = 2,
+    DP_LERP_OUT = 3,
+    DP_LERP_ARG_COUNT = 4
 };
 
 #endif

@@ -3847,4 +3847,805 @@ static inline dp_status dp_op_dequantize_linear(
     return dp_op_dequantize_linear_with(stream, x, scale, out, NULL);
 }
 
+/* conv2d(x, weight, bias?; strides?, paddings?, dilations?, groups=1) -> out */
+typedef struct dp_conv2d_options {
+    const dp_tensor *bias;
+    dp_value strides; /* dp_ints(...) */
+    dp_value paddings; /* dp_ints(...) */
+    dp_value dilations; /* dp_ints(...) */
+    dp_value groups; /* dp_int(...) */
+} dp_conv2d_options;
+
+static inline dp_status dp_op_conv2d_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *weight,
+    const dp_tensor *out,
+    const dp_conv2d_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(weight),
+        options ? dp_tensor_value(options->bias) : dp_none(),
+        options ? options->strides : dp_none(),
+        options ? options->paddings : dp_none(),
+        options ? options->dilations : dp_none(),
+        options ? options->groups : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_CONV2D, args, 8);
+}
+
+static inline dp_status dp_op_conv2d(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *weight,
+    const dp_tensor *out)
+{
+    return dp_op_conv2d_with(stream, x, weight, out, NULL);
+}
+
+/* fused_conv2d_add_act(x, weight, bias?, residual?; strides?, paddings?, dilations?, groups=1, activation=identity) -> out */
+typedef struct dp_fused_conv2d_add_act_options {
+    const dp_tensor *bias;
+    const dp_tensor *residual;
+    dp_value strides; /* dp_ints(...) */
+    dp_value paddings; /* dp_ints(...) */
+    dp_value dilations; /* dp_ints(...) */
+    dp_value groups; /* dp_int(...) */
+    int activation; /* DP_ACTIVATION_* */
+} dp_fused_conv2d_add_act_options;
+
+static inline dp_status dp_op_fused_conv2d_add_act_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *weight,
+    const dp_tensor *out,
+    const dp_fused_conv2d_add_act_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(weight),
+        options ? dp_tensor_value(options->bias) : dp_none(),
+        options ? dp_tensor_value(options->residual) : dp_none(),
+        options ? options->strides : dp_none(),
+        options ? options->paddings : dp_none(),
+        options ? options->dilations : dp_none(),
+        options ? options->groups : dp_none(),
+        options ? dp_int(options->activation) : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_FUSED_CONV2D_ADD_ACT, args, 10);
+}
+
+static inline dp_status dp_op_fused_conv2d_add_act(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *weight,
+    const dp_tensor *out)
+{
+    return dp_op_fused_conv2d_add_act_with(stream, x, weight, out, NULL);
+}
+
+/* conv2d_bwd(dout, x, weight; strides?, paddings?, dilations?, groups=1) -> dx?, dweight?, dbias? */
+typedef struct dp_conv2d_bwd_options {
+    dp_value strides; /* dp_ints(...) */
+    dp_value paddings; /* dp_ints(...) */
+    dp_value dilations; /* dp_ints(...) */
+    dp_value groups; /* dp_int(...) */
+    const dp_tensor *dx;
+    const dp_tensor *dweight;
+    const dp_tensor *dbias;
+} dp_conv2d_bwd_options;
+
+static inline dp_status dp_op_conv2d_bwd_with(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *x,
+    const dp_tensor *weight,
+    const dp_conv2d_bwd_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(x),
+        dp_tensor_value(weight),
+        options ? options->strides : dp_none(),
+        options ? options->paddings : dp_none(),
+        options ? options->dilations : dp_none(),
+        options ? options->groups : dp_none(),
+        options ? dp_tensor_value(options->dx) : dp_none(),
+        options ? dp_tensor_value(options->dweight) : dp_none(),
+        options ? dp_tensor_value(options->dbias) : dp_none(),
+    };
+    return dp_op_call(stream, DP_OP_CONV2D_BWD, args, 10);
+}
+
+static inline dp_status dp_op_conv2d_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *x,
+    const dp_tensor *weight)
+{
+    return dp_op_conv2d_bwd_with(stream, dout, x, weight, NULL);
+}
+
+/* conv_transpose(x, weight, bias?; strides?, paddings?, output_paddings?, dilations?, groups=1) -> out */
+typedef struct dp_conv_transpose_options {
+    const dp_tensor *bias;
+    dp_value strides; /* dp_ints(...) */
+    dp_value paddings; /* dp_ints(...) */
+    dp_value output_paddings; /* dp_ints(...) */
+    dp_value dilations; /* dp_ints(...) */
+    dp_value groups; /* dp_int(...) */
+} dp_conv_transpose_options;
+
+static inline dp_status dp_op_conv_transpose_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *weight,
+    const dp_tensor *out,
+    const dp_conv_transpose_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(weight),
+        options ? dp_tensor_value(options->bias) : dp_none(),
+        options ? options->strides : dp_none(),
+        options ? options->paddings : dp_none(),
+        options ? options->output_paddings : dp_none(),
+        options ? options->dilations : dp_none(),
+        options ? options->groups : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_CONV_TRANSPOSE, args, 9);
+}
+
+static inline dp_status dp_op_conv_transpose(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *weight,
+    const dp_tensor *out)
+{
+    return dp_op_conv_transpose_with(stream, x, weight, out, NULL);
+}
+
+/* elementwise_chain(x1, x2?, x3?, x4?, x5?, x6?, x7?, x8?; program, encoding, dtype) -> out
+ * Experimental: what its arguments mean is outside the ABI, and may change. */
+typedef struct dp_elementwise_chain_options {
+    dp_value x2; /* dp_tensor_value(...), dp_int(...) or dp_float(...) */
+    dp_value x3; /* dp_tensor_value(...), dp_int(...) or dp_float(...) */
+    dp_value x4; /* dp_tensor_value(...), dp_int(...) or dp_float(...) */
+    dp_value x5; /* dp_tensor_value(...), dp_int(...) or dp_float(...) */
+    dp_value x6; /* dp_tensor_value(...), dp_int(...) or dp_float(...) */
+    dp_value x7; /* dp_tensor_value(...), dp_int(...) or dp_float(...) */
+    dp_value x8; /* dp_tensor_value(...), dp_int(...) or dp_float(...) */
+} dp_elementwise_chain_options;
+
+static inline dp_status dp_op_elementwise_chain_with(
+    dp_stream *stream,
+    const dp_tensor *x1,
+    dp_value program,
+    int64_t encoding,
+    dp_dtype dtype,
+    const dp_tensor *out,
+    const dp_elementwise_chain_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x1),
+        options ? options->x2 : dp_none(),
+        options ? options->x3 : dp_none(),
+        options ? options->x4 : dp_none(),
+        options ? options->x5 : dp_none(),
+        options ? options->x6 : dp_none(),
+        options ? options->x7 : dp_none(),
+        options ? options->x8 : dp_none(),
+        program,
+        dp_int(encoding),
+        dp_dtype_value(dtype),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ELEMENTWISE_CHAIN, args, 12);
+}
+
+static inline dp_status dp_op_elementwise_chain(
+    dp_stream *stream,
+    const dp_tensor *x1,
+    dp_value program,
+    int64_t encoding,
+    dp_dtype dtype,
+    const dp_tensor *out)
+{
+    return dp_op_elementwise_chain_with(stream, x1, program, encoding, dtype, out, NULL);
+}
+
+static inline dp_status dp_op_elementwise_chain_values(
+    dp_stream *stream,
+    dp_value x1,
+    dp_value program,
+    int64_t encoding,
+    dp_dtype dtype,
+    const dp_tensor *out,
+    const dp_elementwise_chain_options *options)
+{
+    const dp_value args[] = {
+        x1,
+        options ? options->x2 : dp_none(),
+        options ? options->x3 : dp_none(),
+        options ? options->x4 : dp_none(),
+        options ? options->x5 : dp_none(),
+        options ? options->x6 : dp_none(),
+        options ? options->x7 : dp_none(),
+        options ? options->x8 : dp_none(),
+        program,
+        dp_int(encoding),
+        dp_dtype_value(dtype),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ELEMENTWISE_CHAIN, args, 12);
+}
+
+/* max_pool2d(x; kernel, strides?, paddings?, dilations?, ceil_mode=false) -> out, indices? */
+typedef struct dp_max_pool2d_options {
+    dp_value strides; /* dp_ints(...) */
+    dp_value paddings; /* dp_ints(...) */
+    dp_value dilations; /* dp_ints(...) */
+    int ceil_mode;
+    const dp_tensor *indices;
+} dp_max_pool2d_options;
+
+static inline dp_status dp_op_max_pool2d_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    dp_value kernel,
+    const dp_tensor *out,
+    const dp_max_pool2d_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        kernel,
+        options ? options->strides : dp_none(),
+        options ? options->paddings : dp_none(),
+        options ? options->dilations : dp_none(),
+        options ? dp_bool(options->ceil_mode) : dp_none(),
+        dp_tensor_value(out),
+        options ? dp_tensor_value(options->indices) : dp_none(),
+    };
+    return dp_op_call(stream, DP_OP_MAX_POOL2D, args, 8);
+}
+
+static inline dp_status dp_op_max_pool2d(
+    dp_stream *stream,
+    const dp_tensor *x,
+    dp_value kernel,
+    const dp_tensor *out)
+{
+    return dp_op_max_pool2d_with(stream, x, kernel, out, NULL);
+}
+
+/* max_pool2d_bwd(dout, x; kernel, strides?, paddings?, dilations?, ceil_mode=false) -> dx */
+typedef struct dp_max_pool2d_bwd_options {
+    dp_value strides; /* dp_ints(...) */
+    dp_value paddings; /* dp_ints(...) */
+    dp_value dilations; /* dp_ints(...) */
+    int ceil_mode;
+} dp_max_pool2d_bwd_options;
+
+static inline dp_status dp_op_max_pool2d_bwd_with(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *x,
+    dp_value kernel,
+    const dp_tensor *dx,
+    const dp_max_pool2d_bwd_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(x),
+        kernel,
+        options ? options->strides : dp_none(),
+        options ? options->paddings : dp_none(),
+        options ? options->dilations : dp_none(),
+        options ? dp_bool(options->ceil_mode) : dp_none(),
+        dp_tensor_value(dx),
+    };
+    return dp_op_call(stream, DP_OP_MAX_POOL2D_BWD, args, 8);
+}
+
+static inline dp_status dp_op_max_pool2d_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *x,
+    dp_value kernel,
+    const dp_tensor *dx)
+{
+    return dp_op_max_pool2d_bwd_with(stream, dout, x, kernel, dx, NULL);
+}
+
+/* avg_pool2d(x; kernel, strides?, paddings?, ceil_mode=false, count_include_pad=true, divisor=0) -> out */
+typedef struct dp_avg_pool2d_options {
+    dp_value strides; /* dp_ints(...) */
+    dp_value paddings; /* dp_ints(...) */
+    int ceil_mode;
+    dp_value count_include_pad; /* dp_bool(...) */
+    dp_value divisor; /* dp_int(...) */
+} dp_avg_pool2d_options;
+
+static inline dp_status dp_op_avg_pool2d_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    dp_value kernel,
+    const dp_tensor *out,
+    const dp_avg_pool2d_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        kernel,
+        options ? options->strides : dp_none(),
+        options ? options->paddings : dp_none(),
+        options ? dp_bool(options->ceil_mode) : dp_none(),
+        options ? options->count_include_pad : dp_none(),
+        options ? options->divisor : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_AVG_POOL2D, args, 8);
+}
+
+static inline dp_status dp_op_avg_pool2d(
+    dp_stream *stream,
+    const dp_tensor *x,
+    dp_value kernel,
+    const dp_tensor *out)
+{
+    return dp_op_avg_pool2d_with(stream, x, kernel, out, NULL);
+}
+
+/* avg_pool2d_bwd(dout; input_size, kernel, strides?, paddings?, ceil_mode=false, count_include_pad=true, divisor=0) -> dx */
+typedef struct dp_avg_pool2d_bwd_options {
+    dp_value strides; /* dp_ints(...) */
+    dp_value paddings; /* dp_ints(...) */
+    int ceil_mode;
+    dp_value count_include_pad; /* dp_bool(...) */
+    dp_value divisor; /* dp_int(...) */
+} dp_avg_pool2d_bwd_options;
+
+static inline dp_status dp_op_avg_pool2d_bwd_with(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    dp_value input_size,
+    dp_value kernel,
+    const dp_tensor *dx,
+    const dp_avg_pool2d_bwd_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        input_size,
+        kernel,
+        options ? options->strides : dp_none(),
+        options ? options->paddings : dp_none(),
+        options ? dp_bool(options->ceil_mode) : dp_none(),
+        options ? options->count_include_pad : dp_none(),
+        options ? options->divisor : dp_none(),
+        dp_tensor_value(dx),
+    };
+    return dp_op_call(stream, DP_OP_AVG_POOL2D_BWD, args, 9);
+}
+
+static inline dp_status dp_op_avg_pool2d_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    dp_value input_size,
+    dp_value kernel,
+    const dp_tensor *dx)
+{
+    return dp_op_avg_pool2d_bwd_with(stream, dout, input_size, kernel, dx, NULL);
+}
+
+/* adaptive_avg_pool2d(x; size) -> out */
+static inline dp_status dp_op_adaptive_avg_pool2d(
+    dp_stream *stream,
+    const dp_tensor *x,
+    dp_value size,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        size,
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ADAPTIVE_AVG_POOL2D, args, 3);
+}
+
+/* adaptive_avg_pool2d_bwd(dout; input_size) -> dx */
+static inline dp_status dp_op_adaptive_avg_pool2d_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    dp_value input_size,
+    const dp_tensor *dx)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        input_size,
+        dp_tensor_value(dx),
+    };
+    return dp_op_call(stream, DP_OP_ADAPTIVE_AVG_POOL2D_BWD, args, 3);
+}
+
+/* adaptive_max_pool2d(x; size) -> out, indices? */
+typedef struct dp_adaptive_max_pool2d_options {
+    const dp_tensor *indices;
+} dp_adaptive_max_pool2d_options;
+
+static inline dp_status dp_op_adaptive_max_pool2d_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    dp_value size,
+    const dp_tensor *out,
+    const dp_adaptive_max_pool2d_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        size,
+        dp_tensor_value(out),
+        options ? dp_tensor_value(options->indices) : dp_none(),
+    };
+    return dp_op_call(stream, DP_OP_ADAPTIVE_MAX_POOL2D, args, 4);
+}
+
+static inline dp_status dp_op_adaptive_max_pool2d(
+    dp_stream *stream,
+    const dp_tensor *x,
+    dp_value size,
+    const dp_tensor *out)
+{
+    return dp_op_adaptive_max_pool2d_with(stream, x, size, out, NULL);
+}
+
+/* adaptive_max_pool2d_bwd(dout, x) -> dx */
+static inline dp_status dp_op_adaptive_max_pool2d_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *x,
+    const dp_tensor *dx)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(x),
+        dp_tensor_value(dx),
+    };
+    return dp_op_call(stream, DP_OP_ADAPTIVE_MAX_POOL2D_BWD, args, 3);
+}
+
+/* batch_norm(x, weight?, bias?, running_mean?, running_variance?; training=false, momentum=0.1, eps=1e-05, unbiased=true) -> out, mean?, variance?, new_running_mean?, new_running_variance? */
+typedef struct dp_batch_norm_options {
+    const dp_tensor *weight;
+    const dp_tensor *bias;
+    const dp_tensor *running_mean;
+    const dp_tensor *running_variance;
+    int training;
+    dp_value momentum; /* dp_float(...) */
+    dp_value eps; /* dp_float(...) */
+    dp_value unbiased; /* dp_bool(...) */
+    const dp_tensor *mean;
+    const dp_tensor *variance;
+    const dp_tensor *new_running_mean;
+    const dp_tensor *new_running_variance;
+} dp_batch_norm_options;
+
+static inline dp_status dp_op_batch_norm_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out,
+    const dp_batch_norm_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        options ? dp_tensor_value(options->weight) : dp_none(),
+        options ? dp_tensor_value(options->bias) : dp_none(),
+        options ? dp_tensor_value(options->running_mean) : dp_none(),
+        options ? dp_tensor_value(options->running_variance) : dp_none(),
+        options ? dp_bool(options->training) : dp_none(),
+        options ? options->momentum : dp_none(),
+        options ? options->eps : dp_none(),
+        options ? options->unbiased : dp_none(),
+        dp_tensor_value(out),
+        options ? dp_tensor_value(options->mean) : dp_none(),
+        options ? dp_tensor_value(options->variance) : dp_none(),
+        options ? dp_tensor_value(options->new_running_mean) : dp_none(),
+        options ? dp_tensor_value(options->new_running_variance) : dp_none(),
+    };
+    return dp_op_call(stream, DP_OP_BATCH_NORM, args, 14);
+}
+
+static inline dp_status dp_op_batch_norm(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *out)
+{
+    return dp_op_batch_norm_with(stream, x, out, NULL);
+}
+
+/* batch_norm_bwd(dout, x, weight?, mean, variance; training=false, eps=1e-05) -> dx?, dweight?, dbias? */
+typedef struct dp_batch_norm_bwd_options {
+    const dp_tensor *weight;
+    int training;
+    dp_value eps; /* dp_float(...) */
+    const dp_tensor *dx;
+    const dp_tensor *dweight;
+    const dp_tensor *dbias;
+} dp_batch_norm_bwd_options;
+
+static inline dp_status dp_op_batch_norm_bwd_with(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *x,
+    const dp_tensor *mean,
+    const dp_tensor *variance,
+    const dp_batch_norm_bwd_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(dout),
+        dp_tensor_value(x),
+        options ? dp_tensor_value(options->weight) : dp_none(),
+        dp_tensor_value(mean),
+        dp_tensor_value(variance),
+        options ? dp_bool(options->training) : dp_none(),
+        options ? options->eps : dp_none(),
+        options ? dp_tensor_value(options->dx) : dp_none(),
+        options ? dp_tensor_value(options->dweight) : dp_none(),
+        options ? dp_tensor_value(options->dbias) : dp_none(),
+    };
+    return dp_op_call(stream, DP_OP_BATCH_NORM_BWD, args, 10);
+}
+
+static inline dp_status dp_op_batch_norm_bwd(
+    dp_stream *stream,
+    const dp_tensor *dout,
+    const dp_tensor *x,
+    const dp_tensor *mean,
+    const dp_tensor *variance)
+{
+    return dp_op_batch_norm_bwd_with(stream, dout, x, mean, variance, NULL);
+}
+
+/* interpolate(x; size, mode=nearest, align_corners=false, scale_d=0, scale_h=0, scale_w=0) -> out */
+typedef struct dp_interpolate_options {
+    int mode; /* DP_INTERPOLATE_* */
+    int align_corners;
+    dp_value scale_d; /* dp_float(...) */
+    dp_value scale_h; /* dp_float(...) */
+    dp_value scale_w; /* dp_float(...) */
+} dp_interpolate_options;
+
+static inline dp_status dp_op_interpolate_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    dp_value size,
+    const dp_tensor *out,
+    const dp_interpolate_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        size,
+        options ? dp_int(options->mode) : dp_none(),
+        options ? dp_bool(options->align_corners) : dp_none(),
+        options ? options->scale_d : dp_none(),
+        options ? options->scale_h : dp_none(),
+        options ? options->scale_w : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_INTERPOLATE, args, 8);
+}
+
+static inline dp_status dp_op_interpolate(
+    dp_stream *stream,
+    const dp_tensor *x,
+    dp_value size,
+    const dp_tensor *out)
+{
+    return dp_op_interpolate_with(stream, x, size, out, NULL);
+}
+
+/* pad(x; paddings, mode=constant, value=0) -> out */
+typedef struct dp_pad_options {
+    int mode; /* DP_PAD_* */
+    dp_value value; /* dp_int(...) or dp_float(...) */
+} dp_pad_options;
+
+static inline dp_status dp_op_pad_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    dp_value paddings,
+    const dp_tensor *out,
+    const dp_pad_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        paddings,
+        options ? dp_int(options->mode) : dp_none(),
+        options ? options->value : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_PAD, args, 5);
+}
+
+static inline dp_status dp_op_pad(
+    dp_stream *stream,
+    const dp_tensor *x,
+    dp_value paddings,
+    const dp_tensor *out)
+{
+    return dp_op_pad_with(stream, x, paddings, out, NULL);
+}
+
+/* nms(boxes, scores, categories?; threshold) -> indices, count */
+typedef struct dp_nms_options {
+    const dp_tensor *categories;
+} dp_nms_options;
+
+static inline dp_status dp_op_nms_with(
+    dp_stream *stream,
+    const dp_tensor *boxes,
+    const dp_tensor *scores,
+    double threshold,
+    const dp_tensor *indices,
+    const dp_tensor *count,
+    const dp_nms_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(boxes),
+        dp_tensor_value(scores),
+        options ? dp_tensor_value(options->categories) : dp_none(),
+        dp_float(threshold),
+        dp_tensor_value(indices),
+        dp_tensor_value(count),
+    };
+    return dp_op_call(stream, DP_OP_NMS, args, 6);
+}
+
+static inline dp_status dp_op_nms(
+    dp_stream *stream,
+    const dp_tensor *boxes,
+    const dp_tensor *scores,
+    double threshold,
+    const dp_tensor *indices,
+    const dp_tensor *count)
+{
+    return dp_op_nms_with(stream, boxes, scores, threshold, indices, count, NULL);
+}
+
+/* addcmul(x, y, z; alpha=1) -> out */
+typedef struct dp_addcmul_options {
+    dp_value alpha; /* dp_int(...) or dp_float(...) */
+} dp_addcmul_options;
+
+static inline dp_status dp_op_addcmul_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    const dp_tensor *z,
+    const dp_tensor *out,
+    const dp_addcmul_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(y),
+        dp_tensor_value(z),
+        options ? options->alpha : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ADDCMUL, args, 5);
+}
+
+static inline dp_status dp_op_addcmul(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    const dp_tensor *z,
+    const dp_tensor *out)
+{
+    return dp_op_addcmul_with(stream, x, y, z, out, NULL);
+}
+
+static inline dp_status dp_op_addcmul_values(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    dp_value z,
+    const dp_tensor *out,
+    const dp_addcmul_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(y),
+        z,
+        options ? options->alpha : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ADDCMUL, args, 5);
+}
+
+/* addcdiv(x, y, z; alpha=1) -> out */
+typedef struct dp_addcdiv_options {
+    dp_value alpha; /* dp_int(...) or dp_float(...) */
+} dp_addcdiv_options;
+
+static inline dp_status dp_op_addcdiv_with(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    const dp_tensor *z,
+    const dp_tensor *out,
+    const dp_addcdiv_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(y),
+        dp_tensor_value(z),
+        options ? options->alpha : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ADDCDIV, args, 5);
+}
+
+static inline dp_status dp_op_addcdiv(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    const dp_tensor *z,
+    const dp_tensor *out)
+{
+    return dp_op_addcdiv_with(stream, x, y, z, out, NULL);
+}
+
+static inline dp_status dp_op_addcdiv_values(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    dp_value z,
+    const dp_tensor *out,
+    const dp_addcdiv_options *options)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(y),
+        z,
+        options ? options->alpha : dp_none(),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_ADDCDIV, args, 5);
+}
+
+/* lerp(x, y, weight) -> out */
+static inline dp_status dp_op_lerp(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    const dp_tensor *weight,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(y),
+        dp_tensor_value(weight),
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_LERP, args, 4);
+}
+
+static inline dp_status dp_op_lerp_values(
+    dp_stream *stream,
+    const dp_tensor *x,
+    const dp_tensor *y,
+    dp_value weight,
+    const dp_tensor *out)
+{
+    const dp_value args[] = {
+        dp_tensor_value(x),
+        dp_tensor_value(y),
+        weight,
+        dp_tensor_value(out),
+    };
+    return dp_op_call(stream, DP_OP_LERP, args, 4);
+}
+
 #endif

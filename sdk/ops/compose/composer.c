@@ -104,6 +104,28 @@ dp_value dp_compose_join(dp_composer *steps, dp_value x, dp_value y)
     return DO(CONCAT, x, y, [DP_CONCAT_AXIS] = dp_int(-1));
 }
 
+dp_value dp_compose_activate(dp_composer *steps, int64_t activation, dp_value x)
+{
+    switch (activation) {
+    case DP_ACTIVATION_RELU:
+        return DO(RELU, x);
+    case DP_ACTIVATION_RELU6:
+        return DO(CLIP, x, dp_int(0), dp_int(6));
+    case DP_ACTIVATION_SIGMOID:
+        return DO(SIGMOID, x);
+    case DP_ACTIVATION_TANH:
+        return DO(TANH, x);
+    case DP_ACTIVATION_SILU:
+        return DO(SILU, x);
+    case DP_ACTIVATION_GELU:
+        return DO(GELU, x);
+    case DP_ACTIVATION_GELU_TANH:
+        return DO(GELU, x, dp_int(DP_GELU_TANH));
+    default:
+        return x;
+    }
+}
+
 dp_status dp_compose_put(dp_composer *steps, dp_value value, dp_value target)
 {
     if (!dp_given(target))

@@ -120,6 +120,9 @@ dp_value dp_compose_count(dp_composer *steps, int64_t count);
 /* x and then y, along their last axis. */
 dp_value dp_compose_join(dp_composer *steps, dp_value x, dp_value y);
 
+/* For a choice of an `activation` attribute. */
+dp_value dp_compose_activate(dp_composer *steps, int64_t activation, dp_value x);
+
 /* Copies or rounds `value`, reshaped or broadcast, into `target`, unless that is left out. */
 dp_status dp_compose_put(dp_composer *steps, dp_value value, dp_value target);
 

@@ -10,6 +10,15 @@ dp_status dp_compose_attention_bwd(const dp_call *call);
 dp_status dp_compose_attention_varlen(const dp_call *call);
 dp_status dp_compose_attention_varlen_bwd(const dp_call *call);
 
+/* chain.c */
+dp_status dp_compose_elementwise_chain(const dp_call *call);
+
+/* conv.c */
+dp_status dp_compose_conv2d(const dp_call *call);
+dp_status dp_compose_fused_conv2d_add_act(const dp_call *call);
+dp_status dp_compose_conv2d_bwd(const dp_call *call);
+dp_status dp_compose_conv_transpose(const dp_call *call);
+
 /* elementwise.c */
 dp_status dp_compose_elementwise(const dp_call *call);
 
@@ -68,6 +77,27 @@ dp_status dp_compose_weight_only_linear(const dp_call *call);
 dp_status dp_compose_quantize_linear(const dp_call *call);
 dp_status dp_compose_dequantize_linear(const dp_call *call);
 
+/* pooling.c */
+dp_status dp_compose_max_pool2d(const dp_call *call);
+dp_status dp_compose_max_pool2d_bwd(const dp_call *call);
+dp_status dp_compose_avg_pool2d(const dp_call *call);
+dp_status dp_compose_avg_pool2d_bwd(const dp_call *call);
+dp_status dp_compose_adaptive_avg_pool2d(const dp_call *call);
+dp_status dp_compose_adaptive_max_pool2d(const dp_call *call);
+dp_status dp_compose_adaptive_avg_pool2d_bwd(const dp_call *call);
+dp_status dp_compose_adaptive_max_pool2d_bwd(const dp_call *call);
+
+/* batch_norm.c */
+dp_status dp_compose_batch_norm(const dp_call *call);
+dp_status dp_compose_batch_norm_bwd(const dp_call *call);
+
+/* resize.c */
+dp_status dp_compose_interpolate(const dp_call *call);
+dp_status dp_compose_pad(const dp_call *call);
+
+/* nms.c */
+dp_status dp_compose_nms(const dp_call *call);
+
 /* reduce.c */
 dp_status dp_compose_reduction(const dp_call *call);
 dp_status dp_compose_search(const dp_call *call);
@@ -99,5 +129,10 @@ dp_status dp_compose_fused_swiglu_bwd(const dp_call *call);
 dp_status dp_compose_fused_swiglu_scale_bwd(const dp_call *call);
 dp_status dp_compose_rope(const dp_call *call);
 dp_status dp_compose_matmul(const dp_call *call);
+
+/* update.c */
+dp_status dp_compose_addcmul(const dp_call *call);
+dp_status dp_compose_addcdiv(const dp_call *call);
+dp_status dp_compose_lerp(const dp_call *call);
 
 #endif

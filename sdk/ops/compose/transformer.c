@@ -91,28 +91,6 @@ dp_status dp_compose_rope(const dp_call *call)
     return dp_compose_put(steps, second, pair_part(steps, call->args[DP_ROPE_OUT], 1));
 }
 
-static dp_value activate(dp_composer *steps, int64_t activation, dp_value x)
-{
-    switch (activation) {
-    case DP_ACTIVATION_RELU:
-        return DO(RELU, x);
-    case DP_ACTIVATION_RELU6:
-        return DO(CLIP, x, dp_int(0), dp_int(6));
-    case DP_ACTIVATION_SIGMOID:
-        return DO(SIGMOID, x);
-    case DP_ACTIVATION_TANH:
-        return DO(TANH, x);
-    case DP_ACTIVATION_SILU:
-        return DO(SILU, x);
-    case DP_ACTIVATION_GELU:
-        return DO(GELU, x);
-    case DP_ACTIVATION_GELU_TANH:
-        return DO(GELU, x, dp_int(DP_GELU_TANH));
-    default:
-        return x;
-    }
-}
-
 /* The primitive is the bare product of a[M, K] and b[K, N], with their batch axes. */
 dp_status dp_compose_matmul(const dp_call *call)
 {
@@ -125,7 +103,7 @@ dp_status dp_compose_matmul(const dp_call *call)
     if (dp_given(call->args[DP_MATMUL_BIAS]))
         product = DO(ADD, product,
                      dp_compose_as(steps, call->args[DP_MATMUL_BIAS], dp_of(product).dtype));
-    return dp_compose_store(steps,
-                            activate(steps, call->args[DP_MATMUL_ACTIVATION].as.integer, product),
-                            DP_MATMUL_OUT);
+    return dp_compose_store(
+        steps, dp_compose_activate(steps, call->args[DP_MATMUL_ACTIVATION].as.integer, product),
+        DP_MATMUL_OUT);
 }

@@ -119,7 +119,7 @@ static void print_operator(const dp_op_def *def)
 {
     printf("\n/* ");
     print_signature(def);
-    printf(" */\n");
+    printf("%s */\n", def->flags & DP_OP_EXPERIMENTAL ? "\n * " EXPERIMENTAL_NOTE : "");
     if (has_options(def))
         print_options(def);
     print_function(def, has_options(def) ? WITH : PLAIN);

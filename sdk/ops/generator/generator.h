@@ -7,12 +7,15 @@
 #include <stdbool.h>
 #include <stdio.h>
 
+#define EXPERIMENTAL_NOTE                                                                          \
+    "Experimental: what its arguments mean is outside the ABI, and may change."
 #define GENERATED_NOTE                                                                             \
     "Made from sdk/ops by `make -C sdk/ops generate`: change the definitions there."
 
 void print_ids(void);
 void print_calls(void);
 void print_page(void);
+void print_stubs(void);
 
 typedef struct word {
     char text[96];

@@ -1,4 +1,4 @@
-/* dp-generate op_ids.h|ops.h|operators.md prints that file. */
+/* dp-generate op_ids.h|ops.h|operators.md|ops.pyi prints that file. */
 #include "generator.h"
 
 #include <ctype.h>
@@ -70,7 +70,10 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*print)(void);
-    } files[] = {{"op_ids.h", print_ids}, {"ops.h", print_calls}, {"operators.md", print_page}};
+    } files[] = {{"op_ids.h", print_ids},
+                 {"ops.h", print_calls},
+                 {"operators.md", print_page},
+                 {"ops.pyi", print_stubs}};
 
     for (size_t i = 0; argc == 2 && i < DP_COUNT_OF(files); i++) {
         if (strcmp(argv[1], files[i].name) != 0)
@@ -81,6 +84,6 @@ int main(int argc, char **argv)
         perror("dp-generate");
         return 1;
     }
-    fprintf(stderr, "usage: dp-generate op_ids.h|ops.h|operators.md\n");
+    fprintf(stderr, "usage: dp-generate op_ids.h|ops.h|operators.md|ops.pyi\n");
     return 2;
 }

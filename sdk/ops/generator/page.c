@@ -6,7 +6,7 @@ static const char rules[] =
     "- Arguments are ordered as inputs, attributes, outputs; `?` or a default marks an optional "
     "one. "
     "An operator's name, number and meaning never change, and its schema only gains optional "
-    "arguments at its end.\n"
+    "arguments at its end, unless it is marked as experimental.\n"
     "- Tensors have the dtype of the call unless their row says otherwise. Nothing is promoted.\n"
     "- f16 and bf16 are computed in f32 and rounded once, to nearest even.\n"
     "- A *number* is given with `dp_int`, `dp_float` or `dp_bool`, and counts as a tensor of rank "
@@ -58,6 +58,8 @@ static const char composition_rules[] =
     "tensors. `attention` keeps to bands of queries. `paged_attention` gathers its pages, and for "
     "a prefill builds a mask of B·T·M·page size bytes.\n"
     "- A grouped product takes one tile of 128 rows at a time, and copies its group's matrix.\n"
+    "- Convolutions hold about 2²² window elements at a time, pooling and `interpolate` keep to "
+    "bands of planes, and `nms` makes two small calls for each box.\n"
     "- A length or grouping fault is reported as an index fault.\n";
 
 static const char *role_of(const dp_arg_def *arg)
@@ -94,7 +96,8 @@ static void print_section(const dp_op_def *def)
 {
     printf("\n## %s\n\n`", def->name);
     print_signature(def);
-    printf("`\n\n%s\n\nThe dtype of the call is %s`%s`:", def->doc,
+    printf("`\n\n%s%s\n\nThe dtype of the call is %s`%s`:",
+           def->flags & DP_OP_EXPERIMENTAL ? "**" EXPERIMENTAL_NOTE "**\n\n" : "", def->doc,
            def->args[def->dtype_arg].kind == DP_VALUE_DTYPE ? "" : "that of ",
            def->args[def->dtype_arg].name);
     for (const dp_dtype *dtype = def->dtypes; *dtype; dtype++)
