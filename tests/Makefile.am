@@ -26,7 +26,7 @@ test_core_LDADD = $(LDADD) $(CRITERION_LIBS) $(JANSSON_LIBS)
 test_core_SOURCES = \
     core/arguments.c core/copies.c core/devices.c core/fixture.c core/fixture.h core/memory.c \
     core/routes.c core/streams.c core/trace.c core/validate.c
-test_core_SOURCES += core/numbers.c
+test_core_SOURCES += core/frameworks.c core/graphs.c core/graph_memory.c core/numbers.c
 test_warm_SOURCES = core/warm.c
 
 check_PROGRAMS += test-simt
@@ -41,7 +41,7 @@ TESTS = $(check_PROGRAMS) $(dist_check_SCRIPTS)
 AM_TESTS_ENVIRONMENT = \
     export CC='$(CC)' top_srcdir='$(abs_top_srcdir)' top_builddir='$(abs_top_builddir)'; \
     export XDG_DATA_HOME=/nonexistent ASAN_OPTIONS=abort_on_error=1; \
-    unset DEVPLUG_DISABLE DEVPLUG_FALLBACK DEVPLUG_LOG DEVPLUG_PATH;
+    unset DEVPLUG_DEVICES DEVPLUG_DISABLE DEVPLUG_FALLBACK DEVPLUG_LOG DEVPLUG_PATH;
 
 EXTRA_DIST = bench plugins/broken.c plugins/discrete/discrete.json plugins/metered.c \
-    plugins/vendor.c python requirements.txt
+    plugins/vendor.c bridges python requirements.txt

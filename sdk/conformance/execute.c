@@ -1,5 +1,6 @@
 #include "execute.h"
 
+#include <devplug/graph.h>
 #include <devplug/plugin.h>
 
 #include <inttypes.h>
@@ -139,11 +140,29 @@ bool dp_execute_route(dp_stream *stream, const dp_case *test, const dp_operands 
     return false;
 }
 
+static dp_status queue_call(const dp_execution *how, const dp_operands *call)
+{
+    return dp_op_call(how->stream, how->test->def->number, call->args, call->count);
+}
+
+static bool replay_call(const dp_execution *how, const dp_operands *call, dp_report *report)
+{
+    dp_graph *graph = NULL;
+    if (!dp_report_status(report, dp_graph_begin(how->stream)))
+        return false;
+    bool good = dp_report_status(report, queue_call(how, call));
+    const dp_status ended = dp_graph_end(how->stream, 0, &graph);
+    good = good && dp_report_status(report, ended) &&
+           dp_report_status(report, dp_graph_replay(how->stream, graph));
+    const dp_status destroyed = dp_graph_destroy(graph);
+    return good && dp_report_status(report, destroyed);
+}
+
 static bool call_and_wait(const staging *stage, const dp_operands *call, dp_route route)
 {
     const dp_case *test = stage->how->test;
-    if (!dp_report_status(stage->report, dp_op_call(stage->how->stream, test->def->number,
-                                                    call->args, call->count)))
+    if (stage->how->replayed ? !replay_call(stage->how, call, stage->report)
+                             : !dp_report_status(stage->report, queue_call(stage->how, call)))
         return false;
     const dp_status status = dp_stream_synchronize(stage->how->stream);
     if (!test->fault || (status != DP_OK && status != DP_ERROR_BAD_DATA))

@@ -16,6 +16,7 @@ typedef struct dp_execution {
     dp_variant variant;
     uint64_t seed;
     int poison;
+    bool replayed; /* the call is captured in a graph, and that is replayed */
 } dp_execution;
 
 /* Runs the call and makes `out_results` a copy of the inputs' call in which just the tensors that

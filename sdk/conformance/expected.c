@@ -63,7 +63,8 @@ static bool run_reference(const dp_case *test, dp_expected *expected, dp_report 
 {
     dp_operands wide = {0};
     dp_outcome outcome = {0};
-    const dp_execution how = {expected->ref, test, &wide, DP_VARIANT_PLAIN, 0, DP_POISON_SECOND};
+    const dp_execution how = {expected->ref,    test, &wide, DP_VARIANT_PLAIN, 0,
+                              DP_POISON_SECOND, false};
     expected->bitwise = !has_tolerance(test->def);
     const bool good =
         copy_inputs(test, &expected->inputs, !expected->bitwise, &wide, &outcome.report) &&

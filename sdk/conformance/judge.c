@@ -198,9 +198,10 @@ static bool is_flushed(const comparison *pair, int64_t index)
                dp_smallest_normal(pair->got->dtype);
 }
 
-static inline int64_t skip_rounded(dp_dtype dtype, const uint16_t *got, const float *want,
+static inline int64_t skip_rounded(bool is_f16, const uint16_t *got, const float *want,
                                    int64_t index, int64_t count)
 {
+    const dp_dtype dtype = is_f16 ? DP_F16 : DP_BF16;
     while (index < count && got[index] == dp_small_float_encode(dtype, want[index]))
         index++;
     return index;
@@ -215,9 +216,9 @@ static int64_t next_doubtful(const comparison *pair, int64_t index, int64_t coun
     if (!pair->bounds || pair->want->dtype != DP_F32)
         return index;
     if (pair->got->dtype == DP_F16)
-        return skip_rounded(DP_F16, pair->got->data, want, index, count);
+        return skip_rounded(true, pair->got->data, want, index, count);
     if (pair->got->dtype == DP_BF16)
-        return skip_rounded(DP_BF16, pair->got->data, want, index, count);
+        return skip_rounded(false, pair->got->data, want, index, count);
     while (pair->got->dtype == DP_F32 && index < count &&
            fabs((double)got[index] - want[index]) <= bound_at(pair, index))
         index++;

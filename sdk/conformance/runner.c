@@ -2,11 +2,14 @@
 #include "execute.h"
 #include "stretch.h"
 
+#include <devplug/graph.h>
+
 #include <stdlib.h>
 
 struct dp_runner {
     dp_stream *stream;
     dp_stream *ref;
+    bool has_graphs; /* its plugin has that extension */
     uint64_t seed;
     dp_case test;
     uint64_t case_seed;
@@ -22,6 +25,8 @@ bool dp_runner_create(dp_device *device, uint64_t seed, dp_runner **out_runner, 
     if (!runner)
         return dp_report_fail(report, "no memory for the runner");
     runner->seed = seed;
+    for (uint32_t i = 0; dp_device_extension_name(device, i); i++)
+        runner->has_graphs |= strcmp(dp_device_extension_name(device, i), DP_GRAPH_EXTENSION) == 0;
     const bool good = dp_report_status(report, dp_device_open("ref", &ref)) &&
                       dp_report_status(report, dp_stream_create(ref, &runner->ref)) &&
                       dp_report_status(report, dp_stream_create(device, &runner->stream));
@@ -78,19 +83,21 @@ static bool repeats(const dp_runner *runner, const dp_execution *how, const dp_o
                            : dp_judge_repeat(how->test, first, &second, &again.report));
     dp_data_free(&second);
     if (!good)
-        outcome->report = again.report;
+        dp_report_set(&outcome->report, "%s%s", how->replayed ? "in a graph: " : "",
+                      again.report.text);
     return good;
 }
 
 static bool run_twice(const dp_runner *runner, dp_variant variant, dp_outcome *outcome)
 {
     const dp_case *test = &runner->test;
-    dp_execution how = {runner->stream,    test,           &runner->expected.inputs, variant,
-                        runner->case_seed, DP_POISON_FIRST};
+    dp_execution how = {runner->stream,  test, &runner->expected.inputs, variant, runner->case_seed,
+                        DP_POISON_FIRST, false};
     dp_operands first = {0};
     bool good = dp_execute(&how, &first, outcome);
     if (good && !test->fault) {
         how.poison = DP_POISON_SECOND;
+        how.replayed = runner->has_graphs && variant == DP_VARIANT_PLAIN;
         good = dp_expected_check(&runner->expected, test, &first, outcome);
         /* A kernel whose values cannot be compared must still repeat them. */
         if ((good || outcome->verdict == DP_SKIPPED) && !repeats(runner, &how, &first, outcome)) {

@@ -6,9 +6,9 @@
 static const dp_runtime_case *case_at(size_t index)
 {
     /* Copies come first, because every other case relies on them. */
-    static const dp_runtime_case *const groups[] = {dp_copy_cases,  dp_stream_cases,
-                                                    dp_event_cases, dp_memory_cases,
-                                                    dp_leak_cases,  dp_lifetime_cases};
+    static const dp_runtime_case *const groups[] = {
+        dp_copy_cases, dp_stream_cases,   dp_event_cases, dp_memory_cases,
+        dp_leak_cases, dp_lifetime_cases, dp_graph_cases};
     for (size_t group = 0; group < DP_COUNT_OF(groups); group++)
         for (const dp_runtime_case *test = groups[group]; test->name; test++)
             if (index-- == 0)

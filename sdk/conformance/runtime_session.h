@@ -50,7 +50,7 @@ typedef struct dp_runtime_case {
 
 /* Each is ended by a case without a name. */
 extern const dp_runtime_case dp_stream_cases[], dp_event_cases[], dp_copy_cases[],
-    dp_memory_cases[], dp_leak_cases[], dp_lifetime_cases[];
+    dp_memory_cases[], dp_leak_cases[], dp_lifetime_cases[], dp_graph_cases[];
 
 /* Close the session even if opening fails. It may then be opened again. */
 bool dp_session_open(dp_session *session);

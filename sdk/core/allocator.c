@@ -135,11 +135,8 @@ static dp_status allocate_slowly(dp_stream *stream, dpi_pool *pool, uint64_t byt
     return status;
 }
 
-dp_status dp_memory_alloc(dp_stream *stream, uint64_t bytes, void **out_memory)
+dp_status dpi_memory_alloc(dp_stream *stream, uint64_t bytes, void **out_memory)
 {
-    if (!stream || !out_memory)
-        return dpi_null_argument();
-    *out_memory = NULL;
     dp_device *device = stream->device;
     dpi_allocator *allocator = &device->allocator;
     dp_status status = dpi_device_check(device);
@@ -171,6 +168,31 @@ dp_status dp_memory_alloc(dp_stream *stream, uint64_t bytes, void **out_memory)
                     .bytes = bytes);
 }
 
+dp_status dp_memory_alloc(dp_stream *stream, uint64_t bytes, void **out_memory)
+{
+    if (!stream || !out_memory)
+        return dpi_null_argument();
+    *out_memory = NULL;
+    if (!stream->recorder || bytes == 0 || stream->device->health != DPI_DEVICE_WORKING)
+        return dpi_memory_alloc(stream, bytes, out_memory);
+    dpi_stream_lock(stream);
+    const dp_status status = stream->recorder
+                                 ? stream->recorder->alloc(stream->recorder, bytes, out_memory)
+                                 : dpi_memory_alloc(stream, bytes, out_memory);
+    dpi_stream_unlock(stream);
+    return status;
+}
+
+uint64_t dpi_memory_size(dp_device *device, const void *memory)
+{
+    dpi_allocator_lock(&device->allocator);
+    const dpi_block *block =
+        (dpi_block *)dpi_table_find(&device->allocator.held, (uintptr_t)memory);
+    const uint64_t bytes = block ? block->bytes : 0;
+    dpi_allocator_unlock(&device->allocator);
+    return bytes;
+}
+
 /* With the lock. Finds the block, and notes the stream's use of it. */
 static dp_status use_block(dp_stream *stream, void *memory, dpi_block **out_block)
 {
@@ -186,14 +208,8 @@ static dp_status use_block(dp_stream *stream, void *memory, dpi_block **out_bloc
     return dpi_deferred_add_use(block, stream);
 }
 
-dp_status dp_memory_free(dp_stream *stream, void *memory)
+static dp_status free_block(dp_stream *stream, void *memory)
 {
-    if (!memory)
-        return DP_OK;
-    if (!stream)
-        return dpi_null_argument();
-    if (dpi_device_is_inherited(stream->device))
-        return DP_OK;
     dpi_allocator *allocator = &stream->device->allocator;
     dp_status status =
         DPI_TELL(stream->layers, DPI_MEMORY_FREEING, stream->device, stream, .memory = memory);
@@ -214,6 +230,24 @@ dp_status dp_memory_free(dp_stream *stream, void *memory)
     }
     dpi_allocator_unlock(allocator);
     return deferred ? dpi_deferred_hold(stream->device, block) : status;
+}
+
+dp_status dp_memory_free(dp_stream *stream, void *memory)
+{
+    if (!memory)
+        return DP_OK;
+    if (!stream)
+        return dpi_null_argument();
+    if (dpi_device_is_inherited(stream->device))
+        return DP_OK;
+    if (!stream->recorder)
+        return free_block(stream, memory);
+    bool kept = false;
+    dpi_stream_lock(stream);
+    const dp_status status =
+        stream->recorder ? stream->recorder->free(stream->recorder, memory, &kept) : DP_OK;
+    dpi_stream_unlock(stream);
+    return status != DP_OK || kept ? status : free_block(stream, memory);
 }
 
 dp_status dp_memory_record_use(dp_stream *stream, void *memory)

@@ -25,6 +25,7 @@ typedef struct dpi_allocator {
      * memory meanwhile waits for it, and tries again if anything came back. */
     _Atomic int reclaimers;
     _Atomic uint64_t reclaimed;
+    _Atomic uint64_t returns; /* of segments to the driver */
 } dpi_allocator;
 
 void dpi_allocator_init(dp_device *device);
@@ -34,6 +35,11 @@ void dpi_allocator_release(dp_device *device);
 /* Gives a new stream its pool, and takes the pools of an idle one back. */
 dp_status dpi_allocator_attach(dp_stream *stream);
 void dpi_allocator_detach(dp_stream *stream);
+
+/* dp_memory_alloc, of which no recorder hears. *out_memory starts as NULL. */
+dp_status dpi_memory_alloc(dp_stream *stream, uint64_t bytes, void **out_memory);
+/* The size of a block that a caller holds, with its rounding, or 0. */
+uint64_t dpi_memory_size(dp_device *device, const void *memory);
 
 static inline void dpi_allocator_lock(dpi_allocator *allocator)
 {

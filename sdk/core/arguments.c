@@ -272,6 +272,16 @@ dp_status dpi_arguments_check(const dpi_arguments *arguments)
     return status;
 }
 
+bool dpi_values_equal(const dp_value *a, const dp_value *b)
+{
+    if (a->kind != b->kind)
+        return false;
+    if (a->kind != DP_VALUE_INTS)
+        return a->as.integer == b->as.integer;
+    return a->count == b->count && (!a->count || memcmp(a->as.integers, b->as.integers,
+                                                        a->count * sizeof *a->as.integers) == 0);
+}
+
 uint32_t dpi_arguments_packed(const dpi_arguments *arguments)
 {
     uint32_t packed = 0;

@@ -28,11 +28,16 @@ dp_status dpi_arguments_check(const dpi_arguments *arguments);
 /* Done on every call: no tensor is NULL, and none that is written overlaps another. */
 dp_status dpi_arguments_check_addresses(const dpi_arguments *arguments, const dpi_span *spans);
 
+/* Both checks, for callers that use no plan. */
+dp_status dpi_arguments_check_whole(const dpi_arguments *arguments);
+
 /* For a packed tensor, whose size only its plugin knows, the first byte. */
 dpi_span dpi_span_of(const dp_tensor *tensor);
 
 /* Whether two strided tensors share a byte. Views that interleave do not. */
 bool dpi_tensors_overlap(const dp_tensor *a, const dp_tensor *b);
+/* Whether each index leads to the same bytes in both. */
+bool dpi_tensors_coincide(const dp_tensor *a, const dp_tensor *b);
 /* Whether two indices may lead to one element. */
 bool dpi_tensor_overlaps_itself(const dp_tensor *tensor);
 
@@ -59,6 +64,9 @@ static inline uint32_t dpi_arguments_numbers(const dpi_arguments *arguments)
         numbers |= (uint32_t)(arguments->values[i].kind != DP_VALUE_NONE) << i;
     return numbers & arguments->op->operands & ~arguments->tensors;
 }
+
+/* Of two attributes. */
+bool dpi_values_equal(const dp_value *a, const dp_value *b);
 
 /* A bit for each tensor whose layout is not 0. */
 uint32_t dpi_arguments_packed(const dpi_arguments *arguments);

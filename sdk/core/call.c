@@ -97,10 +97,19 @@ dp_status dpi_call(dp_stream *stream, dpi_arguments *arguments, const dpi_frame 
                                 : run(stream, arguments, plan, parent);
     plan->running--;
     /* The parts of a call are not calls of their own, but leaving the device always counts. */
-    if (status == DP_OK && (!parent || method == DPI_HOST))
+    if (status == DP_OK && (!parent || method == DPI_HOST) && !stream->taped)
         atomic_fetch_add_explicit(&device->route_counts[dpi_method_route(method)], 1,
                                   memory_order_relaxed);
     return status;
+}
+
+/* Nothing is planned yet, since fusion may replace the call. */
+__attribute__((noinline)) static dp_status record(dp_stream *stream, const dpi_arguments *arguments)
+{
+    dp_status status = dpi_arguments_check_whole(arguments);
+    if (status == DP_OK)
+        status = stream->recorder->call(stream->recorder, arguments);
+    return name_failure(stream->device, arguments->op, status);
 }
 
 dp_status dp_op_call(dp_stream *stream, dp_op op, const dp_value *args, uint32_t count)
@@ -112,7 +121,7 @@ dp_status dp_op_call(dp_stream *stream, dp_op op, const dp_value *args, uint32_t
     if (status != DP_OK)
         return status;
     dpi_stream_lock(stream);
-    status = dpi_call(stream, &arguments, NULL);
+    status = stream->recorder ? record(stream, &arguments) : dpi_call(stream, &arguments, NULL);
     dpi_stream_unlock(stream);
     return status;
 }

@@ -32,7 +32,9 @@ static inline void dpi_frame_go_live(dpi_frame *frame, dp_stream *stream)
     frame->call.ticket = dpi_faults_ticket(&stream->faults, outermost->call.op);
 }
 
-/* host_route.c. Obeys the fallback setting, and returns once the outputs are on the device. */
+/* host_route.c. Fails if the fallback setting, or a capture by the driver, forbids the route. */
+dp_status dpi_host_route_check(dp_stream *stream, const dpi_arguments *arguments, const char *why);
+/* Obeys the fallback setting, and returns once the outputs are on the device. */
 dp_status dpi_host_route(dp_stream *stream, const dpi_arguments *arguments, const dpi_plan *plan);
 
 #endif

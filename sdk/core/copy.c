@@ -37,33 +37,36 @@ static dp_status copy_quietly(dp_stream *stream, void *target, const void *sourc
     return status;
 }
 
-static dp_status copy_watched(dp_stream *stream, void *target, const void *source, uint64_t bytes,
-                              uint32_t direction)
+const char *dpi_copy_name(uint32_t direction)
 {
     static const char *const names[] = {[DP_COPY_TO_DEVICE] = "dp_copy_to_device",
                                         [DP_COPY_TO_HOST] = "dp_copy_to_host",
                                         [DP_COPY_ON_DEVICE] = "dp_copy_on_device"};
+    return names[direction];
+}
+
+static dp_status copy_watched(dp_stream *stream, void *target, const void *source, uint64_t bytes,
+                              uint32_t direction)
+{
     dpi_work work;
-    dpi_work_init(&work, names[direction], "copy");
+    dpi_work_init(&work, dpi_copy_name(direction), "copy");
     dpi_work_add_bytes(&work, "the source", source, bytes, DPI_READS)->on_host =
         direction == DP_COPY_TO_DEVICE;
     dpi_work_add_bytes(&work, "the target", target, bytes, DPI_WRITES)->on_host =
         direction == DP_COPY_TO_HOST;
-    dpi_stream_lock(stream);
     dp_status status = dpi_work_begin(stream, &work);
     if (status == DP_OK) {
         status = dpi_stream_copy(stream, target, source, bytes, direction);
         dpi_work_end(stream, &work);
     }
-    dpi_stream_unlock(stream);
     return status;
 }
 
-static dp_status queue_copy(dp_stream *stream, void *target, const void *source, uint64_t bytes,
-                            uint32_t direction)
+dp_status dpi_copy(dp_stream *stream, void *target, const void *source, uint64_t bytes,
+                   uint32_t direction)
 {
     dp_device *device = stream->device;
-    const dp_status status = check_addresses(device, target, source, bytes);
+    dp_status status = check_addresses(device, target, source, bytes);
     if (status != DP_OK || bytes == 0)
         return status;
     const uintptr_t to = (uintptr_t)target;
@@ -71,25 +74,29 @@ static dp_status queue_copy(dp_stream *stream, void *target, const void *source,
     if ((direction == DP_COPY_ON_DEVICE || device->properties.host_addressable) &&
         dpi_max(to, from) - dpi_min(to, from) < bytes)
         return dpi_invalid("%s: the source and the target of a copy overlap", device->id);
-    return stream->layers ? copy_watched(stream, target, source, bytes, direction)
-                          : copy_quietly(stream, target, source, bytes, direction);
+    dpi_stream_lock(stream);
+    dpi_recorder *recorder = stream->recorder;
+    status = recorder         ? recorder->copy(recorder, target, source, bytes, direction)
+             : stream->layers ? copy_watched(stream, target, source, bytes, direction)
+                              : dpi_stream_copy(stream, target, source, bytes, direction);
+    dpi_stream_unlock(stream);
+    return status;
 }
 
 dp_status dp_copy_to_device(dp_stream *stream, void *target, const void *source, uint64_t bytes)
 {
-    return stream ? queue_copy(stream, target, source, bytes, DP_COPY_TO_DEVICE)
+    return stream ? dpi_copy(stream, target, source, bytes, DP_COPY_TO_DEVICE)
                   : dpi_null_argument();
 }
 
 dp_status dp_copy_to_host(dp_stream *stream, void *target, const void *source, uint64_t bytes)
 {
-    return stream ? queue_copy(stream, target, source, bytes, DP_COPY_TO_HOST)
-                  : dpi_null_argument();
+    return stream ? dpi_copy(stream, target, source, bytes, DP_COPY_TO_HOST) : dpi_null_argument();
 }
 
 dp_status dp_copy_on_device(dp_stream *stream, void *target, const void *source, uint64_t bytes)
 {
-    return stream ? queue_copy(stream, target, source, bytes, DP_COPY_ON_DEVICE)
+    return stream ? dpi_copy(stream, target, source, bytes, DP_COPY_ON_DEVICE)
                   : dpi_null_argument();
 }
 
@@ -234,6 +241,9 @@ dp_status dp_copy_between(dp_stream *target_stream, void *target, dp_stream *sou
     dp_status status = check_addresses(target_stream->device, target, source, bytes);
     if (status == DP_OK)
         status = dpi_device_check(source_stream->device);
+    if (status == DP_OK)
+        status = dpi_stream_check_plain(target_stream->recorder ? target_stream : source_stream,
+                                        "take part in a copy between two streams");
     if (status != DP_OK || bytes == 0)
         return status;
     if (target_stream->device != source_stream->device)

@@ -115,7 +115,7 @@ static dp_status read_properties(dp_device *device, const char *plugin_name)
     return status;
 }
 
-static dp_status read_extensions(dp_device *device)
+static dp_status read_modules(dp_device *device)
 {
     const void *table = device->calls.get_extension(device->context, DP_MODULE_EXTENSION);
     dp_module_calls *modules = &device->modules;
@@ -127,9 +127,25 @@ static dp_status read_extensions(dp_device *device)
     return DP_OK;
 }
 
+static dp_status read_graphs(dp_device *device)
+{
+    const void *table = device->calls.get_extension(device->context, DP_GRAPH_EXTENSION);
+    dp_graph_calls *graphs = &device->graphs;
+    if (table)
+        dpi_copy_sized(graphs, sizeof *graphs, table);
+    if (table && !(graphs->begin && graphs->end && graphs->launch && graphs->destroy &&
+                   device->plugin->has_streams))
+        return dpi_error(DP_ERROR_PLUGIN,
+                         "%s: its %s needs size, begin, end, launch, destroy and streams",
+                         device->id, DP_GRAPH_EXTENSION);
+    return DP_OK;
+}
+
 const char *dp_device_extension_name(const dp_device *device, uint32_t index)
 {
-    return device && index == 0 && device->modules.load ? DP_MODULE_EXTENSION : NULL;
+    if (device && device->modules.load && index-- == 0)
+        return DP_MODULE_EXTENSION;
+    return device && device->graphs.begin && index == 0 ? DP_GRAPH_EXTENSION : NULL;
 }
 
 static void free_device(dp_device *device)
@@ -165,7 +181,9 @@ static dp_status create_device(const dpi_manifest *manifest, const dpi_plugin *p
     if (status == DP_OK)
         status = read_kernels(device);
     if (status == DP_OK)
-        status = read_extensions(device);
+        status = read_modules(device);
+    if (status == DP_OK)
+        status = read_graphs(device);
     if (status == DP_OK)
         status = dpi_layers_attach(device);
     if (status != DP_OK)

@@ -1,7 +1,7 @@
 /* An open device.
  *
- * Locks are taken in this order: a stream's, the list of devices', the lock of a host stream that
- * serves the first, an event's, a layer's, an allocator's, an epoch's, the log's. */
+ * Locks are taken in this order: a graph's, a stream's, the list of devices', the lock of a host
+ * stream that serves the first, an event's, a layer's, an allocator's, an epoch's, the log's. */
 #ifndef DP_CORE_DEVICE_H
 #define DP_CORE_DEVICE_H
 
@@ -13,6 +13,7 @@
 #include "registry.h"
 #include "summary.h"
 
+#include <devplug/graph.h>
 #include <devplug/modules.h>
 
 #include <stdatomic.h>
@@ -37,8 +38,9 @@ struct dp_device {
     uint32_t kernel_count;
     dpi_allocator allocator;
     dpi_pinned pinned;
-    dp_module_calls modules; /* all NULL without the extension */
-    uint32_t layers;         /* a bit for each that is on */
+    dp_module_calls modules; /* these two are all NULL without their extension */
+    dp_graph_calls graphs;
+    uint32_t layers; /* a bit for each that is on */
     void *layer_states[DPI_MAX_LAYERS];
 
     _Atomic int32_t fallback;

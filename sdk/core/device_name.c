@@ -8,8 +8,6 @@
 #include <stdlib.h>
 #include <strings.h>
 
-static const double AUTO_PROBE_SECONDS = 10;
-
 static const dpi_manifest reference_manifest = {.status = DP_PLUGIN_NOT_PROBED, .name = "ref"};
 
 static dp_status unknown_name(const dpi_manifests *manifests, const char *name)
@@ -67,30 +65,6 @@ static dp_status open_named(const dpi_manifests *manifests, const char *name, in
     return dpi_device_open(best, index, out_device);
 }
 
-/* Equal priorities keep their search order. */
-static int by_priority(const void *first, const void *second)
-{
-    const dpi_manifest *a = ((const dpi_probe *)first)->manifest;
-    const dpi_manifest *b = ((const dpi_probe *)second)->manifest;
-    if (a->priority != b->priority)
-        return a->priority > b->priority ? -1 : 1;
-    return a < b ? -1 : a > b;
-}
-
-/* The usable manifests, best first; NULL without memory. */
-static dpi_probe *rank(const dpi_manifests *manifests, uint32_t *out_count)
-{
-    dpi_probe *ranked = calloc(manifests->count + 1, sizeof *ranked);
-    *out_count = 0;
-    if (!ranked)
-        return NULL;
-    for (uint32_t i = 0; i < manifests->count; i++)
-        if (dpi_manifest_usable(&manifests->items[i]))
-            ranked[(*out_count)++].manifest = &manifests->items[i];
-    qsort(ranked, *out_count, sizeof *ranked, by_priority);
-    return ranked;
-}
-
 static dp_status open_first_ready(const dpi_probe *probes, uint32_t count, dp_device **out_device)
 {
     dpi_text reasons;
@@ -100,8 +74,7 @@ static dp_status open_first_ready(const dpi_probe *probes, uint32_t count, dp_de
         const char *name = probes[i].manifest->name;
         if (answer->status == DP_PLUGIN_READY)
             return dpi_device_open(probes[i].manifest, answer->devices[0].index, out_device);
-        dpi_log(answer->status == DP_PLUGIN_ERROR ? DP_LOG_WARN : DP_LOG_INFO,
-                "auto: passing over %s: %s", name, answer->reason);
+        dpi_probe_pass_over(&probes[i], "auto");
         dpi_text_add(&reasons, "; %s: %s", name, answer->reason);
     }
     return dpi_error(DP_ERROR_NO_DEVICE, "auto: no plugin has a working device%s",
@@ -110,19 +83,15 @@ static dp_status open_first_ready(const dpi_probe *probes, uint32_t count, dp_de
 
 static dp_status open_auto(const dpi_manifests *manifests, dp_device **out_device)
 {
-    for (uint32_t i = 0; i < manifests->count; i++)
-        if (manifests->items[i].status == DP_PLUGIN_ERROR)
-            dpi_log(DP_LOG_WARN, "auto: passing over %s", manifests->items[i].reason);
+    dpi_manifests_pass_over(manifests, "auto");
     uint32_t count = 0;
-    dpi_probe *probes = rank(manifests, &count);
+    dpi_probe *probes = dpi_probe_rank(manifests, &count);
     if (!probes)
         return dpi_no_host_memory();
-    dp_status status = dpi_probe_all(probes, count, AUTO_PROBE_SECONDS, true);
+    dp_status status = dpi_probe_all(probes, count, DPI_PROBE_SECONDS, true);
     if (status == DP_OK)
         status = open_first_ready(probes, count, out_device);
-    for (uint32_t i = 0; i < count; i++)
-        free(probes[i].answer);
-    free(probes);
+    dpi_probe_release(probes, count);
     return status;
 }
 
@@ -134,7 +103,7 @@ dp_status dpi_device_open_host(dp_device **out_device)
     if (status != DP_OK)
         return status;
     uint32_t count = 0;
-    dpi_probe *ranked = rank(&manifests, &count);
+    dpi_probe *ranked = dpi_probe_rank(&manifests, &count);
     for (uint32_t i = 0; i < count && !*out_device; i++)
         if (ranked[i].manifest->host && dpi_device_open(ranked[i].manifest, 0, out_device) != DP_OK)
             dpi_log(DP_LOG_WARN, "the host route cannot use %s", dp_last_error());

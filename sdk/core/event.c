@@ -70,6 +70,8 @@ dp_status dp_event_record(dp_event *event, dp_stream *stream)
         return dpi_invalid("an event of %s cannot be recorded on a stream of %s", event->device->id,
                            stream->device->id);
     dp_status status = dpi_device_check(event->device);
+    if (status == DP_OK)
+        status = dpi_stream_check_plain(stream, "record an event");
     if (status != DP_OK)
         return status;
     dpi_stream_lock(stream);
@@ -164,6 +166,8 @@ dp_status dp_stream_wait(dp_stream *stream, dp_event *event)
         return dpi_null_argument();
     const bool foreign = event->device != stream->device;
     dp_status status = dpi_device_check(stream->device);
+    if (status == DP_OK)
+        status = dpi_stream_check_plain(stream, "wait for an event");
     if (status == DP_OK && foreign)
         status = wait_on_host(event);
     if (status != DP_OK)

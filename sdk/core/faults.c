@@ -18,6 +18,7 @@ struct dpi_epoch {
     const char *device_id;   /* valid as long as `word` */
     dp_status status;
     uint32_t failed_call;
+    uint32_t first_replay;
     char message[512];
 };
 
@@ -52,6 +53,8 @@ static void epoch_enter(dpi_epoch *epoch)
     const dp_op_def *def = dp_op_definition(report >> 8 & 0xffffff);
     epoch->status = DP_ERROR_BAD_DATA;
     epoch->failed_call = (uint32_t)(report >> 32);
+    if (epoch->failed_call == DPI_REPLAYED_CALL)
+        epoch->failed_call = epoch->first_replay;
     snprintf(epoch->message, sizeof epoch->message, "%s: %s: %s", epoch->device_id,
              def ? def->name : "a kernel", dp_fault_text(report & 0xff));
 }
@@ -161,6 +164,15 @@ void dpi_faults_release(dpi_faults *faults, dp_device *device)
         dpi_status_word_return(device, faults->word);
     dpi_history_release(&faults->inherited);
     free(faults->reported);
+}
+
+void dpi_faults_note_replay(dpi_faults *faults)
+{
+    dpi_faults_ticket(faults, 0);
+    epoch_enter(faults->epoch);
+    if (faults->epoch->first_replay <= faults->last_finished)
+        faults->epoch->first_replay = faults->last_call;
+    epoch_leave(faults->epoch);
 }
 
 void dpi_faults_post(dpi_faults *faults, dp_status status)

@@ -45,6 +45,11 @@ static inline uint64_t dpi_faults_ticket(dpi_faults *faults, dp_op op)
     return (uint64_t)faults->last_call << 32 | (uint64_t)op << 8;
 }
 
+/* The number in the tickets of a driver's graph, which are made once for all its replays. Such a
+ * report is laid to the first replay since the stream was last idle. */
+#define DPI_REPLAYED_CALL UINT32_MAX
+void dpi_faults_note_replay(dpi_faults *faults);
+
 /* Keeps the thread's message as the stream's error, unless it has one. A driver does not say which
  * call failed, so it is laid to the first since the stream was last idle. */
 void dpi_faults_post(dpi_faults *faults, dp_status status);

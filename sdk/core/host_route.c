@@ -1,5 +1,6 @@
 /* The `host` route: a call that its device cannot run is copied to the host and back. */
 #include "call.h"
+#include "fallback.h"
 #include "util.h"
 
 enum { BEST_HOST, REFERENCE };
@@ -13,43 +14,25 @@ typedef struct mirror {
     uint64_t copied_bytes;
 } mirror;
 
-dp_status dp_device_set_fallback(dp_device *device, int32_t fallback)
+static dp_host_call describe(const dpi_arguments *arguments, const char *why)
 {
-    if (!device)
-        return dpi_null_argument();
-    if (fallback < DP_FALLBACK_WARN || fallback > DP_FALLBACK_ERROR)
-        return dpi_invalid("%s: %d is no DP_FALLBACK_* value", device->id, fallback);
-    device->fallback = fallback;
-    return DP_OK;
+    return (dp_host_call){
+        .name = arguments->op->def.name, .dtype = dpi_arguments_dtype(arguments), .reason = why};
 }
 
-static dp_status check_allowed(dp_stream *stream, const dpi_arguments *arguments, const char *why)
+dp_status dpi_host_route_check(dp_stream *stream, const dpi_arguments *arguments, const char *why)
 {
-    uint64_t capture = 0;
-    const dp_status status = dpi_stream_capture(stream, &capture);
-    if (status != DP_OK || (!capture && stream->device->fallback != DP_FALLBACK_ERROR))
-        return status;
-    return dpi_error(DP_ERROR_UNSUPPORTED, "%s cannot run %s in %s: %s; %s", stream->device->id,
-                     arguments->op->def.name, dp_dtype_name(dpi_arguments_dtype(arguments)), why,
-                     capture ? "the host route cannot be captured in a graph"
-                             : "DEVPLUG_FALLBACK=warn would run it on the host");
+    const dp_host_call call = describe(arguments, why);
+    return dpi_fallback_check(stream, &call);
 }
 
-/* The first call of an operator in a dtype is the one that warns. */
 static dp_status account(dp_device *device, const mirror *copy, double seconds, const char *why)
 {
-    const dp_op_def *def = &copy->arguments.op->def;
-    const dp_route_loss loss = {.op = def->number,
-                                .dtype = dpi_arguments_dtype(&copy->arguments),
-                                .calls = 1,
-                                .copied_bytes = copy->copied_bytes,
-                                .seconds = seconds};
-    bool first = false;
-    const dp_status status = dpi_summary_add(&device->summary, loss, &first);
-    if (first && device->fallback == DP_FALLBACK_WARN)
-        dpi_log(DP_LOG_WARN, "%s: %s in %s runs on the host (%s): %s", device->id, def->name,
-                dp_dtype_name(loss.dtype), copy->host->device->id, why);
-    return status;
+    dp_host_call call = describe(&copy->arguments, why);
+    call.copied_bytes = copy->copied_bytes;
+    call.seconds = seconds;
+    return dpi_fallback_account(device, copy->arguments.op->def.number, &call,
+                                copy->host->device->id);
 }
 
 /* Takes over the reference to `device`. */
@@ -174,7 +157,7 @@ static dp_status first_failure(dp_status first, dp_status second)
 dp_status dpi_host_route(dp_stream *stream, const dpi_arguments *arguments, const dpi_plan *plan)
 {
     mirror copy = {.arguments = *arguments};
-    dp_status status = check_allowed(stream, arguments, plan->why);
+    dp_status status = dpi_host_route_check(stream, arguments, plan->why);
     if (status == DP_OK)
         status = choose_host(stream, &copy.arguments, &copy.host);
     if (status == DP_OK)

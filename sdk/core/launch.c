@@ -85,6 +85,13 @@ __attribute__((noinline)) static dp_status queue_watched(dp_stream *stream,
     return status;
 }
 
+dp_status dpi_launch(dp_stream *stream, const dp_function *function, const dp_launch *launch,
+                     void **values)
+{
+    return stream->layers ? queue_watched(stream, function, launch, values)
+                          : queue(stream, function, launch, values);
+}
+
 dp_status dp_function_launch(dp_stream *stream, dp_function *function, const dp_launch *launch,
                              const dp_value *args, uint32_t count)
 {
@@ -113,8 +120,9 @@ dp_status dp_function_launch(dp_stream *stream, dp_function *function, const dp_
     if (status != DP_OK || empty)
         return status;
     dpi_stream_lock(stream);
-    status = stream->layers ? queue_watched(stream, function, &extents, values)
-                            : queue(stream, function, &extents, values);
+    status = stream->recorder
+                 ? stream->recorder->launch(stream->recorder, function, &extents, buffer)
+                 : dpi_launch(stream, function, &extents, values);
     dpi_stream_unlock(stream);
     return status;
 }

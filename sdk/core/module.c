@@ -41,6 +41,7 @@ static dp_status load(dp_device *device, char *image, uint64_t bytes, const char
     }
     module->device = device;
     module->image = image;
+    module->references = 1;
     pthread_mutex_init(&module->lock, NULL);
     dpi_device_retain(device);
     *out_module = module;
@@ -162,32 +163,23 @@ dp_status dp_module_function(dp_module *module, const char *name, const char *si
     return status;
 }
 
-static dp_status wait_for(dp_stream *stream)
-{
-    uint64_t capture = 0;
-    dpi_stream_lock(stream);
-    dp_status status = stream->destroyed ? DP_OK : dpi_stream_capture(stream, &capture);
-    if (status == DP_OK && capture)
-        status = dpi_error(DP_ERROR_UNSUPPORTED,
-                           "%s: a module cannot be destroyed while a graph is captured on a stream "
-                           "that it ran on",
-                           stream->device->id);
-    else if (status == DP_OK && !stream->destroyed)
-        status = dpi_stream_drain(stream);
-    dpi_stream_unlock(stream);
-    return status == DP_ERROR_DEVICE_LOST ? DP_OK : status;
-}
-
 dp_status dp_module_destroy(dp_module *module)
 {
     if (!module || dpi_device_is_inherited(module->device))
         return DP_OK;
-    dp_device *device = module->device;
     for (uint32_t i = 0; i < module->stream_count; i++) {
-        const dp_status status = wait_for(module->streams[i]);
+        const dp_status status = dpi_stream_outlast(module->streams[i], "a module");
         if (status != DP_OK)
             return status;
     }
+    return dpi_module_release(module);
+}
+
+dp_status dpi_module_release(dp_module *module)
+{
+    if (--module->references > 0)
+        return DP_OK;
+    dp_device *device = module->device;
     for (uint32_t i = 0; i < module->stream_count; i++)
         dpi_stream_drop(module->streams[i]);
     for (dp_function *function = module->functions, *next; function; function = next) {

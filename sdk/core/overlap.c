@@ -90,7 +90,7 @@ dpi_span dpi_span_of(const dp_tensor *tensor)
     return span;
 }
 
-static bool is_same_view(const dp_tensor *a, const dp_tensor *b)
+bool dpi_tensors_coincide(const dp_tensor *a, const dp_tensor *b)
 {
     if (a->data != b->data || a->rank != b->rank || a->layout != b->layout ||
         dp_dtype_bytes(a->dtype) != dp_dtype_bytes(b->dtype))
@@ -109,7 +109,7 @@ static dp_status check_pair(const dpi_arguments *arguments, uint32_t written, ui
     const dp_tensor *a = dpi_argument_tensor(arguments, written);
     const dp_tensor *b = dpi_argument_tensor(arguments, other);
     const bool may_alias = defs[written].may_alias >> other & 1;
-    if ((may_alias && is_same_view(a, b)) || (b->layout == 0 && !dpi_tensors_overlap(a, b)))
+    if ((may_alias && dpi_tensors_coincide(a, b)) || (b->layout == 0 && !dpi_tensors_overlap(a, b)))
         return DP_OK;
     return dpi_invalid("%s overlaps %s; %s", defs[written].name, defs[other].name,
                        may_alias ? "they must be the very same view, or apart"
@@ -145,4 +145,15 @@ dp_status dpi_arguments_check_addresses(const dpi_arguments *arguments, const dp
         }
     }
     return DP_OK;
+}
+
+dp_status dpi_arguments_check_whole(const dpi_arguments *arguments)
+{
+    const dp_status status = dpi_arguments_check(arguments);
+    if (status != DP_OK)
+        return status;
+    dpi_span spans[DP_MAX_ARGS] = {{0}};
+    DPI_FOR_EACH_BIT (i, arguments->tensors)
+        spans[i] = dpi_span_of(dpi_argument_tensor(arguments, i));
+    return dpi_arguments_check_addresses(arguments, spans);
 }

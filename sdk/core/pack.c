@@ -128,6 +128,8 @@ dp_status dp_tensor_pack(dp_stream *stream, dp_op op, const dp_value *args, uint
     dpi_arguments arguments;
     dp_status status = dpi_call_read_checked(stream->device, op, args, count, &arguments);
     if (status == DP_OK)
+        status = dpi_stream_check_plain(stream, "pack a tensor");
+    if (status == DP_OK)
         status = check_constant(stream->device, &arguments, index);
     if (status != DP_OK)
         return status;

@@ -133,7 +133,7 @@ static dp_status make_plan(dp_stream *stream, dpi_arguments *arguments, const dp
     }
     dpi_log(DP_LOG_DEBUG, "%s: planned %s in %s: %s", stream->device->id, def->name,
             dp_dtype_name(dpi_arguments_dtype(arguments)), why.data);
-    if (stream->plans.table.count >= MAX_PLANS)
+    if (stream->plans.table.count >= MAX_PLANS && !stream->plans.keeps_all)
         evict(stream);
     dpi_table_insert(&stream->plans.table, &plan->node);
     link_as_newest(&stream->plans, plan);
@@ -161,10 +161,10 @@ dp_status dpi_plan_get(dp_stream *stream, dpi_arguments *arguments, const dpi_fr
     return make_plan(stream, arguments, parent, &wanted, out_plan);
 }
 
-void dpi_plan_cache_release(dp_stream *stream)
+void dpi_plan_cache_release(dp_device *device, dpi_plan_cache *cache)
 {
-    for (dpi_node *node = dpi_table_drain(&stream->plans.table), *next; node; node = next) {
+    for (dpi_node *node = dpi_table_drain(&cache->table), *next; node; node = next) {
         next = node->next;
-        destroy_plan(stream->device, (dpi_plan *)node);
+        destroy_plan(device, (dpi_plan *)node);
     }
 }

@@ -21,12 +21,13 @@ typedef struct dpi_plan {
 typedef struct dpi_plan_cache {
     dpi_table table;
     dpi_plan *newest, *oldest;
+    bool keeps_all; /* a graph's, which a stream borrows */
 } dpi_plan_cache;
 
 /* The stream is locked. The plan lasts until the next one is made, or while it is `running`. */
 dp_status dpi_plan_get(dp_stream *stream, dpi_arguments *arguments, const dpi_frame *parent,
                        dpi_plan **out_plan);
 
-void dpi_plan_cache_release(dp_stream *stream);
+void dpi_plan_cache_release(dp_device *device, dpi_plan_cache *cache);
 
 #endif

@@ -109,10 +109,8 @@ void dp_plugin_list_destroy(dp_plugin_list *list)
         free(list->plugins[i].devices);
         free(list->plugins[i].pointers);
     }
-    for (uint32_t i = 0; i < list->probe_count; i++)
-        free(list->probes[i].answer);
     free(list->plugins);
-    free(list->probes);
+    dpi_probe_release(list->probes, list->probe_count);
     dpi_manifests_release(&list->manifests);
     free(list);
 }

@@ -219,3 +219,39 @@ dp_status dpi_probe_all(dpi_probe *probes, uint32_t count, double seconds, bool 
     }
     return status;
 }
+
+/* Equal priorities keep their search order. */
+static int by_priority(const void *first, const void *second)
+{
+    const dpi_manifest *a = ((const dpi_probe *)first)->manifest;
+    const dpi_manifest *b = ((const dpi_probe *)second)->manifest;
+    if (a->priority != b->priority)
+        return a->priority > b->priority ? -1 : 1;
+    return a < b ? -1 : a > b;
+}
+
+dpi_probe *dpi_probe_rank(const dpi_manifests *manifests, uint32_t *out_count)
+{
+    dpi_probe *ranked = calloc(manifests->count + 1, sizeof *ranked);
+    *out_count = 0;
+    if (!ranked)
+        return NULL;
+    for (uint32_t i = 0; i < manifests->count; i++)
+        if (dpi_manifest_usable(&manifests->items[i]))
+            ranked[(*out_count)++].manifest = &manifests->items[i];
+    qsort(ranked, *out_count, sizeof *ranked, by_priority);
+    return ranked;
+}
+
+void dpi_probe_pass_over(const dpi_probe *probe, const char *chooser)
+{
+    dpi_log(probe->answer->status == DP_PLUGIN_ERROR ? DP_LOG_WARN : DP_LOG_INFO,
+            "%s: passing over %s: %s", chooser, probe->manifest->name, probe->answer->reason);
+}
+
+void dpi_probe_release(dpi_probe *probes, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++)
+        free(probes[i].answer);
+    free(probes);
+}

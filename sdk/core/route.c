@@ -16,24 +16,13 @@ const dp_kernel *dpi_kernel_next(const dp_device *device, const dpi_op *op, uint
     return NULL;
 }
 
-static bool is_default(const dp_value *value, const dp_value *fallback)
-{
-    if (value->kind != fallback->kind)
-        return false;
-    if (value->kind != DP_VALUE_INTS)
-        return value->as.integer == fallback->as.integer;
-    return value->count == fallback->count &&
-           (!value->count || memcmp(value->as.integers, fallback->as.integers,
-                                    value->count * sizeof *value->as.integers) == 0);
-}
-
 const char *dpi_kernel_mismatch(const dp_kernel *kernel, const dpi_arguments *arguments)
 {
     const dp_op_def *def = &arguments->op->def;
     if (dpi_dtype_position(kernel->dtypes, dpi_arguments_dtype(arguments)) < 0)
         return "it does not take this dtype";
     for (uint32_t i = kernel->arg_count; i < def->arg_count; i++)
-        if (!is_default(&arguments->values[i], &def->args[i].default_value))
+        if (!dpi_values_equal(&arguments->values[i], &def->args[i].default_value))
             return "it was built before an argument that is set here existed";
     return NULL;
 }

@@ -56,7 +56,7 @@ dp_status dpi_scratch_take(dp_stream *stream, uint64_t bytes, void **out_memory)
     struct dpi_scratch *item = &stack->items[stack->count];
     dpi_allocator *allocator = &stream->device->allocator;
     dpi_allocator_lock(allocator);
-    item->source = allocator->host_allocator;
+    item->source = stack->own_source ? *stack->own_source : allocator->host_allocator;
     dpi_allocator_unlock(allocator);
     const dp_status status = item->source.alloc ? borrow(stream, bytes, item)
                                                 : dp_memory_alloc(stream, bytes, &item->memory);

@@ -12,6 +12,7 @@ typedef struct dpi_scratch_stack {
     } * items;
     uint32_t count;
     uint32_t capacity;
+    const dp_allocator *own_source; /* if set, it goes before the device's */
 } dpi_scratch_stack;
 
 dp_status dpi_scratch_take(dp_stream *stream, uint64_t bytes, void **out_memory);

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -16,6 +17,13 @@ typedef struct search {
     json_t *winners; /* for each name, the path of its first manifest */
 } search;
 
+/* What dp_plugin_path_add was given. The list only grows, so it is read without a lock. */
+typedef struct added_place {
+    struct added_place *_Atomic next;
+    char path[];
+} added_place;
+
+static added_place *_Atomic added_places;
 static char own_folder[PATH_MAX];
 
 /* At load time, because the loader's path may be relative to a directory that changes later. */
@@ -33,6 +41,24 @@ __attribute__((constructor)) static void locate_library(void)
 const char *dpi_own_folder(void)
 {
     return own_folder;
+}
+
+dp_status dp_plugin_path_add(const char *path)
+{
+    if (!path)
+        return dpi_null_argument();
+    char real[PATH_MAX];
+    if (!realpath(path, real))
+        return dpi_error(DP_ERROR_NOT_FOUND, "cannot search %s for plugins: %m", path);
+    const size_t bytes = strlen(real) + 1;
+    added_place *place = calloc(1, sizeof *place + bytes);
+    if (!place)
+        return dpi_no_host_memory();
+    memcpy(place->path, real, bytes);
+    added_place *_Atomic *link = &added_places;
+    for (added_place *next = NULL; !atomic_compare_exchange_strong(link, &next, place); next = NULL)
+        link = &next->next;
+    return DP_OK;
 }
 
 static bool is_disabled(const char *name)
@@ -190,6 +216,8 @@ dp_status dpi_search(dpi_manifests *out_manifests)
     dp_status status = state.visited && state.winners ? DP_OK : dpi_no_host_memory();
     if (status == DP_OK)
         status = add_user_path(&state);
+    for (added_place *place = added_places; place && status == DP_OK; place = place->next)
+        status = add_place(&state, place->path, true);
     if (status == DP_OK)
         status = add_data_home(&state);
     if (status == DP_OK)
@@ -209,4 +237,11 @@ void dpi_manifests_release(dpi_manifests *manifests)
         dpi_manifest_release(&manifests->items[i]);
     free(manifests->items);
     *manifests = (dpi_manifests){0};
+}
+
+void dpi_manifests_pass_over(const dpi_manifests *manifests, const char *chooser)
+{
+    for (uint32_t i = 0; i < manifests->count; i++)
+        if (manifests->items[i].status == DP_PLUGIN_ERROR)
+            dpi_log(DP_LOG_WARN, "%s: passing over %s", chooser, manifests->items[i].reason);
 }

@@ -12,6 +12,8 @@ typedef struct dpi_manifests {
 /* Reads the path afresh, and marks what is shadowed or disabled. */
 dp_status dpi_search(dpi_manifests *out_manifests);
 void dpi_manifests_release(dpi_manifests *manifests);
+/* Warns that `chooser` leaves out the broken ones. */
+void dpi_manifests_pass_over(const dpi_manifests *manifests, const char *chooser);
 
 /* devplug/ beside the loaded library, or "" if that cannot be found. */
 const char *dpi_own_folder(void);

@@ -35,6 +35,7 @@ dp_status dpi_segments_free(dp_device *device, dpi_block *segments)
         next = block->next;
         DPI_TELL(device->layers, DPI_MEMORY_RETURNED, device, .memory = block->segment,
                  .bytes = block->segment_bytes);
+        device->allocator.returns++;
         const dp_status freed = driver_free(device, block->segment);
         if (freed != DP_OK)
             status = freed;

@@ -101,6 +101,8 @@ dp_status dp_stream_native(dp_stream *stream, void **out_native)
         return dpi_null_argument();
     dp_device *device = stream->device;
     dp_status status = dpi_device_check(device);
+    if (status == DP_OK)
+        status = dpi_stream_check_plain(stream, "give out its native handle");
     if (status != DP_OK)
         return status;
     dpi_stream_lock(stream);
@@ -121,12 +123,22 @@ dp_device *dp_stream_device(const dp_stream *stream)
 dp_status dpi_stream_capture(dp_stream *stream, uint64_t *out_capture)
 {
     dp_device *device = stream->device;
-    *out_capture = 0;
+    *out_capture = stream->taped;
     if (!stream->shared_with_host)
         return DP_OK;
     return dpi_plugin_result(
         device, device->calls.stream_capture(device->context, stream->handle, out_capture),
         "asking for a stream's capture");
+}
+
+dp_status dpi_stream_check_plain(const dp_stream *stream, const char *deed)
+{
+    if (!stream->recorder)
+        return DP_OK;
+    return dpi_error(DP_ERROR_UNSUPPORTED,
+                     "%s: a stream that is being captured cannot %s; do that before "
+                     "dp_graph_begin or after dp_graph_end",
+                     stream->device->id, deed);
 }
 
 dp_status dpi_stream_drain(dp_stream *stream)
@@ -140,6 +152,24 @@ dp_status dpi_stream_drain(dp_stream *stream)
         dpi_faults_post(&stream->faults, status);
     stream->faults.last_finished = stream->faults.last_call;
     return DP_OK;
+}
+
+dp_status dpi_stream_outlast(dp_stream *stream, const char *what)
+{
+    uint64_t capture = 0;
+    dpi_stream_lock(stream);
+    dp_status status = stream->destroyed ? DP_OK : dpi_stream_capture(stream, &capture);
+    if (status == DP_OK && capture)
+        status = dpi_error(DP_ERROR_UNSUPPORTED,
+                           "%s: %s cannot be destroyed while a graph is captured on a stream that "
+                           "it ran on",
+                           stream->device->id, what);
+    else if (status == DP_OK && !stream->destroyed)
+        status = dpi_stream_drain(stream);
+    if (status == DP_OK && !stream->destroyed)
+        DPI_TELL(stream->layers, DPI_STREAM_FINISHED, stream->device, .stream = stream);
+    dpi_stream_unlock(stream);
+    return status == DP_ERROR_DEVICE_LOST ? DP_OK : status;
 }
 
 /* Does the long part of a synchronisation with the stream unlocked, so that other threads can queue
@@ -198,7 +228,8 @@ dp_status dp_stream_synchronize(dp_stream *stream)
     if (dpi_device_is_inherited(stream->device))
         return dpi_device_check(stream->device);
     bool captured = false;
-    return synchronize(stream, &captured);
+    const dp_status status = dpi_stream_check_plain(stream, "be synchronised");
+    return status == DP_OK ? synchronize(stream, &captured) : status;
 }
 
 static void close_stream(dp_stream *stream)
@@ -213,7 +244,7 @@ static void close_stream(dp_stream *stream)
     /* The plugin is promised an idle stream, even if the synchronisation failed early. */
     dpi_stream_drain(stream);
     DPI_TELL(stream->layers, DPI_STREAM_CLOSING, device, .stream = stream);
-    dpi_plan_cache_release(stream);
+    dpi_plan_cache_release(device, &stream->plans);
     dpi_scratch_stack_release(&stream->scratch);
     dpi_allocator_detach(stream);
     dpi_marker_destroy(device, &stream->sync_marker);
@@ -232,6 +263,8 @@ dp_status dp_stream_destroy(dp_stream *stream)
         return DP_OK;
     dpi_stream_lock(stream);
     const bool untouched = stream->visits == stream->settled + 1;
+    if (stream->recorder)
+        stream->recorder->discard(stream->recorder);
     dpi_stream_unlock(stream);
     bool captured = false;
     const dp_status status = synchronize(stream, &captured);
@@ -254,6 +287,17 @@ static dp_status queue_callback(dp_stream *stream, void (*function)(void *), voi
     return status;
 }
 
+static dp_status queue_watched_callback(dp_stream *stream, void (*function)(void *), void *user)
+{
+    dp_status status = dpi_callback_watch(stream, &function, &user);
+    if (status != DP_OK)
+        return status;
+    status = queue_callback(stream, function, user);
+    if (status != DP_OK)
+        dpi_callback_cancel(user);
+    return status;
+}
+
 dp_status dp_stream_callback(dp_stream *stream, void (*function)(void *), void *user)
 {
     if (!stream || !function)
@@ -263,14 +307,10 @@ dp_status dp_stream_callback(dp_stream *stream, void (*function)(void *), void *
         return status;
     dpi_stream_lock(stream);
     /* On the host's stream it may be captured, and then runs at every replay. */
-    const bool watched = stream->layers && !stream->shared_with_host;
-    if (watched)
-        status = dpi_callback_watch(stream, &function, &user);
-    if (status == DP_OK) {
-        status = queue_callback(stream, function, user);
-        if (status != DP_OK && watched)
-            dpi_callback_cancel(user);
-    }
+    status = stream->recorder ? stream->recorder->callback(stream->recorder, function, user)
+             : stream->layers && !stream->shared_with_host
+                 ? queue_watched_callback(stream, function, user)
+                 : queue_callback(stream, function, user);
     dpi_stream_unlock(stream);
     return status;
 }

@@ -6,6 +6,7 @@
 #include "faults.h"
 #include "marker.h"
 #include "plan.h"
+#include "recorder.h"
 #include "scratch.h"
 
 struct dp_stream {
@@ -22,6 +23,8 @@ struct dp_stream {
     void *layer_states[DPI_MAX_LAYERS];
     dp_stream *host_streams[2]; /* for the host route: the best host, and `ref` */
     bool looked_for_host;
+    dpi_recorder *_Atomic recorder; /* set under the lock, while the stream is captured */
+    bool taped;                     /* the core's own, on which the driver records a graph */
     uint64_t visits;  /* how often the lock was taken: unchanged, nothing was queued */
     uint64_t settled; /* `visits` at the end of the latest synchronisation */
 
@@ -57,11 +60,24 @@ void dpi_stream_drop(dp_stream *stream);
  * only the loss of the device is returned. */
 dp_status dpi_stream_drain(dp_stream *stream);
 
-/* Which graph the host program is capturing on the locked stream, or 0. */
+/* Locks and drains a stream that may be destroyed, so that `what`, such as "a module", can go. It
+ * succeeds on a lost device, and is refused while the host program captures a graph there. */
+dp_status dpi_stream_outlast(dp_stream *stream, const char *what);
+
+/* Which graph the driver is capturing on the locked stream, mostly for the host program, or 0. */
 dp_status dpi_stream_capture(dp_stream *stream, uint64_t *out_capture);
+
+/* Fails if the stream has a recorder. `deed` ends the sentence "a stream that is being captured
+ * cannot ...". */
+dp_status dpi_stream_check_plain(const dp_stream *stream, const char *deed);
 
 /* Queues a copy on the locked stream. */
 dp_status dpi_stream_copy(dp_stream *stream, void *target, const void *source, uint64_t bytes,
                           uint32_t direction);
+
+/* The public function for that direction, and its name. */
+dp_status dpi_copy(dp_stream *stream, void *target, const void *source, uint64_t bytes,
+                   uint32_t direction);
+const char *dpi_copy_name(uint32_t direction);
 
 #endif

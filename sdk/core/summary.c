@@ -14,26 +14,32 @@ void dpi_summary_init(dpi_summary *summary)
 void dpi_summary_release(dpi_summary *summary)
 {
     pthread_mutex_destroy(&summary->lock);
+    for (uint32_t i = 0; i < summary->count; i++)
+        free((char *)summary->losses[i].name);
     free(summary->losses);
 }
 
-static dp_route_loss *find_or_append(dpi_summary *summary, dp_op op, dp_dtype dtype)
+static dp_route_loss *find_or_append(dpi_summary *summary, const dp_route_loss *loss)
 {
-    for (uint32_t i = 0; i < summary->count; i++)
-        if (summary->losses[i].op == op && summary->losses[i].dtype == dtype)
-            return &summary->losses[i];
+    for (uint32_t i = 0; i < summary->count; i++) {
+        dp_route_loss *entry = &summary->losses[i];
+        if (entry->op == loss->op && entry->dtype == loss->dtype &&
+            (loss->op || strcmp(entry->name, loss->name) == 0))
+            return entry;
+    }
     dp_route_loss *losses = realloc(summary->losses, (summary->count + 1) * sizeof *losses);
     if (!losses)
         return NULL;
     summary->losses = losses;
-    losses[summary->count] = (dp_route_loss){.size = sizeof *losses, .op = op, .dtype = dtype};
-    return &losses[summary->count++];
+    losses[summary->count] = (dp_route_loss){
+        .size = sizeof *losses, .op = loss->op, .dtype = loss->dtype, .name = strdup(loss->name)};
+    return losses[summary->count].name ? &losses[summary->count++] : NULL;
 }
 
 dp_status dpi_summary_add(dpi_summary *summary, dp_route_loss loss, bool *out_first)
 {
     pthread_mutex_lock(&summary->lock);
-    dp_route_loss *entry = find_or_append(summary, loss.op, loss.dtype);
+    dp_route_loss *entry = find_or_append(summary, &loss);
     *out_first = entry && entry->calls == 0;
     if (entry) {
         dp_route_loss sum = *entry;
@@ -85,7 +91,7 @@ void dpi_summary_log(dp_device *device)
         const dp_route_loss *loss = &summary->losses[i];
         dpi_log(DP_LOG_INFO,
                 "%s: %3u. %-24s %-6s %10.3f ms %3.0f%% %8" PRIu64 " calls %10.1f MB copied",
-                device->id, i + 1, dp_op_definition(loss->op)->name, dp_dtype_name(loss->dtype),
+                device->id, i + 1, loss->name, loss->dtype ? dp_dtype_name(loss->dtype) : "",
                 1e3 * loss->seconds, total > 0 ? 100 * loss->seconds / total : 0, loss->calls,
                 1e-6 * (double)loss->copied_bytes);
     }

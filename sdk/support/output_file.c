@@ -152,6 +152,30 @@ output_file *output_file_create(const char *path)
     return NULL;
 }
 
+static const char *name_of(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+static bool stat_folder(const output_file *file, struct stat *out_status)
+{
+    char folder[PATH_MAX];
+    return (beside(file->target, ".", folder) && stat(folder, out_status) == 0) ||
+           report(file->path);
+}
+
+bool output_files_differ(const output_file *first, const output_file *second)
+{
+    struct stat one, other;
+    if (!first || !second || first->sink >= 0 || second->sink >= 0 ||
+        strcmp(name_of(first->target), name_of(second->target)) != 0)
+        return true;
+    return stat_folder(first, &one) && stat_folder(second, &other) &&
+           (one.st_dev != other.st_dev || one.st_ino != other.st_ino ||
+            FAIL("two outputs would go to one file: %s and %s", first->path, second->path));
+}
+
 static bool write_all(int descriptor, const char *data, uint64_t bytes)
 {
     for (uint64_t done = 0; done < bytes;) {

@@ -12,6 +12,9 @@ typedef struct output_file output_file;
  * Ignores SIGXFSZ from then on, so that a file size limit is an error with a message. */
 output_file *output_file_create(const char *path);
 
+/* Fails if committing one would replace the other. Either may be NULL. */
+bool output_files_differ(const output_file *first, const output_file *second);
+
 bool output_file_write(output_file *file, uint64_t offset, const void *data, uint64_t bytes);
 
 bool output_file_commit(output_file *file);

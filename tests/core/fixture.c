@@ -15,8 +15,8 @@ discrete_controls *card;
 struct criterion_test_params every_setup(void)
 {
     static setup setups[] = {{"cpu", ""},
-                             {"discrete", ""},
-                             {"discrete", "no-events,no-callbacks,no-peers,misaligned"},
+                             {"discrete", "graphs"},
+                             {"discrete", "no-events,no-callbacks,no-peers,misaligned,graphs"},
                              {"discrete", "no-streams,no-pinned"}};
     return cr_make_param_array(setup, setups, DP_COUNT_OF(setups));
 }
@@ -45,7 +45,7 @@ void close_device(void)
     dp_device_close(device);
     device = NULL;
     const int left = card->open_devices + card->live_blocks + card->live_pinned +
-                     card->live_streams + card->live_events + card->live_plans;
+                     card->live_streams + card->live_events + card->live_plans + card->live_graphs;
     cr_expect(status == DP_OK, "the stream ended with: %s", dp_last_error());
     cr_expect(left == 0, "%d objects are left on the discrete plugin", left);
 }
@@ -69,6 +69,20 @@ void *new_memory(dp_stream *owner, uint64_t bytes)
     void *memory = NULL;
     OK(dp_memory_alloc(owner, bytes, &memory));
     return memory;
+}
+
+dp_graph *end_graph(uint32_t flags)
+{
+    dp_graph *graph = NULL;
+    OK(dp_graph_end(stream, flags, &graph));
+    return graph;
+}
+
+dp_graph_info graph_info(dp_graph *graph)
+{
+    dp_graph_info info = {.size = sizeof info};
+    OK(dp_graph_get_info(graph, &info));
+    return info;
 }
 
 dp_memory_stats memory_stats(void)

@@ -4,6 +4,7 @@
 
 #include "plugins/discrete/control.h"
 
+#include <devplug/graph.h>
 #include <devplug/ops.h>
 
 #include <criterion/criterion.h>
@@ -73,6 +74,10 @@ dp_tensor new_tensor(dp_dtype dtype, int32_t rank, const int64_t *shape, const d
 #define VALUES(...) ((const double[]){__VA_ARGS__})
 /* Synchronises, and compares a contiguous tensor. */
 void expect_values(const dp_tensor *tensor, const double *values, double tolerance);
+
+/* Ends the capture on `stream`. */
+dp_graph *end_graph(uint32_t flags);
+dp_graph_info graph_info(dp_graph *graph);
 
 /* Queues an embedding with an index that is out of range. */
 void queue_fault(dp_stream *target);

@@ -80,6 +80,15 @@ DP_API dp_status dp_plugin_list_create(double probe_seconds, dp_plugin_list **ou
 DP_API const dp_plugin_info *dp_plugin_list_at(const dp_plugin_list *list, uint32_t index);
 DP_API void dp_plugin_list_destroy(dp_plugin_list *list);
 
+/* Searches a folder or a manifest too from now on, after DEVPLUG_PATH and those added earlier. */
+DP_API dp_status dp_plugin_path_add(const char *path);
+
+/* The names of the devices that frameworks call 0, 1 and so on. They are those of DEVPLUG_DEVICES,
+ * which are not tried. Without it the plugins are probed, and they are every working device by its
+ * plugin's priority, with the host's last. The first call that succeeds settles them for the
+ * process, which owns them. */
+DP_API dp_status dp_device_numbering(const char *const **out_names, uint32_t *out_count);
+
 /* Devices */
 
 /* Opens "cuda", "cuda:1" or an alias in any letter case; "auto", the working device of the highest
@@ -274,11 +283,12 @@ DP_API uint64_t dp_device_route_count(const dp_device *device, dp_route route);
 /* The calls of one operator in one dtype that took the `host` route. */
 typedef struct dp_route_loss {
     uint32_t size;
-    dp_op op;
+    dp_op op; /* 0 for a framework's own operator */
     dp_dtype dtype;
     uint64_t calls;
     uint64_t copied_bytes; /* to the host and back */
     double seconds;        /* copying and computing, without the wait for earlier work */
+    const char *name;      /* the operator's; owned by the device */
 } dp_route_loss;
 
 /* What has left the device since it was opened, most time first: the kernels to write next. Fills
@@ -290,6 +300,22 @@ enum { DP_FALLBACK_WARN = 0, DP_FALLBACK_ALLOW = 1, DP_FALLBACK_ERROR = 2 };
 
 /* What the `host` route does on this device; overrides DEVPLUG_FALLBACK. */
 DP_API dp_status dp_device_set_fallback(dp_device *device, int32_t fallback);
+
+/* A call of a framework's own operator, which it computes on the host for want of one here. */
+typedef struct dp_host_call {
+    uint32_t size;
+    dp_dtype dtype;     /* 0 if there is none, or devplug lacks it */
+    const char *name;   /* such as "aten::linalg_svd" */
+    const char *reason; /* why the device cannot run it */
+    uint64_t copied_bytes;
+    double seconds;
+} dp_host_call;
+
+/* Ask before such a call. Fails where the `host` route would be refused, and else waits for the
+ * work queued so far, leaving its errors on the stream. */
+DP_API dp_status dp_host_call_begin(dp_stream *stream, const dp_host_call *call);
+/* Afterwards, with its cost: warns of it, counts it and ranks it as a `host` route. */
+DP_API dp_status dp_host_call_end(dp_stream *stream, const dp_host_call *call);
 
 #ifdef __cplusplus
 }

@@ -325,6 +325,12 @@ static inline const char *dp_deviation_name(uint32_t deviation)
 #define DP_PROPERTY_GRANULARITY "granularity" /* int, what the driver rounds `alloc` to [4096] */
 #define DP_PROPERTY_HOST_ADDRESSABLE "host_addressable" /* bool: the host may dereference [no] */
 
+/* An optional int: the DLDeviceType by which other libraries know the device's memory, such as 2
+ * for kDLCUDA. Set it only if they can use the plugin's addresses and native streams as they are,
+ * and number the devices as the plugin does. Without it, a device is kDLCPU if it is
+ * host_addressable, and else kDLExtDev with its number from dp_device_numbering. */
+#define DP_PROPERTY_DLPACK_DEVICE_TYPE "dlpack_device_type"
+
 #ifdef __cplusplus
 }
 #endif

@@ -10,7 +10,9 @@
  *                        no-callbacks, no-pinned, no-peers, no-available, no-scalars,
  *                        primitives (it has no other kernels), few-dtypes (only f32, i64
  *                        and bool, where docs/operators.md asks for no more), rough-divide
- *                        (its f32 quotients are one place too near 0)
+ *                        (its f32 quotients are one place too near 0), graphs (it has that
+ *                        extension)
+ *   DISCRETE_DLPACK      the DLPack device type that it claims
  *   DISCRETE_FAULT       one mistake to make, by its name in faults.c
  *   DISCRETE_DEVIATIONS  what every kernel declares, such as flushed-denormals; separated by commas
  *   DISCRETE_JOURNAL     if set, prints a line to stderr for each kernel, copy, allocation, record
@@ -25,12 +27,13 @@ enum { DISCRETE_ALIGNMENT = 512, DISCRETE_TAIL_PADDING = 32, DISCRETE_PACKED = 7
 
 typedef struct discrete_controls {
     _Atomic int open_devices, live_blocks, live_pinned, live_streams, live_events, live_plans;
-    _Atomic int plans_made, peer_copies, last_priority;
+    _Atomic int plans_made, peer_copies, last_priority, live_graphs, graph_launches;
     void *_Atomic last_scratch;
-    _Atomic dp_status fail_next_copy; /* returned once, by the next copy on any stream */
-    _Atomic dp_status fail_next_sync; /* likewise, by the next synchronisation */
-    _Atomic int fail_silently;        /* those failures set no message */
-    _Atomic uint64_t capture;         /* what every stream says it is capturing */
+    _Atomic dp_status fail_next_copy;  /* returned once, by the next copy on any stream */
+    _Atomic dp_status fail_next_sync;  /* likewise, by the next synchronisation */
+    _Atomic dp_status fail_next_graph; /* and by the end of the next recording */
+    _Atomic int fail_silently;         /* those failures set no message */
+    _Atomic uint64_t capture;          /* what every stream says it is capturing */
 } discrete_controls;
 
 #endif

@@ -5,6 +5,7 @@
 
 #include "control.h"
 
+#include <devplug/graph.h>
 #include <devplug/plugin.h>
 
 #include <pthread.h>
@@ -55,6 +56,7 @@ void queue_flush(void *stream);
 dp_status queue_callback(void *context, void *stream, void (*function)(void *), void *user);
 dp_status queue_wrap(void *context, void *native, void **out_stream);
 dp_status queue_native(void *context, void *stream, void **out_native);
+const void *queue_extension(void *context, const char *name);
 /* Takes the failure that a test has planted, if any. */
 dp_status planted_failure(_Atomic dp_status *planted);
 
@@ -65,7 +67,7 @@ void add_events(dp_plugin *plugin);
 extern const dp_op_def polynomial_def;
 
 /* kernels.c */
-enum { MOST_LIST_ITEMS = 8 }; /* in an attribute */
+enum { MOST_LIST_ITEMS = 16 }; /* in an attribute */
 dp_status card_kernels(void *context, const dp_kernel **out_kernels, uint32_t *out_count);
 
 #endif

@@ -18,6 +18,18 @@ typedef struct event {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t signalled = PTHREAD_COND_INITIALIZER;
 
+/* A forked child lacks the threads that held the lock or waited, and never sees their fences. */
+static void renew_lock(void)
+{
+    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    signalled = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+}
+
+__attribute__((constructor)) static void watch_for_forks(void)
+{
+    pthread_atfork(NULL, NULL, renew_lock);
+}
+
 static void drop(fence *held)
 {
     pthread_mutex_lock(&lock);

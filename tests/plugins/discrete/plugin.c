@@ -74,6 +74,9 @@ static dp_status describe(void *context, dp_properties *properties)
     dp_set_property(properties, DP_PROPERTY_TAIL_PADDING, dp_int(DISCRETE_TAIL_PADDING));
     dp_set_property(properties, DP_PROPERTY_MAX_ALLOCATION, dp_int((int64_t)owner->max_allocation));
     dp_set_property(properties, "seed", dp_int(owner->seed));
+    const uint64_t dlpack_type = number_setting("DISCRETE_DLPACK", 0);
+    if (dlpack_type)
+        dp_set_property(properties, DP_PROPERTY_DLPACK_DEVICE_TYPE, dp_int((int64_t)dlpack_type));
     return DP_OK;
 }
 
@@ -140,6 +143,7 @@ const dp_plugin *dp_plugin_entry(const dp_host *host)
         plugin.stream_wrap = queue_wrap;
         plugin.stream_native = queue_native;
         plugin.stream_capture = capture;
+        plugin.get_extension = queue_extension;
         if (offers("no-events"))
             add_events(&plugin);
     }

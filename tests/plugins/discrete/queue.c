@@ -12,6 +12,7 @@ enum { LEAST_DELAY_MICROSECONDS = 100, DELAY_RANGE_MICROSECONDS = 400, DELAYED_O
 typedef struct job {
     struct job *next;
     void (*function)(void *);
+    size_t bytes;
     max_align_t payload[];
 } job;
 
@@ -20,6 +21,8 @@ typedef struct queue {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     job *first, *last; /* `first` stays listed while it runs */
+    job **recording;   /* where the next job of a graph goes */
+    job *recorded;
     bool stopping;
     unsigned seed;
     _Atomic int holders;
@@ -59,10 +62,16 @@ dp_status queue_push(void *stream, void (*function)(void *), const void *payload
     if (!made)
         return dp_fail(DP_ERROR_OUT_OF_MEMORY, "no memory for a job");
     made->function = function;
+    made->bytes = bytes;
     memcpy(made->payload, payload, bytes);
     if (!self) {
         function(made->payload);
         free(made);
+        return DP_OK;
+    }
+    if (self->recording) {
+        *self->recording = made;
+        self->recording = &made->next;
         return DP_OK;
     }
     pthread_mutex_lock(&self->lock);
@@ -153,6 +162,8 @@ dp_status queue_callback(void *context, void *stream, void (*function)(void *), 
 dp_status queue_wrap(void *context, void *native, void **out_stream)
 {
     (void)context;
+    if (!native)
+        return dp_fail(DP_ERROR_INVALID_ARGUMENT, "the card has no default stream");
     ((queue *)native)->holders++;
     *out_stream = native;
     return DP_OK;
@@ -163,4 +174,56 @@ dp_status queue_native(void *context, void *stream, void **out_native)
     (void)context;
     *out_native = stream;
     return DP_OK;
+}
+
+/* A graph is a list of jobs. */
+static dp_status begin_graph(void *context, void *stream)
+{
+    (void)context;
+    queue *self = stream;
+    self->recording = &self->recorded;
+    return DP_OK;
+}
+
+static void destroy_graph(void *context, void *graph)
+{
+    (void)context;
+    for (job *at = graph, *next; at; at = next) {
+        next = at->next;
+        free(at);
+    }
+    discrete_control.live_graphs--;
+}
+
+static dp_status end_graph(void *context, void *stream, void **out_graph)
+{
+    queue *self = stream;
+    const dp_status status = planted_failure(&discrete_control.fail_next_graph);
+    self->recording = NULL;
+    discrete_control.live_graphs++;
+    if (out_graph && status == DP_OK)
+        *out_graph = self->recorded;
+    else
+        destroy_graph(context, self->recorded);
+    return status;
+}
+
+static dp_status launch_graph(void *context, void *stream, void *graph)
+{
+    (void)context;
+    dp_status status = DP_OK;
+    for (const job *at = graph; at && status == DP_OK; at = at->next)
+        status = queue_push(stream, at->function, at->payload, at->bytes);
+    discrete_control.graph_launches++;
+    return status;
+}
+
+const void *queue_extension(void *context, const char *name)
+{
+    (void)context;
+    static const dp_graph_calls calls = {sizeof calls, begin_graph, end_graph, launch_graph,
+                                         destroy_graph};
+    return strcmp(name, DP_GRAPH_EXTENSION) == 0 && setting_has("DISCRETE_TRAITS", "graphs")
+               ? &calls
+               : NULL;
 }
