@@ -56,14 +56,27 @@ vector_sources += matmul/digits.c matmul/digits.h vector/dots.h
 vector_sources += matmul/strip.c matmul/strip.h matmul/word_panels.c matmul/word_panels.h
 vector_sources += kernels/quantize.c kernels/top_p.c kernels/weight_quant.c vector/integers.h
 
+vector_sources += conv/depthwise.c conv/filters.c conv/filters.h conv/finish.c conv/finish.h
+vector_sources += conv/forward.c conv/kernels.h conv/transposed.c conv/weight_gradient.c
+vector_sources += conv/onednn_run.c conv/windows.c conv/windows.h kernels/conv.c vector/permute.h
+libdevplug_cpu_la_SOURCES += conv/dnnl.h conv/onednn_plan.c conv/onednn_plan.h
+libdevplug_cpu_la_SOURCES += conv/onednn_steps.c conv/onednn_steps.h
+libdevplug_cpu_la_SOURCES += conv/conv.c conv/conv.h conv/read.c conv/read.h
+
+vector_sources += kernels/batch_norm.c kernels/nms.c kernels/pooling.c vector/lookup.h
+vector_sources += vision/argmax.c vision/channel_sums.c vision/channel_sums.h vision/filter.c
+libdevplug_cpu_la_SOURCES += kernels/pad.c vision/filter.h vision/taps.c
+
 vector_sources += map/bool.c map/f32.c map/f64.c map/i16.c map/i32.c map/i64.c map/i8.c map/u8.c
 vector_sources += map/integer_loops.h map/real_loops.h map/words.h
-libdevplug_cpu_la_SOURCES += map/map.h map/run.c
+libdevplug_cpu_la_SOURCES += map/map.h map/run.c map/runs.c map/runs.h
+libdevplug_cpu_la_SOURCES += chain/blocks.c chain/blocks.h chain/plan.c chain/plan.h
+vector_sources += kernels/chain.c
 
 noinst_LTLIBRARIES = libgeneric.la
 libgeneric_la_SOURCES = $(vector_sources)
 
-if X86_64
+if AVX
 noinst_LTLIBRARIES += libavx2.la libavx512.la libbf16.la
 avx2_flags = -mavx2 -mfma -mf16c
 avx512_flags = $(avx2_flags) -mavx512f -mavx512bw -mavx512dq -mavx512vl -DCPU_BUILD_AVX512

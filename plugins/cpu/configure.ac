@@ -17,7 +17,10 @@ DP_CFLAGS="$DP_CFLAGS -Wmissing-prototypes -fno-math-errno"
 AS_IF([test "x$enable_werror" = xyes], [DP_CFLAGS="$DP_CFLAGS -Werror"])
 AC_SUBST([DP_CFLAGS])
 
-AM_CONDITIONAL([X86_64], [test "x$host_cpu" = xx86_64])
+AC_ARG_ENABLE([avx],
+    [AS_HELP_STRING([--disable-avx], [build only the generic kernels: quick to build, slow to run])])
+AS_IF([test "x$enable_avx" = xno], [AC_DEFINE([CPU_WITHOUT_AVX])])
+AM_CONDITIONAL([AVX], [test "x$host_cpu" = xx86_64 && test "x$enable_avx" != xno])
 AC_SEARCH_LIBS([sqrt], [m])
 dnl glibc has had all the vector functions that map/words.h names since 2.35.
 AS_IF([test "x$host_cpu" = xx86_64], [AC_CHECK_LIB([mvec], [_ZGVbN4v_erff], [],

@@ -20,7 +20,7 @@ static dp_status count_devices(int32_t *out_count)
 /* Fills in the device's products, and returns its kernels. */
 static const dp_kernel *const *choose_code(cpu_device *device)
 {
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(CPU_WITHOUT_AVX)
     if (device->isa >= CPU_ISA_AMX)
         device->multiply_tiles = cpu_multiply_tiles;
     if (device->isa >= CPU_ISA_AVX512 && cpu_has_avx512_bf16())
@@ -46,7 +46,8 @@ static uint32_t collect_kernels(const dp_kernel *const *families, dp_kernel *ker
     return count;
 }
 
-/* AVX512-BF16 and AMX take subnormal numbers for 0. oneDNN, which has `data`, gets f32 only. */
+/* AVX512-BF16 and AMX take subnormal numbers for 0. oneDNN's product, which has `data`, gets no
+ * bf16. */
 static void declare_deviations(cpu_device *device)
 {
     for (uint32_t i = 0; i < device->kernel_count; i++) {
@@ -54,7 +55,8 @@ static void declare_deviations(cpu_device *device)
         const bool multiplies =
             (strncmp(kernel->op, DP_MATMUL_NAME, strlen(DP_MATMUL_NAME)) == 0 && !kernel->data &&
              kernel->dtypes[0] != DP_I8) ||
-            strncmp(kernel->op, DP_ATTENTION_NAME, strlen(DP_ATTENTION_NAME)) == 0;
+            strncmp(kernel->op, DP_ATTENTION_NAME, strlen(DP_ATTENTION_NAME)) == 0 ||
+            strstr(kernel->op, DP_CONV2D_NAME) || strcmp(kernel->op, DP_CONV_TRANSPOSE_NAME) == 0;
         const bool on_tiles = multiplies || strcmp(kernel->op, DP_WEIGHT_ONLY_LINEAR_NAME) == 0;
         if ((multiplies && device->multiply_pairs) || (on_tiles && device->multiply_tiles))
             kernel->deviations |= DP_DEVIATION_FLUSHED_DENORMALS;

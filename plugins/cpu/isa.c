@@ -7,7 +7,7 @@
 
 static const char *const names[] = {"generic", "avx2", "avx512", "amx"};
 
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(CPU_WITHOUT_AVX)
 #include <cpuid.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -103,8 +103,8 @@ dp_status cpu_choose_isa(cpu_isa *out_isa, bool *out_forced)
         if (*out_isa == isa)
             return DP_OK;
         return dp_fail(DP_ERROR_UNSUPPORTED,
-                       "DEVPLUG_CPU_ISA is %s, which this processor or its operating system "
-                       "lacks; the best here is %s",
+                       "DEVPLUG_CPU_ISA is %s, which this build, this processor or its "
+                       "operating system lacks; the best here is %s",
                        wanted, names[*out_isa]);
     }
     return dp_fail(DP_ERROR_INVALID_ARGUMENT,

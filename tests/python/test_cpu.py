@@ -221,7 +221,7 @@ def run(prefix, monkeypatch):
 
     def start(scenario, launcher=(), **settings):
         added = {f"DEVPLUG_CPU_{name.upper()}": str(value) for name, value in settings.items()}
-        command = [*launcher, sys.executable, __file__, scenario.__name__]
+        command = [*launcher, sys.executable, scenario.__code__.co_filename, scenario.__name__]
         done = subprocess.run(
             command, env=os.environ | added, capture_output=True, text=True, timeout=600
         )

@@ -6,8 +6,6 @@
 
 #include <devplug/numeric.h>
 
-#include <float.h>
-
 /* All have their arguments in these places, with `axis` for `axes` in argmax and argmin. */
 enum { X = DP_SUM_X, AXES = DP_SUM_AXES, KEEPDIMS = DP_SUM_KEEPDIMS, OUT = DP_SUM_OUT };
 
@@ -29,7 +27,7 @@ static void write_extreme(const cpu_reducer *job, cpu_row out, int64_t key)
         store_scalar(out, value);
 }
 
-static void write_result(const cpu_reducer *job, cpu_row out, cpu_partial all)
+void PER_ISA(cpu_write_reduced)(const cpu_reducer *job, cpu_row out, cpu_partial all)
 {
     const fold how = job->kind.how;
     if (how == FOLD_LOGSUMEXP)
@@ -53,7 +51,7 @@ static void hand_in(const cpu_reducer *job, const cpu_strip *strip, int64_t line
     if (job->partials)
         job->partials[(strip->first + line) * job->lines.parts + strip->part] = all;
     else
-        write_result(job, cpu_row_from(strip->out, line), all);
+        PER_ISA(cpu_write_reduced)(job, cpu_row_from(strip->out, line), all);
 }
 
 static void reduce_line(const cpu_reducer *job, const cpu_strip *strip, int64_t line)
@@ -182,7 +180,7 @@ static void join_parts(const void *data, const cpu_strip *strip)
         cpu_partial all = parts[0];
         for (int64_t part = 1; part < job->lines.parts; part++)
             cpu_join(job->kind.how, job->is_real, &all, parts[part]);
-        write_result(job, cpu_row_from(strip->out, line), all);
+        PER_ISA(cpu_write_reduced)(job, cpu_row_from(strip->out, line), all);
     }
 }
 
@@ -210,16 +208,6 @@ static cpu_lines lines_of(const dp_call *call, const cpu_reducer *job)
     return cpu_lines_of(x, &out, reduced, job->kind.how == FOLD_PLACE, short_length);
 }
 
-static cpu_partial start_of(fold how, bool is_real)
-{
-    if (how >= FOLD_EXTREME)
-        return (cpu_partial){{.integer = INT64_MIN}, {.integer = INT64_MAX}};
-    if (how == FOLD_LOGSUMEXP)
-        return (cpu_partial){.value.real = -DBL_MAX};
-    return is_real ? (cpu_partial){.value.real = how == FOLD_MULTIPLY}
-                   : (cpu_partial){.value.integer = how == FOLD_MULTIPLY};
-}
-
 static dp_status run_reduction(const dp_call *call)
 {
     cpu_reducer job = {.kind = *(const cpu_reduction *)call->kernel_data};
@@ -227,7 +215,7 @@ static dp_status run_reduction(const dp_call *call)
     job.lines = lines_of(call, &job);
     job.is_real = dp_dtype_is_float(job.lines.x.dtype);
     job.merge = PER_ISA(cpu_merger_of)(job.kind, job.lines.x.dtype);
-    job.start = start_of(job.kind.how, job.is_real);
+    job.start = cpu_fold_start(job.kind.how, job.is_real);
     if (job.lines.parts > 1) {
         const int64_t count = dp_tensor_count(&job.lines.x) * job.lines.parts;
         void *memory;

@@ -3,6 +3,8 @@
 
 extern const dp_kernel PER_ISA(cpu_attention_kernels)[];
 extern const dp_kernel PER_ISA(cpu_cast_kernels)[];
+extern const dp_kernel PER_ISA(cpu_conv_kernels)[];
+extern const dp_kernel PER_ISA(cpu_chain_kernels)[];
 extern const dp_kernel PER_ISA(cpu_elementwise_kernels)[];
 extern const dp_kernel PER_ISA(cpu_matmul_kernels)[];
 extern const dp_kernel PER_ISA(cpu_multinomial_kernels)[];
@@ -27,6 +29,10 @@ extern const dp_kernel PER_ISA(cpu_top_p_kernels)[];
 extern const dp_kernel PER_ISA(cpu_weight_quant_kernels)[];
 extern const dp_kernel PER_ISA(cpu_quantize_kernels)[];
 extern const dp_kernel cpu_moe_permute_kernels[];
+extern const dp_kernel PER_ISA(cpu_batch_norm_kernels)[];
+extern const dp_kernel PER_ISA(cpu_nms_kernels)[];
+extern const dp_kernel PER_ISA(cpu_pooling_kernels)[];
+extern const dp_kernel cpu_pad_kernels[];
 extern const dp_kernel cpu_compact_kernels[];
 extern const dp_kernel cpu_gather_kernels[];
 extern const dp_kernel cpu_index_kernels[];
@@ -36,6 +42,8 @@ extern const dp_kernel cpu_speculate_kernels[];
 const dp_kernel *const PER_ISA(cpu_families)[] = {
     PER_ISA(cpu_attention_kernels),
     PER_ISA(cpu_cast_kernels),
+    PER_ISA(cpu_conv_kernels),
+    PER_ISA(cpu_chain_kernels),
     PER_ISA(cpu_elementwise_kernels),
     PER_ISA(cpu_matmul_kernels),
     PER_ISA(cpu_multinomial_kernels),
@@ -60,6 +68,10 @@ const dp_kernel *const PER_ISA(cpu_families)[] = {
     PER_ISA(cpu_weight_quant_kernels),
     PER_ISA(cpu_quantize_kernels),
     cpu_moe_permute_kernels,
+    PER_ISA(cpu_batch_norm_kernels),
+    PER_ISA(cpu_nms_kernels),
+    PER_ISA(cpu_pooling_kernels),
+    cpu_pad_kernels,
     cpu_compact_kernels,
     cpu_gather_kernels,
     cpu_index_kernels,

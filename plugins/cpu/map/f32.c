@@ -61,7 +61,8 @@ INLINE real real_normal(real x)
     static const float series[] = {0.00132647273F, 0.00967151265F, 0.0555073374F,
                                    0.240222421F,   0.693146978F,   1};
     const float rounder = 0x1.8p23F + 127;
-    const real power = vmax(REAL(-127), split_polynomial(vabs(x), fit, DP_COUNT_OF(fit)));
+    const real size = vmin(REAL(40), vabs(x)); /* the polynomial is NaN at infinity */
+    const real power = vmax(REAL(-127), split_polynomial(size, fit, DP_COUNT_OF(fit)));
     const real rounded = power + rounder;
     const real tail = split_polynomial(power - (rounded - rounder), series, DP_COUNT_OF(series)) *
                       (real)((vuint)rounded << 23);

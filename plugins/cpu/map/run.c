@@ -1,4 +1,4 @@
-#include "map/map.h"
+#include "map/runs.h"
 
 #include <formulas/table.h>
 
@@ -7,11 +7,11 @@
 /* In bytes: a chunk, which is also the longest last axis that the walk leaves to this file, and the
  * shortest that needs no help if it is whole steps. Runs with gaps are taken up to SHORT_AXIS
  * elements. */
-enum { CHUNK = 8192, LONG_RUN = 1024, SHORT_AXIS = 128, MAX_INPUTS = 3, SPILL = 64 };
+enum { CHUNK = 8192, LONG_RUN = 1024, SHORT_AXIS = 128, MAX_INPUTS = 3 };
 
 /* With room for the whole of its first and last runs. */
 typedef struct {
-    _Alignas(64) char bytes[3 * CHUNK + MAP_STEP * sizeof(int64_t) + SPILL];
+    _Alignas(64) char bytes[3 * CHUNK + MAP_STEP * sizeof(int64_t) + MAP_SPILL];
 } chunk;
 
 /* Each element of the walk stands for a run of `width` elements, `strides` apart. */
@@ -21,93 +21,8 @@ typedef struct {
     int64_t width, strides[1 + MAX_INPUTS];
     int64_t part; /* the elements that fill a chunk */
     map_operand numbers[MAX_INPUTS];
-    _Alignas(64) char copies[MAX_INPUTS][MAP_STEP * sizeof(int64_t) + SPILL];
+    _Alignas(64) char copies[MAX_INPUTS][MAP_STEP * sizeof(int64_t) + MAP_SPILL];
 } map_job;
-
-/* Runs of elements. Both strides count elements. */
-typedef struct {
-    char *data;
-    int64_t between, within;
-} runs;
-
-INLINE void move_as(int64_t bytes, runs target, runs source, int64_t count, int64_t width)
-{
-    for (int64_t run = 0; run < count; run++) {
-        char *to = target.data + run * target.between * bytes;
-        const char *from = source.data + run * source.between * bytes;
-#pragma GCC unroll 4
-        for (int64_t i = 0; i < width; i++)
-            memcpy(to + i * target.within * bytes, from + i * source.within * bytes, (size_t)bytes);
-    }
-}
-
-/* The longer axis goes innermost, unless it crosses rows that can be copied whole. */
-static void move(int64_t bytes, runs target, runs source, int64_t count, int64_t width)
-{
-    if (target.within == 1 && source.within == 1 && width * bytes >= 16) {
-        for (int64_t run = 0; run < count; run++)
-            memcpy(target.data + run * target.between * bytes,
-                   source.data + run * source.between * bytes, (size_t)(width * bytes));
-    } else if (count > width) {
-        move(bytes, (runs){target.data, target.within, target.between},
-             (runs){source.data, source.within, source.between}, width, count);
-    } else if (bytes == 1) {
-        move_as(1, target, source, count, width);
-    } else if (bytes == 2) {
-        move_as(2, target, source, count, width);
-    } else if (bytes == 4) {
-        move_as(4, target, source, count, width);
-    } else {
-        move_as(8, target, source, count, width);
-    }
-}
-
-/* Writes `count` copies of an element, and up to SPILL bytes more. */
-INLINE void fill(int64_t bytes, const void *element, char *target, int64_t count)
-{
-    typedef uint64_t words __attribute__((vector_size(16)));
-    uint64_t word = 0;
-    memcpy(&word, element, (size_t)bytes);
-    const words copies = word * (UINT64_MAX / (UINT64_MAX >> (64 - 8 * bytes))) + (words){0};
-    const char *end = target + count * bytes;
-    memcpy(target, &copies, sizeof copies);
-    target += -(uintptr_t)target % sizeof copies;
-    for (; target < end; target += SPILL) {
-#pragma GCC unroll 4
-        for (size_t at = 0; at < SPILL; at += sizeof copies)
-            memcpy(target + at, &copies, sizeof copies);
-    }
-}
-
-INLINE void spread_as(int64_t bytes, runs source, int64_t first, int64_t width, char *target,
-                      int64_t count)
-{
-    for (int64_t at = 0, length = first; at < count; at += length, length = width) {
-        fill(bytes, source.data, target + at * bytes, cpu_min(length, count - at));
-        source.data += source.between * bytes;
-    }
-}
-
-/* Writes `count` elements of runs that each repeat one. The first run has only `first` left. */
-static void spread(int64_t bytes, runs source, int64_t first, int64_t width, char *target,
-                   int64_t count)
-{
-    if (bytes == 1)
-        spread_as(1, source, first, width, target, count);
-    else if (bytes == 2)
-        spread_as(2, source, first, width, target, count);
-    else if (bytes == 4)
-        spread_as(4, source, first, width, target, count);
-    else
-        spread_as(8, source, first, width, target, count);
-}
-
-/* Writes MAP_STEP copies of an element. */
-INLINE map_operand repeat(dp_dtype dtype, const void *element, char *target)
-{
-    spread(dp_dtype_bytes(dtype), (runs){.data = (char *)element}, MAP_STEP, 0, target, MAP_STEP);
-    return (map_operand){target, dtype, 0};
-}
 
 INLINE bool is_dense(const map_job *job, const cpu_rows *rows, int operand)
 {
@@ -119,11 +34,11 @@ INLINE bool is_constant(const map_job *job, const cpu_rows *rows, int operand)
     return rows->row[operand].stride == 0 && (job->width == 1 || job->strides[operand] == 0);
 }
 
-INLINE runs runs_from(const map_job *job, const cpu_rows *rows, int operand, int64_t start)
+INLINE map_runs runs_from(const map_job *job, const cpu_rows *rows, int operand, int64_t start)
 {
     const cpu_row *row = &rows->row[operand];
-    return (runs){row->data + start * row->stride * dp_dtype_bytes(row->dtype), row->stride,
-                  job->strides[operand]};
+    return (map_runs){row->data + start * row->stride * dp_dtype_bytes(row->dtype), row->stride,
+                      job->strides[operand]};
 }
 
 /* `count` elements without gaps, from element `start` of all runs on. An element of the tensor
@@ -137,14 +52,14 @@ static char *gather(const cpu_rows *rows, int operand, int64_t start, int64_t co
         if (count % MAP_STEP == 0)
             return row.data + start * bytes;
         memcpy(room, row.data + start * bytes, (size_t)(count * bytes));
-        repeat(row.dtype, row.data + start * bytes, room + count * bytes);
+        map_repeat(row.dtype, row.data + start * bytes, room + count * bytes);
         return room;
     }
-    const runs source = runs_from(job, rows, operand, start / width);
+    const map_runs source = runs_from(job, rows, operand, start / width);
     const int64_t skipped = start % width;
     if (source.within == 0 && width > 1) {
-        spread(bytes, source, width - skipped, width, room, count);
-        repeat(row.dtype, source.data, room + count * bytes);
+        cpu_spread_runs(bytes, source, width - skipped, width, room, count);
+        map_repeat(row.dtype, source.data, room + count * bytes);
         return room;
     }
     /* A run that all share is written once, often enough for any part. */
@@ -152,8 +67,8 @@ static char *gather(const cpu_rows *rows, int operand, int64_t start, int64_t co
         const int64_t taken = row.stride == 0
                                   ? cpu_min(rows->length, cpu_divide_up(job->part, width) + 1)
                                   : cpu_divide_up(skipped + count, width);
-        move(bytes, (runs){room, width, 1}, source, taken, width);
-        repeat(row.dtype, source.data, room + taken * width * bytes);
+        cpu_move_runs(bytes, (map_runs){room, width, 1}, source, taken, width);
+        map_repeat(row.dtype, source.data, room + taken * width * bytes);
     }
     return room + skipped * bytes;
 }
@@ -175,7 +90,7 @@ static void map_part(const cpu_rows *rows, int64_t start, int64_t count, chunk *
         if (!row.data)
             span.in[i - 1] = job->numbers[i - 1];
         else if (is_constant(job, rows, i))
-            span.in[i - 1] = repeat(row.dtype, row.data, rooms[i].bytes);
+            span.in[i - 1] = map_repeat(row.dtype, row.data, rooms[i].bytes);
         else
             span.in[i - 1] = (map_operand){gather(rows, i, start, count, rooms[i].bytes), row.dtype,
                                            dp_dtype_bytes(row.dtype)};
@@ -183,8 +98,8 @@ static void map_part(const cpu_rows *rows, int64_t start, int64_t count, chunk *
     if (job->loop(&span))
         dp_call_fault(rows->call, DP_FAULT_DIVISION);
     if (!dense)
-        move(bytes, runs_from(job, rows, 0, start / job->width),
-             (runs){rooms[0].bytes, job->width, 1}, count / job->width, job->width);
+        cpu_move_runs(bytes, runs_from(job, rows, 0, start / job->width),
+                      (map_runs){rooms[0].bytes, job->width, 1}, count / job->width, job->width);
     else if (!direct)
         memcpy(out.data + start * bytes, rooms[0].bytes, (size_t)(count * bytes));
 }
@@ -250,8 +165,8 @@ static map_operand repeat_number(dp_dtype dtype, dp_value number, char *target)
 {
     const float narrow = (float)number.as.real;
     if (dp_dtype_is_float(dtype) && dtype != DP_F64)
-        return repeat(DP_F32, &narrow, target);
-    return repeat(dtype, &number.as, target); /* the low bytes of an integer come first */
+        return map_repeat(DP_F32, &narrow, target);
+    return map_repeat(dtype, &number.as, target); /* the low bytes of an integer come first */
 }
 
 /* Changing the sign bit of a 16-bit float needs no conversion. */

@@ -6,21 +6,22 @@
 #include "vector/access.h"
 #include "vector/functions.h"
 
-static void multiply_panels(const cpu_matmul_plan *plan, const cpu_block *block, int64_t k,
-                            int64_t depth, bool accumulate, char *scratch)
+static void multiply_panels(const cpu_matmul_plan *plan, const cpu_block *block,
+                            const cpu_slice *slice)
 {
     const dp_dtype dtype = plan->shape.dtype;
+    const int64_t k = slice->k, depth = slice->depth;
     cpu_multiply *multiply = plan->multiply_pairs ? plan->multiply_pairs : PER_ISA(cpu_multiply);
-    cpu_product product = {.a = scratch,
-                           .a_row = plan->a_row,
+    cpu_product product = {.a = slice->a,
+                           .a_row = slice->a_row,
                            .a_step = 1,
                            .b_step = cpu_step_bytes(dtype),
                            .b_dtype = dtype,
-                           .c = (float *)(scratch + plan->c_offset),
-                           .c_row = plan->c_row,
+                           .c = slice->sums,
+                           .c_row = slice->c_row,
                            .rows = block->out.rows,
                            .steps = cpu_panel_steps(dtype, depth),
-                           .accumulate = accumulate};
+                           .accumulate = slice->accumulate};
     if (plan->shape.packed) {
         product.b = block->b.data + cpu_panel_bytes(dtype, k);
         product.b_panel = cpu_panel_bytes(dtype, plan->shape.depth);
@@ -29,11 +30,11 @@ static void multiply_panels(const cpu_matmul_plan *plan, const cpu_block *block,
         return;
     }
     const int64_t width = PACKED_PANELS * PANEL;
-    product.b = scratch + plan->b_offset;
+    product.b = slice->panels;
     product.b_panel = cpu_panel_bytes(dtype, depth);
     for (int64_t column = 0; column < block->out.columns; column += width, product.c += width) {
         const cpu_matrix strip = cpu_matrix_block(block->b, k, depth, column, width);
-        PER_ISA(cpu_pack_panels)(scratch + plan->b_offset, &strip);
+        PER_ISA(cpu_pack_panels)(slice->panels, &strip);
         product.panels = cpu_divide_up(strip.columns, PANEL);
         multiply(&product);
     }
@@ -78,25 +79,40 @@ void PER_ISA(cpu_finish_row)(const cpu_block *block, float *sums, int64_t row)
         PER_ISA(cpu_convert_row)(&out, &source, length);
 }
 
+void PER_ISA(cpu_add_slice)(const cpu_matmul_plan *plan, const cpu_block *block,
+                            const cpu_slice *slice)
+{
+    const int64_t rows = block->out.rows;
+    if (!slice->accumulate && (plan->thin || slice->depth == 0))
+        for (int64_t row = 0; row < rows; row++)
+            memset(slice->sums + row * slice->c_row, 0,
+                   (size_t)cpu_round_up(block->out.columns, PANEL) * sizeof(float));
+    if (slice->depth == 0)
+        return;
+    if (plan->thin) {
+        const cpu_matrix b =
+            cpu_matrix_block(block->b, slice->k, slice->depth, 0, block->b.columns);
+        const cpu_thin_product product = {slice->a,     slice->a_row, b,   slice->sums,
+                                          slice->c_row, rows,         NULL};
+        PER_ISA(cpu_multiply_thin)(&product);
+    } else {
+        multiply_panels(plan, block, slice);
+    }
+}
+
 void PER_ISA(cpu_add_block)(const cpu_matmul_plan *plan, const cpu_block *block, bool accumulate,
                             char *scratch)
 {
-    const int64_t rows = block->out.rows;
-    float *sums = (float *)(scratch + plan->c_offset);
-    if (!accumulate && (plan->thin || block->a.columns == 0))
-        memset(sums, 0, (size_t)(rows * plan->c_row) * sizeof *sums);
-    for (int64_t k = 0; k < block->a.columns; k += plan->block_depth) {
-        const cpu_matrix a = cpu_matrix_block(block->a, 0, rows, k, plan->block_depth);
-        const dp_dtype staged = plan->multiply_pairs ? DP_BF16 : DP_F32;
-        PER_ISA(cpu_stage_rows)(scratch, plan->a_row * 4, staged, &a);
-        if (plan->thin) {
-            const cpu_matrix b = cpu_matrix_block(block->b, k, a.columns, 0, block->b.columns);
-            const cpu_thin_product product = {(float *)scratch, plan->a_row, b,   sums,
-                                              plan->c_row,      rows,        NULL};
-            PER_ISA(cpu_multiply_thin)(&product);
-        } else {
-            multiply_panels(plan, block, k, a.columns, accumulate || k > 0, scratch);
-        }
+    cpu_slice slice = cpu_first_slice(plan, scratch);
+    slice.accumulate = accumulate;
+    if (block->a.columns == 0)
+        PER_ISA(cpu_add_slice)(plan, block, &slice);
+    for (; slice.k < block->a.columns; slice.k += slice.depth, slice.accumulate = true) {
+        const cpu_matrix a =
+            cpu_matrix_block(block->a, 0, block->out.rows, slice.k, plan->block_depth);
+        PER_ISA(cpu_stage_rows)(scratch, plan->a_row * 4, cpu_staged_dtype(plan), &a);
+        slice.depth = a.columns;
+        PER_ISA(cpu_add_slice)(plan, block, &slice);
     }
 }
 

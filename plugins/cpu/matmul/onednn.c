@@ -13,6 +13,7 @@
 static struct {
     pthread_mutex_t lock;
     bool tried, ready, probed, exact;
+    void *handle;
     int (*sgemm)(char transpose_a, char transpose_b, int64_t m, int64_t n, int64_t k, float alpha,
                  const void *a, int64_t a_row, const void *b, int64_t b_row, float beta, void *c,
                  int64_t c_row);
@@ -103,6 +104,7 @@ static const char *load(const char *path)
         return dlerror();
     if (known && sched_setaffinity(0, sizeof allowed, &allowed) != 0)
         dp_log(DP_LOG_DEBUG, "cpu: cannot restore the thread's affinity: %s", strerror(errno));
+    loaded.handle = handle;
     loaded.sgemm = dlsym(handle, "dnnl_sgemm");
     loaded.byte_gemm = dlsym(handle, "dnnl_gemm_s8s8s32");
     loaded.get_threads = openmp_function(handle, "omp_get_max_threads");
@@ -154,6 +156,18 @@ dp_status cpu_onednn_load(const cpu_onednn *library, bool for_bytes)
     return ready ? DP_OK : dp_fail(DP_ERROR_UNSUPPORTED, "oneDNN could not be loaded");
 }
 
+void *cpu_onednn_function(const char *name)
+{
+    return dlsym(loaded.handle, name);
+}
+
+int cpu_onednn_set_threads(int threads)
+{
+    const int before = loaded.get_threads();
+    loaded.set_threads(threads);
+    return before;
+}
+
 static bool is_row_major(cpu_matrix matrix)
 {
     return matrix.column_stride == 1 && matrix.row_stride >= matrix.columns &&
@@ -171,8 +185,7 @@ bool cpu_onednn_takes(const cpu_matrix *a, const cpu_matrix *b, const cpu_matrix
 
 int cpu_onednn_multiply(const cpu_matrix *a, const cpu_matrix *b, const cpu_matrix *out)
 {
-    const int threads = loaded.get_threads();
-    loaded.set_threads(1);
+    const int threads = cpu_onednn_set_threads(1);
     const char a_form = a->column_stride == 1 ? 'N' : 'T',
                b_form = b->column_stride == 1 ? 'N' : 'T';
     const int64_t a_row = cpu_max(a->row_stride, a->column_stride);
@@ -184,6 +197,6 @@ int cpu_onednn_multiply(const cpu_matrix *a, const cpu_matrix *b, const cpu_matr
                                &(const int32_t){0})
             : loaded.sgemm(a_form, b_form, out->rows, out->columns, a->columns, 1, a->data, a_row,
                            b->data, b_row, 0, out->data, out->row_stride);
-    loaded.set_threads(threads);
+    cpu_onednn_set_threads(threads);
     return status;
 }

@@ -1,5 +1,4 @@
-/* oneDNN's f32 and i8 products, from a library that is found at run time and loaded on first use.
- */
+/* oneDNN, which is found at run time and loaded on first use, and its f32 and i8 products. */
 #ifndef CPU_MATMUL_ONEDNN_H
 #define CPU_MATMUL_ONEDNN_H
 
@@ -18,6 +17,11 @@ dp_status cpu_onednn_find(bool wanted, cpu_onednn *out_library);
 /* Any thread may call it. A library that does not load gets one warning and DP_ERROR_UNSUPPORTED.
  * `for_bytes` also gives that where its i8 products are not exact. */
 dp_status cpu_onednn_load(const cpu_onednn *library, bool for_bytes);
+
+/* These need the loaded library: one of its functions or NULL; and the limit on the calling
+ * thread's OpenMP team, which returns the one before. */
+void *cpu_onednn_function(const char *name);
+int cpu_onednn_set_threads(int threads);
 
 bool cpu_onednn_takes(const cpu_matrix *a, const cpu_matrix *b, const cpu_matrix *out);
 

@@ -59,7 +59,8 @@ static void cut_output(cpu_matmul_plan *plan, int64_t row_unit)
     const int64_t tasks = cpu_min(cpu_pool_split(work < 1e18 ? (int64_t)work : INT64_MAX, GRAIN),
                                   cpu_pool_threads() * (shape->rows > THIN_ROWS ? 2 : 8));
     const int64_t wanted = cpu_divide_up(tasks, shape->batches);
-    int64_t row_blocks = cpu_divide_up(shape->rows, MAX_BLOCK_ROWS);
+    int64_t row_blocks =
+        cpu_divide_up(shape->rows, shape->max_rows ? shape->max_rows : MAX_BLOCK_ROWS);
     while (row_blocks < wanted && shape->rows / row_blocks >= 64 &&
            shape->rows / row_blocks > 2 * shape->columns * row_blocks / wanted)
         row_blocks *= 2;
@@ -89,7 +90,7 @@ static void cut_depth(cpu_matmul_plan *plan, bool tiles)
     /* A strip of small integers is cut into pieces where it is decoded. */
     if (!plan->thin && shape->group == 0)
         most = cpu_min(most, per_step * (shape->packed ? MAX_STEPS : PACKING_STEPS));
-    if (tiles && shape->rows > 2 * AMX_ROWS && shape->group == 0)
+    if (tiles && plan->block_rows > 2 * AMX_ROWS && shape->group == 0)
         most = cpu_min(most, per_step * AMX_STEPS);
     const int64_t depth = cpu_max(shape->depth, 1);
     plan->block_depth = cpu_round_up(cpu_divide_up(depth, cpu_divide_up(depth, most)),

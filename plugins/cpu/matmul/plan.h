@@ -14,9 +14,10 @@ enum { SCALED_SCRATCH = 128 << 10 };
 typedef struct {
     int64_t batches, rows, columns, depth;
     dp_dtype dtype;
-    bool packed;    /* b is in panels already */
-    int64_t group;  /* how many k share a scale if b holds small integers, else 0 */
-    bool by_digits; /* with those: as in digits.h */
+    bool packed;      /* b is in panels already */
+    int64_t group;    /* how many k share a scale if b holds small integers, else 0 */
+    bool by_digits;   /* with those: as in digits.h */
+    int64_t max_rows; /* of a block, or 0 for the usual limit */
 } cpu_matmul_shape;
 
 typedef struct {

@@ -11,8 +11,8 @@
 enum { PANEL = 16, PAIR_DEPTH = 32, AMX_ROWS = 16 };
 
 /* dp_tensor.layout of a packed matrix: its panels, one after the other, made of the tensor's
- * columns or, for transpose_b, of its rows; or those of word_panels.h. */
-enum { LAYOUT_COLUMN_PANELS = 1, LAYOUT_ROW_PANELS = 2, LAYOUT_WORD_PANELS = 3 };
+ * columns or, for transpose_b, of its rows; or those of word_panels.h or conv/filters.h. */
+enum { LAYOUT_COLUMN_PANELS = 1, LAYOUT_ROW_PANELS, LAYOUT_WORD_PANELS, LAYOUT_FILTER_PANELS };
 
 /* c = a b, or c += a b. */
 typedef struct {

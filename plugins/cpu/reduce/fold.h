@@ -4,6 +4,7 @@
 
 #include "reduce/lines.h"
 
+#include <float.h>
 #include <math.h>
 
 /* Terms of an f64 sum are added in runs of so many, since the errors of one long chain pile up. */
@@ -71,6 +72,20 @@ INLINE void cpu_join(fold how, bool is_real, cpu_partial *all, cpu_partial more)
         *all = more;
     }
 }
+
+/* What no terms come to. */
+static inline cpu_partial cpu_fold_start(fold how, bool is_real)
+{
+    if (how >= FOLD_EXTREME)
+        return (cpu_partial){{.integer = INT64_MIN}, {.integer = INT64_MAX}};
+    if (how == FOLD_LOGSUMEXP)
+        return (cpu_partial){.value.real = -DBL_MAX};
+    return is_real ? (cpu_partial){.value.real = how == FOLD_MULTIPLY}
+                   : (cpu_partial){.value.integer = how == FOLD_MULTIPLY};
+}
+
+/* Writes the result of a line whose terms are all joined. */
+void PER_ISA(cpu_write_reduced)(const cpu_reducer *job, cpu_row out, cpu_partial all);
 
 /* Joins `length` elements of a row, the first of which is term `place`, to `all`. */
 void PER_ISA(cpu_fold_floats)(const cpu_reducer *job, cpu_row row, int64_t length, int64_t place,

@@ -73,10 +73,11 @@ typedef struct {
     int64_t parts, tasks;
 } strip_walk;
 
+/* The lines of an empty tensor may have no address. */
 static cpu_row row_from(const dp_tensor *tensor, int64_t index)
 {
-    return (cpu_row){(char *)tensor->data +
-                         dp_tensor_offset(tensor, index) * dp_dtype_bytes(tensor->dtype),
+    const int64_t offset = dp_tensor_offset(tensor, index) * dp_dtype_bytes(tensor->dtype);
+    return (cpu_row){tensor->data ? (char *)tensor->data + offset : NULL,
                      tensor->strides[tensor->rank - 1], tensor->dtype, false};
 }
 
