@@ -3,6 +3,9 @@ gpudir = $(datadir)/devplug/gpu
 
 nobase_dist_gpu_DATA = \
     README.md \
+    chain/costs.h \
+    chain/order.h \
+    chain/program.h \
     dialects/cuda/dialect.h \
     dialects/hip/dialect.h \
     dialects/opencl/dialect.h \
@@ -16,12 +19,20 @@ nobase_dist_gpu_DATA = \
     host/adamw.c \
     host/attention.c \
     host/band.c \
+    host/batch_norm.c \
     host/binary.c \
     host/binary.h \
+    host/bundles.c \
+    host/bundles.h \
     host/cache.c \
     host/cache.h \
     host/checks.c \
     host/checks.h \
+    host/conv.c \
+    host/conv_call.h \
+    host/conv_launch.c \
+    host/conv_launch.h \
+    host/conv_shape.h \
     host/copy.c \
     host/cross_entropy.c \
     host/divider.h \
@@ -36,6 +47,7 @@ nobase_dist_gpu_DATA = \
     host/grouped.c \
     host/images.c \
     host/images.h \
+    host/interpolate.c \
     host/kernels.c \
     host/library.c \
     host/library.h \
@@ -48,12 +60,15 @@ nobase_dist_gpu_DATA = \
     host/matmul.c \
     host/moe_route.c \
     host/moe_rows.c \
+    host/nms.c \
     host/norm_bwd.c \
     host/operators.h \
+    host/pad.c \
     host/pieces.c \
     host/pieces.h \
     host/plan.c \
     host/plan.h \
+    host/pool.c \
     host/quantize.c \
     host/random.c \
     host/reduce.c \
@@ -76,6 +91,10 @@ nobase_dist_gpu_DATA = \
     host/tokens.c \
     host/view.h \
     host/weights.c \
+    host/window.h \
+    host/pad_pieces.h \
+    host/pool_window.h \
+    host/resize_taps.h \
     kernels/adamw.cl \
     kernels/args.h \
     kernels/attention.cl \
@@ -83,11 +102,19 @@ nobase_dist_gpu_DATA = \
     kernels/attention_decode.cl \
     kernels/attention_prefill.cl \
     kernels/attention_splits.cl \
+    kernels/batch_norm.cl \
+    kernels/batch_terms.cl \
+    kernels/bundle.h \
     kernels/cast.cl \
     kernels/chain.h \
     kernels/column.h \
     kernels/compact.cl \
+    kernels/conv.h \
+    kernels/conv_args.h \
+    kernels/conv_direct.cl \
+    kernels/conv_tiled.cl \
     kernels/copy.cl \
+    kernels/crew.h \
     kernels/cross_entropy.cl \
     kernels/elementwise.cl \
     kernels/f8.h \
@@ -101,6 +128,7 @@ nobase_dist_gpu_DATA = \
     kernels/index.cl \
     kernels/index_args.h \
     kernels/index_sums.cl \
+    kernels/interpolate.cl \
     kernels/items.h \
     kernels/kernel.h \
     kernels/keys.h \
@@ -131,23 +159,30 @@ nobase_dist_gpu_DATA = \
     kernels/moe_route.cl \
     kernels/moe_rows.h \
     kernels/moe_spread.cl \
+    kernels/moments.h \
     kernels/move.cl \
     kernels/multinomial.cl \
+    kernels/nms.cl \
     kernels/norm.cl \
     kernels/norm_bwd.cl \
     kernels/number.h \
+    kernels/pad.cl \
     kernels/paging.h \
     kernels/paging_args.h \
     kernels/partial.h \
     kernels/philox.h \
     kernels/piece.h \
+    kernels/pixel.h \
     kernels/plain.h \
+    kernels/pool.cl \
+    kernels/pool_bwd.cl \
     kernels/quantize.cl \
     kernels/quantize.h \
     kernels/quantize_args.h \
     kernels/quick.h \
     kernels/radix.h \
     kernels/random.cl \
+    kernels/reach.h \
     kernels/reduce.cl \
     kernels/reduce_any.cl \
     kernels/reduce_args.h \
@@ -176,6 +211,7 @@ nobase_dist_gpu_DATA = \
     kernels/top_p_ruler.h \
     kernels/train_args.h \
     kernels/verify.cl \
+    kernels/vision_args.h \
     kernels/weight_args.h \
     kernels/weight_linear.cl \
     kernels/weight_quant.cl \

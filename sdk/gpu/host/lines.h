@@ -38,6 +38,13 @@ static inline int64_t gpu_wave_threads(const gpu_plan *plan)
  * device is not full and there are items to share. */
 uint32_t gpu_shift_along(const gpu_plan *plan, int64_t rows, int64_t count, int64_t held);
 
+/* Adds the launches of the reduction `op`, for lines that are arranged. */
+dp_status gpu_add_reduction(gpu_plan *plan, dp_op op, gpu_lines lines);
+
+/* Adds the launches that fill `order`, in scratch memory, with the indices of a descending sort of
+ * the vector `source`, which is not empty. */
+dp_status gpu_add_falling_order(gpu_plan *plan, uint32_t source, const dp_tensor *order);
+
 /* Adds the launches of a cumsum. `out` may also be i32, for an x of integers. */
 dp_status gpu_plan_running_sums(gpu_plan *plan, gpu_lines lines, int32_t axis);
 

@@ -21,6 +21,18 @@ dp_status gpu_plan_cumsum(gpu_plan *plan);
 dp_status gpu_plan_sort(gpu_plan *plan);
 const char *gpu_accepts_sort(const dp_call *call);
 
+/* pool.c, batch_norm.c, interpolate.c, pad.c and nms.c */
+dp_status gpu_plan_pooling(gpu_plan *plan);
+dp_status gpu_plan_pooling_bwd(gpu_plan *plan);
+const char *gpu_accepts_pooling(const dp_call *call);
+dp_status gpu_plan_batch_norm(gpu_plan *plan);
+dp_status gpu_plan_batch_norm_bwd(gpu_plan *plan);
+dp_status gpu_plan_interpolate(gpu_plan *plan);
+const char *gpu_accepts_interpolate(const dp_call *call);
+dp_status gpu_plan_pad(gpu_plan *plan);
+dp_status gpu_plan_nms(gpu_plan *plan);
+const char *gpu_accepts_nms(const dp_call *call);
+
 /* copy.c */
 dp_status gpu_plan_copy(gpu_plan *plan);
 dp_status gpu_plan_cast(gpu_plan *plan);
@@ -97,6 +109,12 @@ dp_status gpu_plan_fp8_gemm_grouped(gpu_plan *plan);
 dp_status gpu_plan_fp8_gemm_masked(gpu_plan *plan);
 dp_status gpu_plan_matmul_grouped(gpu_plan *plan);
 dp_status gpu_plan_matmul_grouped_wgrad(gpu_plan *plan);
+
+/* conv.c */
+dp_status gpu_plan_conv2d(gpu_plan *plan);
+dp_status gpu_plan_fused_conv2d(gpu_plan *plan);
+dp_status gpu_plan_conv2d_bwd(gpu_plan *plan);
+dp_status gpu_plan_conv_transpose(gpu_plan *plan);
 
 /* weights.c */
 dp_status gpu_plan_weight_quant(gpu_plan *plan);

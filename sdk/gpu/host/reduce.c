@@ -63,10 +63,8 @@ static uint32_t kind_of(dp_op op, dp_dtype dtype)
 }
 
 /* The fields that do not depend on the layout. */
-static gpu_reduce_args describe(const gpu_plan *plan)
+static gpu_reduce_args describe(dp_op op, dp_dtype dtype)
 {
-    const dp_op op = plan->call->op;
-    const dp_dtype dtype = gpu_tensor(plan, X)->dtype;
     const int is_real = dp_dtype_is_float(dtype);
     gpu_reduce_args args = {.how = kind_of(op, dtype),
                             .dtype = gpu_dtype(dtype),
@@ -182,7 +180,7 @@ static dp_status end(gpu_plan *plan, const char *kernel, uint32_t form, int64_t 
     gpu_reduce_args *args = (gpu_reduce_args *)gpu_current(plan)->space;
     args->writes_partials = parts > 1 || lines->row_rank > kept;
     if (!args->writes_partials) {
-        gpu_bind_rows_view(plan, &args->out, OUT, &lines->out);
+        gpu_bind_rows_view(plan, &args->out, lines->out_source, &lines->out);
         return gpu_end(plan, kernel, form, args->groups);
     }
     dp_tensor partials = lines->x;
@@ -194,7 +192,7 @@ static dp_status end(gpu_plan *plan, const char *kernel, uint32_t form, int64_t 
     const int64_t blocks = args->groups * (partials.shape[lines->row_rank] / GPU_PARTIAL_BYTES);
     partials.rank = kept + 1;
     partials.shape[kept] = parts;
-    *lines = (gpu_lines){partials, lines->out, GPU_SCRATCH, OUT, kept};
+    *lines = (gpu_lines){partials, lines->out, GPU_SCRATCH, lines->out_source, kept};
     return gpu_end(plan, kernel, form, blocks);
 }
 
@@ -241,11 +239,10 @@ static dp_status plan_terms(gpu_plan *plan, const gpu_reduce_args *common, gpu_l
     return end(plan, across ? "reduce/across" : "reduce/along", args->dtype, parts, kept, lines);
 }
 
-dp_status gpu_plan_reduction(gpu_plan *plan)
+dp_status gpu_add_reduction(gpu_plan *plan, dp_op op, gpu_lines lines)
 {
-    gpu_reduce_args common = describe(plan);
-    gpu_lines lines = lines_of(plan, common.how == GPU_REDUCE_PLACE);
-    for (int32_t axis = lines.row_rank; plan->call->op == DP_OP_MEAN && axis < lines.x.rank; axis++)
+    gpu_reduce_args common = describe(op, lines.x.dtype);
+    for (int32_t axis = lines.row_rank; op == DP_OP_MEAN && axis < lines.x.rank; axis++)
         common.divisor *= lines.x.shape[axis];
     dp_status status = plan_terms(plan, &common, &lines);
     while (status == DP_OK && ((gpu_reduce_args *)gpu_current(plan)->space)->writes_partials) {
@@ -253,4 +250,10 @@ dp_status gpu_plan_reduction(gpu_plan *plan)
         status = end(plan, "reduce_any/partials", GPU_ANY, parts, lines.row_rank, &lines);
     }
     return status;
+}
+
+dp_status gpu_plan_reduction(gpu_plan *plan)
+{
+    const dp_op op = plan->call->op;
+    return gpu_add_reduction(plan, op, lines_of(plan, op == DP_OP_ARGMAX || op == DP_OP_ARGMIN));
 }

@@ -11,7 +11,9 @@ enum { AXIS, DESCENDING, OUT, INDICES };
 
 typedef struct sorting {
     gpu_plan *plan;
-    uint32_t first; /* the argument that is the axis */
+    dp_tensor x, out, indices; /* with the axis last; `indices` has no dtype if it was left out */
+    uint32_t x_source, out_source, indices_source;
+    uint32_t descending;
     int64_t rows, kept;
     int64_t length; /* the candidates that are left in a row */
     int64_t places; /* their offset in scratch memory, or ABSENT */
@@ -44,14 +46,11 @@ static int64_t reserve_words(const sorting *job, int64_t length)
 static gpu_sort_args *begin(const sorting *job)
 {
     gpu_plan *plan = job->plan;
-    const dp_tensor x = view_of(plan->call, 0), out = view_of(plan->call, job->first + OUT);
-    gpu_sort_args *args = GPU_BEGIN(plan, sort, &x, x.rank - 1);
-    gpu_bind_view(plan, &args->x, 0, &x);
-    gpu_bind_view(plan, &args->out, job->first + OUT, &out);
-    if (gpu_tensor(plan, job->first + INDICES)) {
-        const dp_tensor indices = view_of(plan->call, job->first + INDICES);
-        gpu_bind_view(plan, &args->indices, job->first + INDICES, &indices);
-    }
+    gpu_sort_args *args = GPU_BEGIN(plan, sort, &job->x, job->x.rank - 1);
+    gpu_bind_view(plan, &args->x, job->x_source, &job->x);
+    gpu_bind_view(plan, &args->out, job->out_source, &job->out);
+    if (job->indices.dtype)
+        gpu_bind_view(plan, &args->indices, job->indices_source, &job->indices);
     gpu_merge_axes(plan);
     bind_scratch(plan, &args->places, job->places);
     args->length = job->length;
@@ -59,7 +58,7 @@ static gpu_sort_args *begin(const sorting *job)
     args->tiles = gpu_divide_up(args->length, GPU_SORT_TILE);
     args->by_tiles = gpu_divider_of(args->tiles);
     args->kept = job->kept;
-    args->descending = (uint32_t)plan->call->args[job->first + DESCENDING].as.integer;
+    args->descending = job->descending;
     return args;
 }
 
@@ -97,7 +96,7 @@ static gpu_sort_args *begin_byte(const sorting *job, uint32_t byte, int64_t keys
 static dp_status plan_long_rows(sorting *job)
 {
     gpu_plan *plan = job->plan;
-    const uint32_t bytes = (uint32_t)dp_dtype_bytes(gpu_tensor(plan, 0)->dtype);
+    const uint32_t bytes = (uint32_t)dp_dtype_bytes(job->x.dtype);
     const int64_t shape[] = {job->rows, gpu_divide_up(job->length, GPU_SORT_TILE), GPU_DIGITS};
     const dp_tensor counts = gpu_reserve_tensor(plan, DP_I32, DP_COUNT_OF(shape), shape);
     const gpu_lines lines = {counts, counts, GPU_SCRATCH, GPU_SCRATCH, 0};
@@ -106,7 +105,7 @@ static dp_status plan_long_rows(sorting *job)
         keys[i] = reserve_words(job, job->length);
         places[i] = reserve_words(job, job->length);
     }
-    job->is_split = gpu_tensor(plan, 0)->dtype == DP_I64 && !gpu_tensor(plan, job->first + INDICES);
+    job->is_split = job->x.dtype == DP_I64 && !job->indices.dtype;
     dp_status status = DP_OK;
     for (uint32_t byte = 0; byte < bytes && status == DP_OK; byte++) {
         int64_t source = byte ? keys[1 - byte % 2] : ABSENT;
@@ -131,15 +130,12 @@ static dp_status plan_long_rows(sorting *job)
     return status;
 }
 
-dp_status gpu_plan_sort(gpu_plan *plan)
+static dp_status add_sort(sorting job)
 {
-    sorting job = {.plan = plan, .first = axis_argument(plan->call), .places = ABSENT};
-    const dp_tensor x = view_of(plan->call, 0), out = view_of(plan->call, job.first + OUT);
-    if (dp_tensor_count(&out) == 0)
-        return DP_OK;
-    job.length = x.shape[x.rank - 1];
-    job.kept = out.shape[x.rank - 1];
-    job.rows = dp_tensor_count(&x) / job.length;
+    job.places = ABSENT;
+    job.length = job.x.shape[job.x.rank - 1];
+    job.kept = job.out.shape[job.x.rank - 1];
+    job.rows = dp_tensor_count(&job.x) / job.length;
     while (is_worth_sifting(&job)) {
         const dp_status status = plan_sifting(&job);
         if (status != DP_OK)
@@ -150,8 +146,35 @@ dp_status gpu_plan_sort(gpu_plan *plan)
     const int is_short = job.length <= GPU_SORT_SHORT;
     gpu_sort_args *args = begin(&job);
     args->tile_rows = (is_short ? GPU_BLOCK : GPU_SORT_TILE) / job.length;
-    return gpu_end(plan, is_short ? "sort/short_rows" : "sort/whole_rows", GPU_ANY,
+    return gpu_end(job.plan, is_short ? "sort/short_rows" : "sort/whole_rows", GPU_ANY,
                    gpu_divide_up(job.rows, args->tile_rows));
+}
+
+dp_status gpu_plan_sort(gpu_plan *plan)
+{
+    const uint32_t first = axis_argument(plan->call);
+    sorting job = {.plan = plan,
+                   .x = view_of(plan->call, 0),
+                   .out = view_of(plan->call, first + OUT),
+                   .out_source = first + OUT,
+                   .indices_source = first + INDICES,
+                   .descending = (uint32_t)plan->call->args[first + DESCENDING].as.integer};
+    if (gpu_tensor(plan, job.indices_source))
+        job.indices = view_of(plan->call, job.indices_source);
+    return dp_tensor_count(&job.out) ? add_sort(job) : DP_OK;
+}
+
+dp_status gpu_add_falling_order(gpu_plan *plan, uint32_t source, const dp_tensor *order)
+{
+    const dp_tensor *x = gpu_tensor(plan, source);
+    return add_sort((sorting){.plan = plan,
+                              .x = *x,
+                              .out = gpu_reserve_tensor(plan, x->dtype, 1, x->shape),
+                              .indices = *order,
+                              .x_source = source,
+                              .out_source = GPU_SCRATCH,
+                              .indices_source = GPU_SCRATCH,
+                              .descending = 1});
 }
 
 const char *gpu_accepts_sort(const dp_call *call)
