@@ -29,7 +29,7 @@ AS_IF([test -n "$cuda_missing"], [AC_MSG_ERROR([$cuda_missing])])
 cuda_saved_CPPFLAGS=$CPPFLAGS
 CPPFLAGS="$CPPFLAGS $CUDA_CPPFLAGS"
 AC_CHECK_DECL([cudnnGetLastErrorString], [],
-    [AC_MSG_WARN([cuDNN 9's headers are missing, so attention will be much slower])],
+    [AC_MSG_WARN([cuDNN 9's headers are missing, so attention and convolutions will be much slower])],
     [#include <cudnn.h>])
 CPPFLAGS=$cuda_saved_CPPFLAGS
 AM_CONDITIONAL([CUDNN], [test "x$ac_cv_have_decl_cudnnGetLastErrorString" = xyes])

@@ -3,7 +3,10 @@
 #include <stdlib.h>
 
 #include "blas.h"
+#include "chain/functions.h"
+#include "chain/kernels.h"
 #include "dnn/kernels.h"
+#include "graph.h"
 #include "hopper/kernels.h"
 #include "launch.h"
 #include "module.h"
@@ -50,7 +53,7 @@ static CUresult attach(cuda_device *device, int32_t index)
 static int list_kernels(cuda_device *device)
 {
     static void (*const families[])(const dp_kernel **, uint32_t *) = {
-        dnn_kernels, hopper_kernels, paged_kernels, weights_kernels, gpu_kernels,
+        chain_kernels, dnn_kernels, hopper_kernels, paged_kernels, weights_kernels, gpu_kernels,
     };
     const dp_kernel *tables[DP_COUNT_OF(families)] = {NULL};
     uint32_t counts[DP_COUNT_OF(families)] = {0};
@@ -89,6 +92,7 @@ dp_status cuda_device_open(int32_t index, void **out_context)
 void cuda_device_close(void *context)
 {
     cuda_device *device = context;
+    chain_functions_close(device);
     dnn_close(device);
     cuda_blas_close(device);
     gpu_modules_release(&device->modules);
@@ -116,6 +120,7 @@ dp_status cuda_device_describe(void *context, dp_properties *properties)
     dp_set_property(properties, DP_PROPERTY_MEMORY_BYTES, dp_int((int64_t)bytes));
     dp_set_property(properties, DP_PROPERTY_ALIGNMENT, dp_int(ALIGNMENT));
     dp_set_property(properties, DP_PROPERTY_GRANULARITY, dp_int(GRANULARITY));
+    dp_set_property(properties, DP_PROPERTY_DLPACK_DEVICE_TYPE, dp_int(2)); /* kDLCUDA */
     dp_set_property(properties, DP_PROPERTY_MODULE_FORMATS, dp_string("cubin,fatbin,ptx"));
     dp_set_property(properties, "compute_units", dp_int(device->gpu.compute_units));
     gpu_set_version(properties, "compute_capability", device->major, device->minor);
@@ -141,5 +146,7 @@ dp_status cuda_device_kernels(void *context, const dp_kernel **out_kernels, uint
 const void *cuda_device_extension(void *context, const char *name)
 {
     (void)context;
+    if (strcmp(name, DP_GRAPH_EXTENSION) == 0)
+        return &cuda_graph_calls;
     return strcmp(name, DP_MODULE_EXTENSION) == 0 ? &cuda_module_calls : NULL;
 }

@@ -20,6 +20,7 @@ typedef struct cuda_device {
     pthread_mutex_t lock;   /* guards what is loaded on first use: all below */
     void *blas;             /* the cuBLASLt handle */
     struct dnn_device *dnn; /* cuDNN's handles and plans */
+    struct chain_module *chains;
 } cuda_device;
 
 dp_status cuda_device_count(int32_t *out_count);

@@ -80,6 +80,9 @@ static dp_status status_of(CUresult result)
     case CUDA_ERROR_NVLINK_UNCORRECTABLE:
     case CUDA_ERROR_TENSOR_MEMORY_LEAK:
         return DP_ERROR_DEVICE_LOST;
+    case CUDA_ERROR_STREAM_CAPTURE_INVALIDATED:
+    case CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED:
+        return DP_ERROR_UNSUPPORTED;
     default:
         return DP_ERROR_DEVICE;
     }

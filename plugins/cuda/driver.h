@@ -30,6 +30,10 @@
     X(cuFuncSetAttribute)                                                                          \
     X(cuGetErrorName)                                                                              \
     X(cuGetErrorString)                                                                            \
+    X(cuGraphDestroy)                                                                              \
+    X(cuGraphExecDestroy)                                                                          \
+    X(cuGraphInstantiateWithFlags)                                                                 \
+    X(cuGraphLaunch)                                                                               \
     X(cuInit)                                                                                      \
     X(cuLaunchHostFunc)                                                                            \
     X(cuLaunchKernelEx)                                                                            \
@@ -50,8 +54,10 @@
     X(cuModuleLoadDataEx)                                                                          \
     X(cuModuleUnload)                                                                              \
     X(cuOccupancyMaxActiveClusters)                                                                \
+    X(cuStreamBeginCapture)                                                                        \
     X(cuStreamCreateWithPriority)                                                                  \
     X(cuStreamDestroy)                                                                             \
+    X(cuStreamEndCapture)                                                                          \
     X(cuStreamGetCaptureInfo)                                                                      \
     X(cuStreamGetCtx)                                                                              \
     X(cuStreamSynchronize)                                                                         \

@@ -40,17 +40,21 @@ static CUresult load_function(CUmodule module, const char *name, gpu_function *o
     return result;
 }
 
+dp_status cuda_find_function(gpu_device *gpu, void *module, const char *name,
+                             gpu_function *out_function)
+{
+    cuda_scope scope;
+    return check_loaded((cuda_device *)gpu,
+                        CUDA_WITHIN(gpu, scope, load_function(module, name, out_function)));
+}
+
 dp_status cuda_find_kernel(gpu_device *gpu, const char *module, const char *name,
                            gpu_function *out_function)
 {
     cuda_device *device = (cuda_device *)gpu;
     void *loaded = NULL;
     const dp_status status = gpu_modules_get(&device->modules, module, &loaded);
-    if (status != DP_OK)
-        return status;
-    cuda_scope scope;
-    return check_loaded(device,
-                        CUDA_WITHIN(device, scope, load_function(loaded, name, out_function)));
+    return status == DP_OK ? cuda_find_function(gpu, loaded, name, out_function) : status;
 }
 
 /* Launching is legal in every capture mode, so a thread that has the context needs no scope. */

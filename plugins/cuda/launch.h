@@ -10,6 +10,8 @@ enum { CUDA_STARTS_EARLY = 1 };
 
 dp_status cuda_find_kernel(gpu_device *gpu, const char *module, const char *name,
                            gpu_function *out_function);
+dp_status cuda_find_function(gpu_device *gpu, void *module, const char *name,
+                             gpu_function *out_function);
 dp_status cuda_launch_kernel(gpu_device *gpu, void *stream, const gpu_function *function,
                              uint32_t blocks, void *args, uint32_t args_bytes);
 dp_status cuda_load_image(gpu_device *gpu, const gpu_image *image, void **out_module);

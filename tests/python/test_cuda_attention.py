@@ -14,7 +14,7 @@ import pytest
 import torch
 
 from binding import Error, Library, Status
-from test_cuda_guest import current_context, driver, in_own_process, on_side_stream
+from test_cuda_guest import current_context, driver, in_own_process, on_side_stream, write_late
 
 BF16, F16 = torch.bfloat16, torch.float16
 
@@ -106,6 +106,18 @@ def test_results_and_gradients(cuda_device, sizes, options):
     args = problem(*sizes, **options)
     run_on_cudnn(cuda_device, args)
     assert_right(args)
+
+
+@pytest.mark.parametrize("name", ["q", "k", "v", "dout"])
+def test_operand_written_by_the_kernel_just_before(cuda_device, name):
+    args = problem(1, 128, 128, 2, 2, 64, 64)
+    run_on_cudnn(cuda_device, args)
+    with on_side_stream(cuda_device) as stream:
+        write_late(stream, args[name])
+        if name != "dout":
+            stream.call("attention", **forward_of(args))
+        stream.call("attention_bwd", **args)
+        assert_right(args)
 
 
 @pytest.mark.parametrize("heads", [(192, 128), (256, 256)], ids=str)

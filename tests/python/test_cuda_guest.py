@@ -59,6 +59,16 @@ def on_side_stream(device):
         yield stream
 
 
+def write_late(stream, tensor):
+    """Clears a dense tensor, and restores it late in a kernel that lets the next one start."""
+    flat = tensor.as_strided([tensor.numel()], [1])
+    terms = flat.new_zeros(len(flat), (1 << 26) // len(flat))
+    terms[:, 0] = flat
+    flat.zero_()
+    torch.cuda._sleep(SPIN_CYCLES // 10)
+    stream.call("sum", x=terms, axes=[1], out=flat)
+
+
 @contextmanager
 def pytorch_allocator(device):
     """Installs PyTorch's caching allocator, and gives the list of what it is asked."""

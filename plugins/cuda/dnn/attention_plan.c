@@ -4,6 +4,29 @@
 
 #include "plan.h"
 
+/* Before this, the gradients are wrong unless the keys come in multiples of 128. */
+enum { OLDEST_VERSION = 91501 };
+#define OLDEST_NAME "9.15.1"
+
+static void warn_of_age(void)
+{
+    const size_t version = dnn.cudnnGetVersion();
+    dp_log(DP_LOG_WARN,
+           "cuda: cuDNN %zu.%zu.%zu is too old; install cuDNN " OLDEST_NAME
+           " or later for much faster attention",
+           version / 10000, version / 100 % 100, version % 100);
+}
+
+static const char *check_library(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    const char *problem = dnn_library_open();
+    if (problem || dnn.cudnnGetVersion() >= OLDEST_VERSION)
+        return problem;
+    pthread_once(&once, warn_of_age);
+    return "cuDNN before " OLDEST_NAME " is too old";
+}
+
 static dp_status find_functions(const dp_call *call, dnn_attention_plan *plan)
 {
     const dnn_frame *frame = plan->frame;
@@ -30,6 +53,9 @@ static dp_status make_plan(const dp_call *call, const dnn_attention *of, dnn_att
 
 dp_status dnn_attention_prepare(const dp_call *call, void **out_plan, uint64_t *out_scratch_bytes)
 {
+    const char *problem = check_library();
+    if (problem)
+        return dp_fail(DP_ERROR_UNSUPPORTED, "%s", problem);
     dnn_attention of = dnn_attention_read(call);
     dnn_attention_plan *plans = calloc(2, sizeof *plans);
     if (!plans)

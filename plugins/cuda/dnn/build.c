@@ -2,129 +2,65 @@
 
 #include <inttypes.h>
 #include <stdbool.h>
-#include <stdio.h>
 
-enum { MAX_CHOICES = 16 };
+#include "describe.h"
 
-#define LINK(name, descriptor) DNN_ONE(name, BACKEND_DESCRIPTOR, descriptor)
+enum {
+    MAX_CHOICES = 64,
+    MOST_COMPILED = 2,          /* plans of one graph; each takes about a second */
+    SPARE_WORKSPACE = 128 << 20 /* bytes that a convolution may take beyond copies of its tensors */
+};
 
 typedef struct builder {
-    dnn_outcome *outcome;
-    const dnn_graph *graph;
-    cudnnBackendDescriptor_t tensors[1 + DNN_MAX_TENSORS]; /* by dnn_id */
-    cudnnBackendDescriptor_t settings[DNN_MAX_NODES];      /* of each operation that has any */
-    cudnnBackendDescriptor_t operations[DNN_MAX_NODES];
-    cudnnBackendDescriptor_t whole;
+    dnn_description description;
+    cudnnHandle_t handle;
+    cudnnBackendDescriptor_t *plans;
+    int count, most, compiled;
+    dnn_outcome first_refusal;
 } builder;
 
-static const cudnnBackendDescriptor_t *port(const builder *self, dnn_id id)
+int64_t dnn_workspace_bytes(dnn_outcome *outcome, cudnnBackendDescriptor_t plan)
 {
-    return id ? &self->tensors[id] : NULL;
+    int64_t bytes = 0;
+    dnn_read(outcome, plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &bytes);
+    return bytes;
 }
 
-static cudnnBackendDescriptor_t describe_tensor(const builder *self, int64_t id)
+/* NULL, or how an engine with this note departs from the operators' rules. */
+static const char *objection_to(const dnn_graph *graph, cudnnBackendNumericalNote_t note)
 {
-    const dnn_tensor *tensor = &self->graph->tensors[id];
-    const int64_t alignment = DNN_ALIGNMENT;
-    const bool yes = true;
-    return DNN_DESCRIBE(
-        self->outcome, TENSOR, DNN_ONE(TENSOR_DATA_TYPE, DATA_TYPE, &tensor->type),
-        DNN_MANY(TENSOR_DIMENSIONS, INT64, tensor->rank, tensor->shape),
-        DNN_MANY(TENSOR_STRIDES, INT64, tensor->rank, tensor->strides),
-        DNN_ONE(TENSOR_UNIQUE_ID, INT64, &id), DNN_ONE(TENSOR_BYTE_ALIGNMENT, INT64, &alignment),
-        LINK(TENSOR_RAGGED_OFFSET_DESC, port(self, (dnn_id)tensor->offsets)),
-        DNN_ONE(TENSOR_IS_VIRTUAL, BOOLEAN, tensor->place == DNN_VIRTUAL ? &yes : NULL),
-        DNN_ONE(TENSOR_IS_BY_VALUE, BOOLEAN, tensor->place == DNN_CONSTANT ? &yes : NULL));
-}
-
-static cudnnBackendDescriptor_t describe_pointwise(const builder *self, const dnn_node *node,
-                                                   cudnnBackendDescriptor_t *out_settings)
-{
-    const int64_t axis = node->axis;
-    const float one = 1;
-    *out_settings = DNN_DESCRIBE(
-        self->outcome, POINTWISE, DNN_ONE(POINTWISE_MODE, POINTWISE_MODE, &node->mode),
-        DNN_ONE(POINTWISE_MATH_PREC, DATA_TYPE, &node->precision),
-        DNN_ONE(POINTWISE_AXIS, INT64, node->mode == CUDNN_POINTWISE_GEN_INDEX ? &axis : NULL));
-    return DNN_DESCRIBE(self->outcome, OPERATION_POINTWISE,
-                        LINK(OPERATION_POINTWISE_PW_DESCRIPTOR, out_settings),
-                        DNN_ONE(OPERATION_POINTWISE_ALPHA1, FLOAT, &one),
-                        DNN_ONE(OPERATION_POINTWISE_ALPHA2, FLOAT, &one),
-                        LINK(OPERATION_POINTWISE_XDESC, port(self, node->inputs[0])),
-                        LINK(OPERATION_POINTWISE_BDESC, port(self, node->inputs[1])),
-                        LINK(OPERATION_POINTWISE_TDESC, port(self, node->inputs[2])),
-                        LINK(OPERATION_POINTWISE_YDESC, port(self, node->output)));
-}
-
-static cudnnBackendDescriptor_t describe_matmul(const builder *self, const dnn_node *node,
-                                                cudnnBackendDescriptor_t *out_settings)
-{
-    *out_settings =
-        DNN_DESCRIBE(self->outcome, MATMUL, DNN_ONE(MATMUL_COMP_TYPE, DATA_TYPE, &node->precision));
-    return DNN_DESCRIBE(self->outcome, OPERATION_MATMUL, LINK(OPERATION_MATMUL_DESC, out_settings),
-                        LINK(OPERATION_MATMUL_ADESC, port(self, node->inputs[0])),
-                        LINK(OPERATION_MATMUL_BDESC, port(self, node->inputs[1])),
-                        LINK(OPERATION_MATMUL_GEMM_M_OVERRIDE_DESC, port(self, node->limits.m)),
-                        LINK(OPERATION_MATMUL_GEMM_N_OVERRIDE_DESC, port(self, node->limits.n)),
-                        LINK(OPERATION_MATMUL_GEMM_K_OVERRIDE_DESC, port(self, node->limits.k)),
-                        LINK(OPERATION_MATMUL_CDESC, port(self, node->output)));
-}
-
-static cudnnBackendDescriptor_t describe_reduction(const builder *self, const dnn_node *node,
-                                                   cudnnBackendDescriptor_t *out_settings)
-{
-    *out_settings = DNN_DESCRIBE(self->outcome, REDUCTION,
-                                 DNN_ONE(REDUCTION_COMP_TYPE, DATA_TYPE, &node->precision),
-                                 DNN_ONE(REDUCTION_OPERATOR, REDUCTION_OPERATOR_TYPE, &node->mode));
-    return DNN_DESCRIBE(self->outcome, OPERATION_REDUCTION,
-                        LINK(OPERATION_REDUCTION_DESC, out_settings),
-                        LINK(OPERATION_REDUCTION_XDESC, port(self, node->inputs[0])),
-                        LINK(OPERATION_REDUCTION_YDESC, port(self, node->output)));
-}
-
-static cudnnBackendDescriptor_t describe_node(const builder *self, const dnn_node *node,
-                                              cudnnBackendDescriptor_t *out_settings)
-{
-    switch (node->kind) {
-    case DNN_POINTWISE:
-        return describe_pointwise(self, node, out_settings);
-    case DNN_MATMUL:
-        return describe_matmul(self, node, out_settings);
-    case DNN_REDUCTION:
-        return describe_reduction(self, node, out_settings);
-    case DNN_RESHAPE:
-        break;
+    const bool needs_f32 = graph->tensors[1].type == CUDNN_DATA_FLOAT && !graph->allows_tf32;
+    switch (note) {
+    case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC:
+        return graph->is_unordered ? NULL : "its engine does not repeat its results";
+    case CUDNN_NUMERICAL_NOTE_TENSOR_CORE:
+        return needs_f32 ? "its engine multiplies in TF32" : NULL;
+    case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
+    case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION:
+        return "its engine computes with less than f32's precision";
+    case CUDNN_NUMERICAL_NOTE_FFT:
+    case CUDNN_NUMERICAL_NOTE_WINOGRAD:
+        return "its engine spreads errors and NaN beyond their windows";
+    default:
+        return NULL;
     }
-    return DNN_DESCRIBE(self->outcome, OPERATION_RESHAPE,
-                        LINK(OPERATION_RESHAPE_XDESC, port(self, node->inputs[0])),
-                        LINK(OPERATION_RESHAPE_YDESC, port(self, node->output)));
 }
 
-static void describe_graph(builder *self, cudnnHandle_t handle)
+static bool is_compiled(dnn_outcome *outcome, cudnnBackendDescriptor_t engine)
 {
-    const dnn_graph *graph = self->graph;
-    for (dnn_id id = 1; id <= graph->tensor_count; id++)
-        self->tensors[id] = describe_tensor(self, id);
-    for (int32_t i = 0; i < graph->node_count; i++)
-        self->operations[i] = describe_node(self, &graph->nodes[i], &self->settings[i]);
-    self->whole = DNN_DESCRIBE(
-        self->outcome, OPERATIONGRAPH,
-        DNN_MANY(OPERATIONGRAPH_OPS, BACKEND_DESCRIPTOR, graph->node_count, self->operations),
-        DNN_ONE(OPERATIONGRAPH_HANDLE, HANDLE, &handle));
+    cudnnBackendBehaviorNote_t notes[CUDNN_BEHAVIOR_NOTE_TYPE_COUNT];
+    const int64_t count = dnn_read(outcome, engine, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE,
+                                   CUDNN_TYPE_BEHAVIOR_NOTE, DP_COUNT_OF(notes), notes);
+    for (int64_t i = 0; i < count; i++)
+        if (notes[i] == CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION)
+            return true;
+    return false;
 }
 
-static void refuse(dnn_outcome *outcome, const char *why)
+/* Refuses an engine that is not to be built. Gives its number. */
+static int64_t vet_engine(dnn_outcome *outcome, builder *self, cudnnBackendDescriptor_t choice)
 {
-    if (!dnn_is_well(outcome))
-        return;
-    outcome->status = CUDNN_STATUS_NOT_SUPPORTED;
-    snprintf(outcome->text, sizeof outcome->text, "%s", why);
-}
-
-/* Refuses an engine that departs from the operators' rules. Gives its number. */
-static int64_t vet_engine(dnn_outcome *outcome, const dnn_graph *graph,
-                          cudnnBackendDescriptor_t choice)
-{
+    const dnn_graph *graph = self->description.graph;
     cudnnBackendDescriptor_t engine = dnn_create(outcome, CUDNN_BACKEND_ENGINE_DESCRIPTOR);
     cudnnBackendNumericalNote_t notes[CUDNN_NUMERICAL_NOTE_TYPE_COUNT];
     int64_t number = -1;
@@ -133,79 +69,84 @@ static int64_t vet_engine(dnn_outcome *outcome, const dnn_graph *graph,
     dnn_read(outcome, engine, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1, &number);
     const int64_t count = dnn_read(outcome, engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
                                    CUDNN_TYPE_NUMERICAL_NOTE, DP_COUNT_OF(notes), notes);
-    for (int64_t i = 0; i < count; i++) {
-        if (notes[i] == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC && !graph->is_unordered)
-            refuse(outcome, "its engine does not repeat its results");
-        if (notes[i] == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
-            notes[i] == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION)
-            refuse(outcome, "its engine computes with less than f32's precision");
-    }
+    for (int64_t i = 0; i < count; i++)
+        if (objection_to(graph, notes[i]))
+            dnn_refuse(outcome, objection_to(graph, notes[i]));
+    const bool compiles = is_compiled(outcome, engine);
+    if (!compiles && number == 0 && dnn_convolves(graph))
+        dnn_refuse(outcome, "it has only its slow, general engine");
+    if (compiles && dnn_is_well(outcome) && self->compiled++ >= MOST_COMPILED && self->count > 0)
+        dnn_refuse(outcome, "enough engines are compiled");
     dnn_destroy(engine);
     return number;
 }
 
-static cudnnBackendDescriptor_t try_choice(dnn_outcome *outcome, const dnn_graph *graph,
-                                           cudnnBackendDescriptor_t choice)
+static int64_t workspace_limit(const dnn_graph *graph)
 {
-    const int64_t engine = vet_engine(outcome, graph, choice);
-    cudnnBackendDescriptor_t plan =
-        DNN_DESCRIBE(outcome, EXECUTION_PLAN, LINK(EXECUTION_PLAN_ENGINE_CONFIG, &choice));
+    int64_t bytes = SPARE_WORKSPACE;
+    if (!dnn_convolves(graph))
+        return INT64_MAX;
+    for (dnn_id id = 1; id <= graph->tensor_count; id++)
+        if (graph->tensors[id].place == DNN_ARGUMENT)
+            bytes += 4 * dnn_dense_bytes(&graph->tensors[id]);
+    return bytes;
+}
+
+static void try_choice(builder *self, cudnnBackendDescriptor_t choice)
+{
+    dnn_outcome outcome = {0};
+    const int64_t engine = vet_engine(&outcome, self, choice);
+    cudnnBackendDescriptor_t plan = DNN_DESCRIBE(
+        &outcome, EXECUTION_PLAN, DNN_ONE(EXECUTION_PLAN_HANDLE, HANDLE, &self->handle),
+        DNN_LINK(EXECUTION_PLAN_ENGINE_CONFIG, &choice));
+    if (dnn_workspace_bytes(&outcome, plan) > workspace_limit(self->description.graph))
+        dnn_refuse(&outcome, "its engine takes too much memory");
     dp_log(DP_LOG_DEBUG, "cuda: cuDNN: engine %" PRId64 ": %s", engine,
-           plan ? "built" : outcome->text);
-    return plan;
-}
-
-/* If no choice works, the reason is that of the first, which cuDNN thought best. */
-static cudnnBackendDescriptor_t try_choices(const builder *self,
-                                            const cudnnBackendDescriptor_t *choices, int64_t count)
-{
-    for (int64_t i = 0; i < count; i++) {
-        dnn_outcome attempt = {0};
-        cudnnBackendDescriptor_t plan = try_choice(&attempt, self->graph, choices[i]);
-        if (plan || i == 0)
-            *self->outcome = attempt;
-        if (plan)
-            return plan;
+           dnn_is_well(&outcome) ? "built" : outcome.text);
+    if (dnn_is_well(&outcome)) {
+        self->plans[self->count++] = plan;
+        return;
     }
-    refuse(self->outcome, "it has no engine for this graph");
-    return NULL;
+    dnn_destroy(plan);
+    if (dnn_is_well(&self->first_refusal))
+        self->first_refusal = outcome;
 }
 
-static cudnnBackendDescriptor_t choose_plan(const builder *self)
+static void try_choices(builder *self, cudnnBackendHeurMode_t mode)
 {
-    const cudnnBackendHeurMode_t mode = CUDNN_HEUR_MODE_A;
+    dnn_outcome *outcome = self->description.outcome;
     cudnnBackendDescriptor_t choices[MAX_CHOICES];
-    cudnnBackendDescriptor_t advice =
-        DNN_DESCRIBE(self->outcome, ENGINEHEUR, LINK(ENGINEHEUR_OPERATION_GRAPH, &self->whole),
-                     DNN_ONE(ENGINEHEUR_MODE, HEUR_MODE, &mode));
+    cudnnBackendDescriptor_t advice = DNN_DESCRIBE(
+        outcome, ENGINEHEUR, DNN_LINK(ENGINEHEUR_OPERATION_GRAPH, &self->description.whole),
+        DNN_ONE(ENGINEHEUR_MODE, HEUR_MODE, &mode));
     for (int i = 0; i < MAX_CHOICES; i++)
-        choices[i] = dnn_create(self->outcome, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
-    const int64_t count = dnn_read(self->outcome, advice, CUDNN_ATTR_ENGINEHEUR_RESULTS,
+        choices[i] = dnn_create(outcome, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
+    const int64_t count = dnn_read(outcome, advice, CUDNN_ATTR_ENGINEHEUR_RESULTS,
                                    CUDNN_TYPE_BACKEND_DESCRIPTOR, MAX_CHOICES, choices);
     dp_log(DP_LOG_DEBUG, "cuda: cuDNN: %" PRId64 " choices for a graph of %d operations", count,
-           (int)self->graph->node_count);
-    cudnnBackendDescriptor_t plan = try_choices(self, choices, count);
+           (int)self->description.graph->node_count);
+    for (int64_t i = 0; i < count && self->count < self->most; i++)
+        try_choice(self, choices[i]);
     for (int i = 0; i < MAX_CHOICES; i++)
         dnn_destroy(choices[i]);
     dnn_destroy(advice);
-    return plan;
 }
 
-/* A plan holds copies of all that it was made from. */
-cudnnBackendDescriptor_t dnn_build(dnn_outcome *outcome, cudnnHandle_t handle,
-                                   const dnn_graph *graph)
+/* A plan holds copies of all that it was made from. If no choice works, the reason is that of the
+ * first, which cuDNN thought best. */
+int dnn_build(dnn_outcome *outcome, cudnnHandle_t handle, const dnn_graph *graph, int most,
+              cudnnBackendDescriptor_t *out_plans)
 {
-    builder self = {.outcome = outcome, .graph = graph};
-    if (graph->is_overfull)
-        refuse(outcome, "the graph has too many operations");
-    describe_graph(&self, handle);
-    cudnnBackendDescriptor_t plan = choose_plan(&self);
-    dnn_destroy(self.whole);
-    for (int32_t i = 0; i < graph->node_count; i++) {
-        dnn_destroy(self.operations[i]);
-        dnn_destroy(self.settings[i]);
+    builder self = {.description = {.outcome = outcome, .graph = graph},
+                    .handle = handle,
+                    .plans = out_plans,
+                    .most = most};
+    dnn_description_make(&self.description, handle);
+    try_choices(&self, CUDNN_HEUR_MODE_A);
+    dnn_description_free(&self.description);
+    if (self.count == 0 && dnn_is_well(outcome)) {
+        *outcome = self.first_refusal;
+        dnn_refuse(outcome, "it has no engine for this graph");
     }
-    for (dnn_id id = 1; id <= graph->tensor_count; id++)
-        dnn_destroy(self.tensors[id]);
-    return plan;
+    return self.count;
 }

@@ -16,6 +16,14 @@ static cudnnDataType_t type_of(dp_dtype dtype)
     }
 }
 
+int64_t dnn_dense_bytes(const dnn_tensor *tensor)
+{
+    int64_t bytes = tensor->type == CUDNN_DATA_FLOAT ? 4 : 2;
+    for (int32_t i = 0; i < tensor->rank; i++)
+        bytes *= tensor->shape[i];
+    return bytes;
+}
+
 static dnn_id add_tensor(dnn_graph *graph, dnn_tensor tensor)
 {
     if (graph->tensor_count == DNN_MAX_TENSORS)
@@ -165,6 +173,24 @@ dnn_id dnn_transpose(dnn_graph *graph, dnn_id x)
         tensor.strides[i] = from->strides[source];
     }
     return add_node(graph, (dnn_node){.kind = DNN_RESHAPE, .inputs = {x}}, tensor);
+}
+
+dnn_id dnn_convolve(dnn_graph *graph, dnn_part result, const dnn_id *parts, const dp_tensor *view,
+                    const gpu_window *window)
+{
+    const dnn_tensor like = argument(0, view);
+    dnn_node node = {
+        .kind = DNN_CONVOLUTION, .mode = (int32_t)result, .precision = CUDNN_DATA_FLOAT};
+    memcpy(node.inputs, parts, sizeof node.inputs);
+    graph->window = *window;
+    return dnn_arrange(graph, add_node(graph, node, resized(&like, -1, 0)), view);
+}
+
+dnn_id dnn_arrange(dnn_graph *graph, dnn_id result, const dp_tensor *view)
+{
+    memcpy(graph->tensors[result].strides, view->strides,
+           (size_t)view->rank * sizeof *view->strides);
+    return result;
 }
 
 dnn_id dnn_round(dnn_graph *graph, dnn_id result, dp_dtype dtype)

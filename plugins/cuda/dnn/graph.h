@@ -6,6 +6,8 @@
 #ifndef CUDA_DNN_GRAPH_H
 #define CUDA_DNN_GRAPH_H
 
+#include <host/window.h>
+
 #include "library.h"
 
 enum {
@@ -35,7 +37,23 @@ typedef struct dnn_tensor {
     } as;
 } dnn_tensor;
 
-typedef enum dnn_kind { DNN_POINTWISE, DNN_MATMUL, DNN_REDUCTION, DNN_RESHAPE } dnn_kind;
+typedef enum dnn_kind {
+    DNN_POINTWISE,
+    DNN_MATMUL,
+    DNN_REDUCTION,
+    DNN_RESHAPE,
+    DNN_CONVOLUTION
+} dnn_kind;
+
+/* The tensors of a convolution, named as in host/conv_shape.h, and what is added to its result. */
+typedef enum dnn_part {
+    DNN_IMAGE,
+    DNN_WEIGHT,
+    DNN_FEATURES,
+    DNN_BIAS,
+    DNN_RESIDUAL,
+    DNN_PARTS
+} dnn_part;
 
 /* Tables that shorten each matrix of a batch, or 0. */
 typedef struct dnn_limits {
@@ -44,7 +62,7 @@ typedef struct dnn_limits {
 
 typedef struct dnn_node {
     dnn_kind kind;
-    int32_t mode; /* a cudnnPointwiseMode_t or a cudnnReduceTensorOp_t */
+    int32_t mode; /* a cudnnPointwiseMode_t, a cudnnReduceTensorOp_t, or the dnn_part computed */
     int32_t axis; /* of CUDNN_POINTWISE_GEN_INDEX */
     cudnnDataType_t precision;
     dnn_id inputs[3];
@@ -55,11 +73,16 @@ typedef struct dnn_node {
 typedef struct dnn_graph {
     int32_t tensor_count;
     int32_t node_count;
-    int32_t is_overfull;                     /* it outgrew its arrays, and cannot be built */
-    int32_t is_unordered;                    /* its kernels may add with atomics */
+    int32_t is_overfull;  /* it outgrew its arrays, and cannot be built */
+    int32_t is_unordered; /* its kernels may add with atomics */
+    int64_t allows_tf32; /* its f32 operands are widened from 16 bits, so TF32 holds them exactly */
+    gpu_window window;   /* of its convolution */
     dnn_tensor tensors[1 + DNN_MAX_TENSORS]; /* by dnn_id */
     dnn_node nodes[DNN_MAX_NODES];
 } dnn_graph;
+
+/* Of a tensor of floats without gaps. */
+int64_t dnn_dense_bytes(const dnn_tensor *tensor);
 
 /* The call's argument `index`, read with the dtype, shape and strides of `view`. */
 dnn_id dnn_argument(dnn_graph *graph, uint32_t index, const dp_tensor *view);
@@ -83,9 +106,20 @@ dnn_id dnn_reduce(dnn_graph *graph, cudnnReduceTensorOp_t mode, dnn_id x, int32_
                   int64_t size);
 /* Swaps the last two axes. */
 dnn_id dnn_transpose(dnn_graph *graph, dnn_id x);
+/* Computes `result`, with the shape and strides of `view`, from the other two of the first three
+ * dnn_parts. It must be the graph's first operation. */
+dnn_id dnn_convolve(dnn_graph *graph, dnn_part result, const dnn_id *parts, const dp_tensor *view,
+                    const gpu_window *window);
+
+static inline int dnn_convolves(const dnn_graph *graph)
+{
+    return graph->nodes[0].kind == DNN_CONVOLUTION;
+}
 
 /* The rest change a tensor in place. */
 dnn_id dnn_round(dnn_graph *graph, dnn_id result, dp_dtype dtype);
+/* It stays virtual, and gets the strides of `view`. */
+dnn_id dnn_arrange(dnn_graph *graph, dnn_id result, const dp_tensor *view);
 /* It is written to the call's argument `index`, as `view` says. */
 void dnn_store(dnn_graph *graph, dnn_id result, uint32_t index, const dp_tensor *view);
 /* It is written to the call's scratch memory, where it has room for `count` elements. */

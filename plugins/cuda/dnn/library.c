@@ -6,9 +6,6 @@
 #define DNN_FILE "libcudnn.so.9"
 #define DNN_SYMBOL(function) GPU_SYMBOL(dnn_library, function)
 
-/* Before this, attention's gradients are wrong unless the keys come in multiples of 128. */
-enum { OLDEST_VERSION = 91501 };
-
 dnn_library dnn;
 
 static gpu_library library;
@@ -16,17 +13,11 @@ static gpu_library library;
 static void open_library(void)
 {
     static const gpu_symbol symbols[] = {DNN_FUNCTIONS(DNN_SYMBOL)};
-    if (gpu_library_open(&library, DNN_FILE, symbols, DP_COUNT_OF(symbols), &dnn)) {
-        const size_t version = dnn.cudnnGetVersion();
-        dp_log(DP_LOG_DEBUG, "cuda: cuDNN's version is %zu", version);
-        if (version >= OLDEST_VERSION)
-            return;
-        snprintf(library.problem, sizeof library.problem, "cuDNN %zu.%zu.%zu is too old",
-                 version / 10000, version / 100 % 100, version % 100);
-    }
-    dp_log(DP_LOG_WARN, "cuda: %s; install cuDNN %d.%d.%d or later for much faster attention",
-           library.problem, OLDEST_VERSION / 10000, OLDEST_VERSION / 100 % 100,
-           OLDEST_VERSION % 100);
+    if (gpu_library_open(&library, DNN_FILE, symbols, DP_COUNT_OF(symbols), &dnn))
+        dp_log(DP_LOG_DEBUG, "cuda: cuDNN's version is %zu", dnn.cudnnGetVersion());
+    else
+        dp_log(DP_LOG_WARN, "cuda: %s; install cuDNN 9 for much faster attention and convolutions",
+               library.problem);
 }
 
 const char *dnn_library_open(void)
@@ -48,6 +39,14 @@ int dnn_check(dnn_outcome *outcome, cudnnStatus_t status, const char *step)
     snprintf(outcome->text, sizeof outcome->text, "%s: %s%s%.*s", step, name, detail[0] ? ": " : "",
              (int)strcspn(detail, "\n"), detail);
     return 0;
+}
+
+void dnn_refuse(dnn_outcome *outcome, const char *why)
+{
+    if (!dnn_is_well(outcome))
+        return;
+    outcome->status = CUDNN_STATUS_NOT_SUPPORTED;
+    snprintf(outcome->text, sizeof outcome->text, "%s", why);
 }
 
 cudnnBackendDescriptor_t dnn_create(dnn_outcome *outcome, cudnnBackendDescriptorType_t kind)

@@ -46,6 +46,9 @@ static inline int dnn_is_well(const dnn_outcome *outcome)
 /* Notes the status of the cuDNN call that this thread made last. Whether all is still well. */
 int dnn_check(dnn_outcome *outcome, cudnnStatus_t status, const char *step);
 
+/* Notes a reason of our own not to use cuDNN. */
+void dnn_refuse(dnn_outcome *outcome, const char *why);
+
 typedef struct dnn_attribute {
     cudnnBackendAttributeName_t name;
     cudnnBackendAttributeType_t type;
@@ -55,6 +58,7 @@ typedef struct dnn_attribute {
 
 /* An attribute of one value, and one of `count`: DNN_ONE(TENSOR_UNIQUE_ID, INT64, &id). */
 #define DNN_ONE(name, type, value) DNN_MANY(name, type, 1, value)
+#define DNN_LINK(name, descriptor) DNN_ONE(name, BACKEND_DESCRIPTOR, descriptor)
 #define DNN_MANY(name, type, count, values)                                                        \
     {                                                                                              \
         CUDNN_ATTR_##name, CUDNN_TYPE_##type, count, values                                        \

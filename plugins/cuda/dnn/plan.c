@@ -5,9 +5,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "../search.h"
 #include "../stream.h"
 #include "build.h"
 #include "kernels.h"
+#include "search.h"
 
 enum { SCRATCH_ALIGNMENT = 256 };
 
@@ -66,9 +68,7 @@ static void need_handle(dnn_outcome *outcome, cudnnHandle_t *handle)
 
 static void lay_out_scratch(dnn_plan *plan)
 {
-    int64_t end = 0;
-    dnn_read(&plan->outcome, plan->executable, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE,
-             CUDNN_TYPE_INT64, 1, &end);
+    int64_t end = dnn_workspace_bytes(&plan->outcome, plan->executable);
     for (dnn_id id = 1; id <= plan->graph.tensor_count; id++) {
         const dnn_tensor *tensor = &plan->graph.tensors[id];
         if (tensor->place != DNN_SCRATCH)
@@ -80,11 +80,16 @@ static void lay_out_scratch(dnn_plan *plan)
     plan->scratch_bytes = (uint64_t)end;
 }
 
-static void build(struct dnn_device *self, dnn_plan *plan)
+static void build(const cuda_device *device, dnn_plan *plan, bool searches)
 {
+    struct dnn_device *self = device->dnn;
     need_handle(&plan->outcome, &self->builder);
     need_handle(&plan->outcome, &self->runner);
-    plan->executable = dnn_build(&plan->outcome, self->builder, &plan->graph);
+    if (dnn_convolves(&plan->graph))
+        plan->executable =
+            dnn_search(&plan->outcome, device, self->builder, &plan->graph, searches);
+    else
+        dnn_build(&plan->outcome, self->builder, &plan->graph, 1, &plan->executable);
     lay_out_scratch(plan);
     if (dnn_is_well(&plan->outcome))
         dp_log(DP_LOG_DEBUG, "cuda: cuDNN: the plan takes %" PRIu64 " bytes of scratch memory",
@@ -101,16 +106,23 @@ static dp_status find_or_build(cuda_device *device, const dnn_graph *graph, dnn_
         /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): constants are equal by bits. */
         if (memcmp(&(*out_plan)->graph, graph, sizeof *graph) == 0)
             return DP_OK;
+    bool searches = true;
+    dp_status status = dnn_convolves(graph) ? cuda_search_read_switch(&searches) : DP_OK;
+    if (status != DP_OK)
+        return status;
     dnn_plan *plan = calloc(1, sizeof *plan);
     if (!plan)
         return dp_fail(DP_ERROR_OUT_OF_MEMORY, "no host memory for a plan");
     plan->graph = *graph;
 
     cuda_scope scope;
-    dp_status status = cuda_check(CUDA_WITHIN(device, scope, (build(self, plan), CUDA_SUCCESS)),
-                                  "planning on cuDNN");
+    status = cuda_check(CUDA_WITHIN(device, scope, (build(device, plan, searches), CUDA_SUCCESS)),
+                        "planning on cuDNN");
     if (status == DP_OK && is_out_of_memory(&plan->outcome))
-        status = fail(&plan->outcome, DP_ERROR_OUT_OF_MEMORY);
+        /* The portable kernels can do a convolution that there is no room to try engines for. */
+        status = dnn_convolves(graph)
+                     ? dp_fail(DP_ERROR_UNSUPPORTED, "cuDNN: %s", plan->outcome.text)
+                     : fail(&plan->outcome, DP_ERROR_OUT_OF_MEMORY);
     if (status != DP_OK) {
         dnn_destroy(plan->executable);
         free(plan);
@@ -160,35 +172,33 @@ static const void *address_of(const dp_call *call, const dnn_plan *plan, dnn_id 
     return &tensor->as;
 }
 
-static cudnnBackendDescriptor_t bind_addresses(dnn_outcome *outcome, const dp_call *call,
-                                               const dnn_plan *plan)
+static cudnnBackendDescriptor_t bind_addresses(dnn_outcome *outcome, const dnn_work *work)
 {
-    const dnn_graph *graph = &plan->graph;
+    const dnn_graph *graph = work->graph;
     const void *addresses[DNN_MAX_TENSORS];
     int64_t ids[DNN_MAX_TENSORS];
     int64_t count = 0;
     for (dnn_id id = 1; id <= graph->tensor_count; id++) {
         if (graph->tensors[id].place == DNN_VIRTUAL)
             continue;
-        addresses[count] = address_of(call, plan, id);
+        addresses[count] = work->addresses[id];
         ids[count++] = id;
     }
     return DNN_DESCRIBE(outcome, VARIANT_PACK,
-                        DNN_ONE(VARIANT_PACK_WORKSPACE, VOID_PTR, &call->scratch),
+                        DNN_ONE(VARIANT_PACK_WORKSPACE, VOID_PTR, &work->workspace),
                         DNN_MANY(VARIANT_PACK_DATA_POINTERS, VOID_PTR, count, addresses),
                         DNN_MANY(VARIANT_PACK_UNIQUE_IDS, INT64, count, ids));
 }
 
-static void execute(dnn_outcome *outcome, struct dnn_device *self, const dp_call *call,
-                    const dnn_plan *plan)
+void dnn_execute(dnn_outcome *outcome, const cuda_device *device, const dnn_work *work)
 {
-    cudnnBackendDescriptor_t addresses = bind_addresses(outcome, call, plan);
+    struct dnn_device *self = device->dnn;
+    cudnnBackendDescriptor_t addresses = bind_addresses(outcome, work);
     if (!addresses)
         return;
     pthread_mutex_lock(&self->run_lock);
-    if (dnn_check(outcome, dnn.cudnnSetStream(self->runner, gpu_stream_handle(call->stream)),
-                  "setting the stream"))
-        dnn_check(outcome, dnn.cudnnBackendExecute(self->runner, plan->executable, addresses),
+    if (dnn_check(outcome, dnn.cudnnSetStream(self->runner, work->stream), "setting the stream"))
+        dnn_check(outcome, dnn.cudnnBackendExecute(self->runner, work->executable, addresses),
                   "queueing the work");
     pthread_mutex_unlock(&self->run_lock);
     dnn_destroy(addresses);
@@ -197,10 +207,16 @@ static void execute(dnn_outcome *outcome, struct dnn_device *self, const dp_call
 dp_status dnn_run_plan(const dp_call *call, const dnn_plan *plan)
 {
     const cuda_device *device = call->context;
+    dnn_work work = {.graph = &plan->graph,
+                     .executable = plan->executable,
+                     .stream = gpu_stream_handle(call->stream),
+                     .workspace = call->scratch};
+    for (dnn_id id = 1; id <= plan->graph.tensor_count; id++)
+        work.addresses[id] = address_of(call, plan, id);
     dnn_outcome outcome = {0};
     cuda_scope scope;
     const CUresult entered =
-        CUDA_WITHIN(device, scope, (execute(&outcome, device->dnn, call, plan), CUDA_SUCCESS));
+        CUDA_WITHIN(device, scope, (dnn_execute(&outcome, device, &work), CUDA_SUCCESS));
     if (entered != CUDA_SUCCESS)
         return cuda_check(entered, "queueing work on cuDNN");
     return dnn_is_well(&outcome) ? DP_OK : fail(&outcome, DP_ERROR_DEVICE);
