@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "event.h"
+#include "graph.h"
 #include "launch.h"
 #include "module.h"
 
@@ -73,9 +74,11 @@ void hip_device_close(void *context)
     free(device);
 }
 
+/* The places of a runtime's version. */
+enum { MAJOR = 10000000, MINOR = 100000 };
+
 dp_status hip_device_describe(void *context, dp_properties *properties)
 {
-    enum { MAJOR = 10000000, MINOR = 100000 };
     const hip_device *device = context;
     /* Without libdrm's list of products, the runtime gives no name. */
     const char *name = device->names.product[0] ? device->names.product : device->chip;
@@ -83,6 +86,7 @@ dp_status hip_device_describe(void *context, dp_properties *properties)
     dp_set_property(properties, DP_PROPERTY_MEMORY_BYTES, dp_int((int64_t)device->memory_bytes));
     dp_set_property(properties, DP_PROPERTY_ALIGNMENT, dp_int(ALIGNMENT));
     dp_set_property(properties, DP_PROPERTY_GRANULARITY, dp_int(GRANULARITY));
+    dp_set_property(properties, DP_PROPERTY_DLPACK_DEVICE_TYPE, dp_int(10)); /* kDLROCM */
     dp_set_property(properties, DP_PROPERTY_MODULE_FORMATS, dp_string("co,hsaco"));
     dp_set_property(properties, "compute_units", dp_int(device->gpu.compute_units));
     dp_set_property(properties, "lanes", dp_int(device->lanes));
@@ -118,8 +122,11 @@ dp_status hip_device_kernels(void *context, const dp_kernel **out_kernels, uint3
     return DP_OK;
 }
 
+/* ROCm 5 marks its graphs as beta, so there the core replays. */
 const void *hip_device_extension(void *context, const char *name)
 {
-    (void)context;
+    const hip_device *device = context;
+    if (strcmp(name, DP_GRAPH_EXTENSION) == 0)
+        return device->runtime_version / MAJOR >= 6 ? &hip_graph_calls : NULL;
     return strcmp(name, DP_MODULE_EXTENSION) == 0 ? &hip_module_calls : NULL;
 }

@@ -124,6 +124,9 @@ static dp_status status_of(hipError_t error)
     case hipErrorLaunchFailure:
     case hipErrorLaunchTimeOut:
         return DP_ERROR_DEVICE_LOST;
+    case hipErrorStreamCaptureInvalidated:
+    case hipErrorStreamCaptureUnsupported:
+        return DP_ERROR_UNSUPPORTED;
     default:
         return DP_ERROR_DEVICE;
     }

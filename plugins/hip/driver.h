@@ -26,6 +26,10 @@
     X(hipGetErrorString)                                                                           \
     X(hipGetLastError)                                                                             \
     X(hipGetStreamDeviceId)                                                                        \
+    X(hipGraphDestroy)                                                                             \
+    X(hipGraphExecDestroy)                                                                         \
+    X(hipGraphInstantiate)                                                                         \
+    X(hipGraphLaunch)                                                                              \
     X(hipHostFree)                                                                                 \
     X(hipHostMalloc)                                                                               \
     X(hipInit)                                                                                     \
@@ -40,8 +44,10 @@
     X(hipRuntimeGetVersion)                                                                        \
     X(hipSetDevice)                                                                                \
     X(hipStreamAddCallback)                                                                        \
+    X(hipStreamBeginCapture)                                                                       \
     X(hipStreamCreateWithPriority)                                                                 \
     X(hipStreamDestroy)                                                                            \
+    X(hipStreamEndCapture)                                                                         \
     X(hipStreamGetCaptureInfo)                                                                     \
     X(hipStreamSynchronize)                                                                        \
     X(hipStreamWaitEvent)                                                                          \

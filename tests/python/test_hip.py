@@ -81,3 +81,9 @@ print(current.value, mode.value, hip.hipGetLastError())
 """
     done = python_under("hip", code)
     assert done.stdout == "0 0 0\n", done.stderr
+
+
+@pytest.mark.parametrize("rocm", [5, 6])
+def test_the_drivers_graphs_are_used_from_rocm_6_on(under, rocm):
+    done = under("hip", "devctl", "info", "hip", "--json", STAND_IN_ROCM=rocm)
+    assert ("dp.graph.1" in json.loads(done.stdout)["extensions"]) == (rocm >= 6)

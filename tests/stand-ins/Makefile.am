@@ -24,7 +24,8 @@ libcommon_la_LIBADD = $(borrowed)
 
 if BUILD_HIP
 check_LTLIBRARIES += libfront.la libcpu.la
-libfront_la_SOURCES = hip/backend.h hip/front.c hip/front.h hip/memory.c hip/modules.c hip/streams.c
+libfront_la_SOURCES = hip/backend.h hip/front.c hip/front.h hip/graphs.c hip/memory.c \
+    hip/modules.c hip/streams.c
 libfront_la_LIBADD = libcommon.la hip-image.lo hip-metadata.lo
 libcpu_la_SOURCES = hip/cpu.c hip/cpu_kernels.c hip/twin.h
 libcpu_la_LIBADD = libfront.la ../plugins/simt/libexecutor.la

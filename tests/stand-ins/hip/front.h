@@ -13,8 +13,26 @@ extern const int front_rocm;
 const backend_chip *front_chip(void);
 const char *front_target(void);
 int front_device(void);
-/* The backend's stream. It must be of the current device. */
+/* The backend's stream. It must be of the current device, and not be captured. */
 void *front_stream(hipStream_t stream);
+/* Where a stream other than the null stream keeps the graph that is captured on it. */
+hipGraph_t *front_capture(hipStream_t stream);
+
+/* A copy, a launch or a callback: the work that a graph can hold. */
+typedef struct front_step {
+    hipError_t (*run)(const struct front_step *step, hipStream_t stream);
+    void *target; /* or a callback's argument */
+    const void *source;
+    size_t bytes; /* of the copy, or of `args` */
+    int to, from;
+    hipFunction_t kernel;
+    dp_launch shape;
+    void *args;
+    void (*function)(void *);
+} front_step;
+
+/* Runs the step, or adds it to the stream's capture. */
+hipError_t front_queue(hipStream_t stream, front_step step);
 
 /* Starts every call, and gives the error that ends it early. Releases go on after a loss. */
 hipError_t front_enter(const char *function, bool is_release);

@@ -61,13 +61,15 @@ static bool check_side(const void *start, size_t bytes, int device)
 }
 
 /* A copy of memory that is not pinned is synchronous. */
-static hipError_t copy(void *target, int to, const void *source, int from, size_t bytes,
-                       hipStream_t stream)
+static hipError_t run_copy(const front_step *step, hipStream_t stream)
 {
+    void *target = step->target;
+    const void *source = step->source;
+    const size_t bytes = step->bytes;
     if (bytes == 0)
         return hipSuccess;
-    const bool writes_pageable = check_side(target, bytes, to);
-    const bool reads_pageable = check_side(source, bytes, from);
+    const bool writes_pageable = check_side(target, bytes, step->to);
+    const bool reads_pageable = check_side(source, bytes, step->from);
     if ((uintptr_t)target - (uintptr_t)source < bytes ||
         (uintptr_t)source - (uintptr_t)target < bytes)
         stand_in_forbid("a copy's ranges overlap");
@@ -75,6 +77,12 @@ static hipError_t copy(void *target, int to, const void *source, int from, size_
     return error == hipSuccess && (writes_pageable || reads_pageable)
                ? backend_stream_synchronize(front_stream(stream))
                : error;
+}
+
+static hipError_t copy(void *target, int to, const void *source, int from, size_t bytes,
+                       hipStream_t stream)
+{
+    return front_queue(stream, (front_step){run_copy, target, source, bytes, to, .from = from});
 }
 
 hipError_t hipMemcpyAsync(void *dst, const void *src, size_t sizeBytes, hipMemcpyKind kind,

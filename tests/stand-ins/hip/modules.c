@@ -187,6 +187,13 @@ static hipError_t check_shape(const hip_kernel_facts *facts, const dp_launch *sh
     return threads > facts->threads ? hipErrorLaunchFailure : hipSuccess;
 }
 
+static hipError_t run_kernel(const front_step *step, hipStream_t stream)
+{
+    const hip_kernel_facts *facts = facts_of(step->kernel);
+    return backend_launch(front_stream(stream), step->kernel->module->backend,
+                          step->kernel->backend, facts, &step->shape, step->args, step->bytes);
+}
+
 static hipError_t launch(hipFunction_t function, const dp_launch *shape, hipStream_t stream,
                          void **parameters, void **extra)
 {
@@ -202,9 +209,9 @@ static hipError_t launch(hipFunction_t function, const dp_launch *shape, hipStre
     if (given != taken)
         stand_in_forbid("a kernel takes %zu bytes of parameters and is given %zu", taken, given);
     const hipError_t error = check_shape(facts, shape);
-    return error != hipSuccess ? error
-                               : backend_launch(front_stream(stream), function->module->backend,
-                                                function->backend, facts, shape, extra[1], given);
+    const front_step step = {run_kernel, .bytes = given, .kernel = function, .shape = *shape,
+                             .args = extra[1]};
+    return error != hipSuccess ? error : front_queue(stream, step);
 }
 
 hipError_t hipModuleLaunchKernel(hipFunction_t f, unsigned int gridDimX, unsigned int gridDimY,

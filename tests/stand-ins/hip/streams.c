@@ -9,6 +9,7 @@ enum { LEAST_PRIORITY = 1, GREATEST_PRIORITY = -1 };
 struct ihipStream_t {
     int device;
     void *backend;
+    hipGraph_t capture;
 };
 
 struct ihipEvent_t {
@@ -30,14 +31,21 @@ static void *null_stream(void)
     return *stream;
 }
 
-void *front_stream(hipStream_t stream)
+hipGraph_t *front_capture(hipStream_t stream)
 {
-    if (!stream)
-        return null_stream();
     stand_in_check("stream", stream);
     if (stream->device != front_device())
         stand_in_forbid("a stream of device %d is used while %d is current", stream->device,
                         front_device());
+    return &stream->capture;
+}
+
+void *front_stream(hipStream_t stream)
+{
+    if (!stream)
+        return null_stream();
+    if (*front_capture(stream))
+        stand_in_forbid("a stream that is being captured is used in a way that no graph holds");
     return stream->backend;
 }
 
@@ -53,7 +61,7 @@ static hipError_t create_stream(hipStream_t *out_stream, int priority)
     const hipError_t error = backend_stream_create(priority, &backend);
     if (error == hipSuccess) {
         *out_stream = stand_in_create("stream", sizeof **out_stream);
-        **out_stream = (struct ihipStream_t){front_device(), backend};
+        **out_stream = (struct ihipStream_t){front_device(), backend, NULL};
     }
     return error;
 }
@@ -89,13 +97,19 @@ int hipGetStreamDeviceId(hipStream_t stream)
 hipError_t hipStreamGetCaptureInfo(hipStream_t stream, hipStreamCaptureStatus *pCaptureStatus,
                                    unsigned long long *pId)
 {
-    (void)pId;
-    FRONT_CALL((front_stream(stream), *pCaptureStatus = hipStreamCaptureStatusNone, hipSuccess));
+    FRONT_CALL((*pId = stream ? (uintptr_t)*front_capture(stream) : 0,
+                *pCaptureStatus = *pId ? hipStreamCaptureStatusActive : hipStreamCaptureStatusNone,
+                hipSuccess));
+}
+
+static hipError_t run_callback(const front_step *step, hipStream_t stream)
+{
+    return backend_callback(front_stream(stream), step->function, step->target);
 }
 
 hipError_t front_callback(hipStream_t stream, void (*function)(void *), void *user)
 {
-    return backend_callback(front_stream(stream), function, user);
+    return front_queue(stream, (front_step){run_callback, .function = function, .target = user});
 }
 
 typedef struct old_callback {
