@@ -36,6 +36,10 @@ PKG_CHECK_MODULES([PCRE2], [libpcre2-8], [llm_missing=],
     [llm_missing="PCRE2 is missing; install libpcre2-dev or pcre2-devel"])
 DP_COMPONENT([llm], [the devplug-llm sample], [$llm_missing])
 
+PKG_CHECK_MODULES([IMAGES], [libjpeg libpng >= 1.6.32], [vision_missing=],
+    [vision_missing="libjpeg or libpng is missing; install libjpeg-dev and libpng-dev"])
+DP_COMPONENT([vision], [devplug-classify], [$vision_missing])
+
 PKG_CHECK_MODULES([CRITERION], [criterion], [tests_missing=],
     [tests_missing="Criterion is missing; install libcriterion-dev"])
 DP_COMPONENT([tests], [the tests], [$tests_missing])
@@ -74,10 +78,12 @@ AC_CONFIG_FILES([
     sdk/manuals/Makefile
     sdk/ops/Makefile
     sdk/support/Makefile
+    samples/common/Makefile
     samples/custom-kernel/Makefile
     samples/llm/Makefile
     samples/minimal-plugin/Makefile
     samples/moe/Makefile
+    samples/vision/Makefile
     tests/Makefile
     tests/plugins/simt/Makefile
     tests/stand-ins/Makefile

@@ -2,13 +2,11 @@ bin_PROGRAMS = devplug-llm
 devplug_llm_SOURCES = main.c session.h report.c report.h options.c options.h prompt.c prompt.h \
     transcript.c transcript.h request.h generate.c generate.h schedule.c schedule.h \
     speculate.c speculate.h sampler.c sampler.h perplexity.c perplexity.h pass.c pass.h \
-    mailbox.c mailbox.h model.c model.h rope.c rope.h tensors.h \
+    replay.c replay.h mailbox.c mailbox.h model.c model.h rope.c rope.h \
     weights.c weights.h loader.c loader.h upload.c upload.h \
-    checkpoint.c checkpoint.h config.c config.h \
-    tokenizer.c tokenizer.h splitter.c splitter.h bpe.c bpe.h utf8.c utf8.h \
-    fields.c fields.h list.c list.h
-AM_CPPFLAGS = $(DP_CPPFLAGS) -I$(top_srcdir)/sdk/support
+    config.c config.h \
+    tokenizer.c tokenizer.h splitter.c splitter.h bpe.c bpe.h utf8.c utf8.h list.c list.h
+AM_CPPFLAGS = $(DP_CPPFLAGS) -I$(top_srcdir)/sdk/support -I$(srcdir)/../common
 AM_CFLAGS = $(DP_CFLAGS) $(JANSSON_CFLAGS) $(PCRE2_CFLAGS)
 devplug_llm_LDFLAGS = $(DP_PROGRAM_LDFLAGS)
-devplug_llm_LDADD = $(top_builddir)/sdk/support/libsupport.la $(DP_LIBRARY) $(JANSSON_LIBS) \
-    $(PCRE2_LIBS) -lm
+devplug_llm_LDADD = ../common/libsamples.la $(DP_LIBRARY) $(JANSSON_LIBS) $(PCRE2_LIBS) -lm

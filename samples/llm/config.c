@@ -166,17 +166,6 @@ static bool read_rope(const json_t *root, model_config *config)
     return true;
 }
 
-static bool read_dtype(const json_t *root, model_config *config)
-{
-    const char *key = field(root, "dtype") ? "dtype" : "torch_dtype";
-    config->dtype = field_is(root, key, "float32")    ? DP_F32
-                    : field_is(root, key, "float16")  ? DP_F16
-                    : field_is(root, key, "bfloat16") ? DP_BF16
-                                                      : 0;
-    return config->dtype || !field(root, key) ||
-           REFUSE(root, key, "float32, float16, bfloat16; or choose one with --dtype");
-}
-
 static bool read_model(const json_t *root, dp_dtype dtype, model_config *config)
 {
     if (!read_family(root, config) || !fields_unset(root, unset_model_keys) ||
@@ -184,7 +173,7 @@ static bool read_model(const json_t *root, dp_dtype dtype, model_config *config)
         !field_bool(root, "tie_word_embeddings", &config->tied))
         return false;
     config->dtype = dtype;
-    return (dtype || read_dtype(root, config)) &&
+    return (dtype || field_dtype(root, &config->dtype)) &&
            (config->family != FAMILY_LLAMA || read_rope(root, config));
 }
 

@@ -3,10 +3,10 @@
  * step depends on how many proposals were accepted, so the host waits once in each step. */
 #include "generate.h"
 
+#include "program.h"
 #include "speculate.h"
 
 #include <stdlib.h>
-#include <time.h>
 
 enum { WARM_UP_TOKENS = 3 };
 
@@ -26,17 +26,16 @@ typedef struct engine {
     sampler chooser;
     speculator guesser;
     mailboxes mail;
+    replayer graphs;
     step steps[2];
     schedule plan;
     int64_t unfinished;
     bool has_output; /* of any request */
 } engine;
 
-static double now(void)
+static replayer *graphs_of(engine *self)
 {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+    return self->work->no_graph ? NULL : &self->graphs;
 }
 
 static bool draft_init(engine *self, dp_stream *stream, model_sizes sizes)
@@ -47,6 +46,7 @@ static bool draft_init(engine *self, dp_stream *stream, model_sizes sizes)
     self->guesser = (speculator){.network = &self->network,
                                  .draft = &self->draft,
                                  .chooser = &self->chooser,
+                                 .graphs = graphs_of(self),
                                  .end_tokens = &self->end_tokens,
                                  .width = self->limits.draft_tokens + 1,
                                  .spans = allocate(self->limits.sequences, sizeof(span))};
@@ -89,7 +89,8 @@ static bool engine_init(engine *self, dp_stream *stream)
 
 static bool engine_release(engine *self, dp_stream *stream)
 {
-    bool good = FREE_ALL(stream, self->chooser.probabilities.data);
+    bool good = replayer_release(&self->graphs);
+    good = FREE_ALL(stream, self->chooser.probabilities.data) && good;
     good = mail_release(&self->mail) && good;
     good = model_release(&self->draft) && good;
     free(self->guesser.spans);
@@ -118,7 +119,7 @@ static bool queue_step(engine *self, step *next)
     const bool queued =
         self->limits.draft_tokens
             ? speculate_queue(&self->guesser, mail, &self->plan, next->spans, next->count, work)
-            : pass_queue(mail, &self->network, next->spans, next->count, work) &&
+            : pass_queue(mail, graphs_of(self), &self->network, next->spans, next->count, work) &&
                   sampler_choose(&self->chooser, mail, work);
     return queued && (!self->work->wants_logits || keep_logits(self, next)) &&
            mail_end(mail, &next->done);
@@ -211,8 +212,8 @@ static bool run(engine *self, const job *work, outcome *outcomes, job_figures *o
     const bool good = schedule_init(&self->plan, &self->limits, draft_context, work->requests,
                                     outcomes, work->count) &&
                       run_steps(self);
-    *out_figures = (job_figures){self->plan.figures, now() - start, self->network.cache_bytes,
-                                 self->draft.cache_bytes};
+    *out_figures = (job_figures){self->plan.figures, self->graphs.figures, now() - start,
+                                 self->network.cache_bytes, self->draft.cache_bytes};
     /* A step that was queued in vain may still run. After a failure, the first reason stands. */
     const dp_status status = dp_stream_synchronize(self->mail.stream);
     self->steps[0].done = self->steps[1].done = NULL;

@@ -12,7 +12,7 @@ typedef struct job {
     int64_t count;
     batch_limits limits;
     sampling rule;
-    bool ignore_eos, warm_up;
+    bool ignore_eos, warm_up, no_graph;
     bool wants_logits; /* for a single request only */
     /* Called for each new token, when its request's outcome is up to date. `logits` is a host
      * vector if they are wanted, else NULL. */
@@ -22,6 +22,7 @@ typedef struct job {
 
 typedef struct job_figures {
     batch_figures batch;
+    graph_figures graphs;
     double seconds;
     uint64_t cache_bytes, draft_cache_bytes;
 } job_figures;

@@ -5,6 +5,13 @@
 /* Alignment is part of a plan, so a tensor must have the same in both mailboxes. */
 enum { TRAY_ALIGNMENT = 256, TENSOR_ALIGNMENT = 16 };
 
+/* The device has one tray of inputs and two of outputs. The host has the same three, and then the
+ * second mailbox's inputs. */
+static char *inputs_on_host(const mailboxes *self)
+{
+    return self->host + self->tray_bytes * DEVICE_TRAYS * self->turn;
+}
+
 bool mail_init(mailboxes *self, dp_stream *stream, uint64_t bytes)
 {
     dp_device *device = dp_stream_device(stream);
@@ -12,8 +19,9 @@ bool mail_init(mailboxes *self, dp_stream *stream, uint64_t bytes)
                         .tray_bytes = divide_up((int64_t)bytes, TRAY_ALIGNMENT) * TRAY_ALIGNMENT};
     if (mail_words(self).shape[0] > INT32_MAX)
         return FAIL("a step is too large to describe; lower --batch or --batch-tokens");
-    return ok(dp_pinned_alloc(device, 4 * self->tray_bytes, (void **)&self->host)) &&
-           ok(dp_memory_alloc(stream, 4 * self->tray_bytes, (void **)&self->device)) &&
+    return ok(dp_pinned_alloc(device, (DEVICE_TRAYS + 1) * self->tray_bytes,
+                              (void **)&self->host)) &&
+           ok(dp_memory_alloc(stream, DEVICE_TRAYS * self->tray_bytes, (void **)&self->device)) &&
            ok(dp_event_create(device, 0, &self->done[0])) &&
            ok(dp_event_create(device, 0, &self->done[1]));
 }
@@ -29,9 +37,9 @@ bool mail_release(mailboxes *self)
 void mail_begin(mailboxes *self)
 {
     self->turn ^= 1;
-    const uint64_t start = self->tray_bytes * 2 * self->turn, middle = start + self->tray_bytes;
-    self->inputs = (tray){start, start, middle};
-    self->outputs = (tray){middle, middle, middle + self->tray_bytes};
+    const uint64_t start = self->tray_bytes * (1 + self->turn);
+    self->inputs = (tray){0, 0, self->tray_bytes};
+    self->outputs = (tray){start, start, start + self->tray_bytes};
 }
 
 static void take(const mailboxes *self, tray *from, dp_tensor *tensor)
@@ -44,7 +52,7 @@ static void take(const mailboxes *self, tray *from, dp_tensor *tensor)
 void *mail_input(mailboxes *self, dp_tensor *tensor)
 {
     take(self, &self->inputs, tensor);
-    return mail_on_host(self, tensor);
+    return inputs_on_host(self) + ((char *)tensor->data - self->device);
 }
 
 void mail_output(mailboxes *self, dp_tensor *tensor)
@@ -56,7 +64,8 @@ bool mail_send(mailboxes *self)
 {
     const uint64_t first = self->inputs.copied, bytes = self->inputs.next - first;
     self->inputs.copied += bytes;
-    return ok(dp_copy_to_device(self->stream, self->device + first, self->host + first, bytes));
+    return ok(
+        dp_copy_to_device(self->stream, self->device + first, inputs_on_host(self) + first, bytes));
 }
 
 bool mail_end(mailboxes *self, dp_event **out_done)

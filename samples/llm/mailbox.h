@@ -1,10 +1,13 @@
 /* The small tensors that a step sends to the device and gets back. They lie side by side, alike in
  * pinned memory and on the device, so that one copy moves many. Two mailboxes take turns: the host
- * fills one while the device works on the other. */
+ * fills one while the device works on the other. On the device, where the stream keeps steps
+ * apart, both have their inputs at the same addresses, so that one graph serves both. */
 #ifndef LLM_MAILBOX_H
 #define LLM_MAILBOX_H
 
 #include "tensors.h"
+
+enum { DEVICE_TRAYS = 3 };
 
 /* Offsets into the mailboxes' memory. What lies from `copied` to `next` is still to be copied. */
 typedef struct tray {
@@ -37,6 +40,7 @@ bool mail_send(mailboxes *self);
 /* Queues the copy of the outputs, and gives the event after which the host may read them. */
 bool mail_end(mailboxes *self, dp_event **out_done);
 
+/* Where an output arrives. */
 static inline void *mail_on_host(const mailboxes *self, const dp_tensor *tensor)
 {
     return self->host + ((char *)tensor->data - self->device);
@@ -45,7 +49,8 @@ static inline void *mail_on_host(const mailboxes *self, const dp_tensor *tensor)
 /* Both mailboxes as one i64 vector, from which a step can gather what the one before it chose. */
 static inline dp_tensor mail_words(const mailboxes *self)
 {
-    return vector(self->device, DP_I64, (int64_t)(4 * self->tray_bytes / sizeof(int64_t)));
+    return vector(self->device, DP_I64,
+                  (int64_t)(DEVICE_TRAYS * self->tray_bytes / sizeof(int64_t)));
 }
 
 /* The index in those words at which an i64 tensor starts. */

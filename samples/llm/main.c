@@ -2,13 +2,8 @@
 #include "fields.h"
 #include "report.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <unistd.h>
-
-enum { EXIT_USAGE = 2 };
 
 static bool create_outputs(session *self, const tokenizer *words, bool streaming)
 {
@@ -108,6 +103,7 @@ static bool continue_prompts(session *self)
                       .rule = settings->rule,
                       .ignore_eos = settings->ignore_eos,
                       .warm_up = settings->warm_up,
+                      .no_graph = settings->no_graph,
                       .wants_logits = settings->logits != NULL,
                       .on_token = take_token,
                       .user = self};
@@ -178,17 +174,6 @@ static bool session_release(session *self)
     return good;
 }
 
-/* A closed standard stream would leave its number to the logits file or a driver, which would then
- * get the text. What takes its place fails as the closed one would. */
-static bool hold_standard_streams(void)
-{
-    for (int number = STDIN_FILENO; number <= STDERR_FILENO; number++)
-        if (fcntl(number, F_GETFD) < 0 &&
-            open("/dev/null", number == STDIN_FILENO ? O_WRONLY : O_RDONLY) < 0)
-            return FAIL("/dev/null: %s", strerror(errno));
-    return true;
-}
-
 int main(int argc, char **argv)
 {
     session self = {0};
@@ -197,8 +182,5 @@ int main(int argc, char **argv)
                                                              : EXIT_FAILURE;
     if (!session_release(&self) && status == EXIT_SUCCESS)
         status = EXIT_FAILURE;
-    if (status != EXIT_SUCCESS)
-        fprintf(stderr, "devplug-llm: %s%s\n", failure_message(),
-                status == EXIT_USAGE ? " (see devplug-llm --help)" : "");
-    return status;
+    return status == EXIT_SUCCESS ? status : complain("devplug-llm", status);
 }

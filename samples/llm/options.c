@@ -1,8 +1,7 @@
 #include "options.h"
 
-#include <ctype.h>
-#include <errno.h>
-#include <getopt.h>
+#include "settings.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -43,6 +42,7 @@ const char options_help[] =
     "  --ignore-eos        do not stop at the end token\n"
     "  --random-weights    run from config.json alone; implies --ignore-eos\n"
     "  --warm-up           run the prompt once before the run that is timed\n"
+    "  --no-graph          call each operator by itself, and replay no graph\n"
     "\n"
     "  --help              print this help\n"
     "  --version           print the version\n"
@@ -54,43 +54,7 @@ enum { DEFAULT_DRAFT_TOKENS = 4, MAX_STEP_TOKENS = 1 << 16 };
 /* Marks a sampling option that was not given. */
 enum { UNSET = -1 };
 
-/* An option, and where its value goes. */
-typedef struct setting setting;
-struct setting {
-    const char *name;
-    bool (*parse)(const setting *self, const char *text); /* NULL for a flag */
-    void *target;
-    int64_t least, most; /* for a number; a real one has no upper bound if `most` is 0 */
-};
-
-/* Reads digits with spaces around them, and moves `text` past them. */
-static bool read_number(const char **text, int64_t most, int64_t *out_number)
-{
-    char *end;
-    *text += strspn(*text, " ");
-    if (!isdigit((unsigned char)**text))
-        return false;
-    errno = 0;
-    *out_number = strtoll(*text, &end, 10);
-    *text = end + strspn(end, " ");
-    return errno == 0 && *out_number <= most;
-}
-
-static bool parse_text(const setting *self, const char *text)
-{
-    *(const char **)self->target = text;
-    return true;
-}
-
-static bool parse_whole(const setting *self, const char *text)
-{
-    const char *at = text;
-    int64_t *number = self->target;
-    return (read_number(&at, self->most, number) && !*at && *number >= self->least) ||
-           FAIL("--%s takes a number from %" PRId64 " to %" PRId64 ", not '%.80s'", self->name,
-                self->least, self->most, text);
-}
-
+/* There is no upper bound if `most` is 0. */
 static bool parse_real(const setting *self, const char *text)
 {
     char *end;
@@ -116,13 +80,6 @@ static bool parse_ids(const setting *self, const char *text)
     }
 }
 
-static bool parse_dtype(const setting *self, const char *text)
-{
-    const dp_dtype dtype = *(dp_dtype *)self->target = dp_dtype_parse(text);
-    return dtype == DP_F32 || dtype == DP_F16 || dtype == DP_BF16 ||
-           FAIL("--dtype takes f32, f16 or bf16, not '%.80s'", text);
-}
-
 static bool parse_weights(const setting *self, const char *text)
 {
     int *bits = self->target;
@@ -130,7 +87,7 @@ static bool parse_weights(const setting *self, const char *text)
     return *bits || FAIL("--weights takes int8 or int4, not '%.80s'", text);
 }
 
-static bool read_options(int argc, char **argv, options *self)
+static bool read_options(int argc, char **argv, options *self, int *out_words)
 {
     const setting settings[] = {
         {"help", NULL, &self->help, 0, 0},
@@ -160,27 +117,9 @@ static bool read_options(int argc, char **argv, options *self)
         {"cache-tokens", parse_whole, &self->limits.cache_tokens, 1, INT32_MAX},
         {"ignore-eos", NULL, &self->ignore_eos, 0, 0},
         {"random-weights", NULL, &self->random_weights, 0, 0},
-        {"warm-up", NULL, &self->warm_up, 0, 0}};
-    /* Each has a key of its own, or getopt would not find an abbreviation ambiguous. */
-    enum { FIRST_KEY = 256 };
-    struct option known[DP_COUNT_OF(settings) + 1] = {0};
-    for (int i = 0; i < (int)DP_COUNT_OF(settings); i++)
-        known[i] =
-            (struct option){settings[i].name, settings[i].parse ? required_argument : no_argument,
-                            NULL, FIRST_KEY + i};
-    for (int key, word = 1; (key = getopt_long(argc, argv, "+:h", known, NULL)) != -1;
-         word = optind) {
-        if (key == ':')
-            return FAIL("%s needs a value", argv[word]);
-        if (key == '?')
-            return FAIL("unknown option '%.80s'", argv[word]);
-        const setting *found = &settings[key == 'h' ? 0 : key - FIRST_KEY];
-        if (!found->parse)
-            *(bool *)found->target = true;
-        else if (!found->parse(found, optarg))
-            return false;
-    }
-    return true;
+        {"warm-up", NULL, &self->warm_up, 0, 0},
+        {"no-graph", NULL, &self->no_graph, 0, 0}};
+    return settings_parse(argc, argv, settings, DP_COUNT_OF(settings), out_words);
 }
 
 static int count_inputs(const options *self)
@@ -237,11 +176,12 @@ bool options_parse(int argc, char **argv, options *out_options)
                       .max_tokens = 64,
                       .rule = {UNSET, UNSET, UNSET},
                       .limits = {.sequences = 32, .step_tokens = 512}};
-    if (!read_options(argc, argv, self))
+    int words;
+    if (!read_options(argc, argv, self, &words))
         return false;
     if (self->help || self->version)
         return true;
-    if (optind < argc)
-        return FAIL("unexpected argument '%.80s'; quote a prompt that has spaces", argv[optind]);
+    if (words)
+        return FAIL("unexpected argument '%.80s'; quote a prompt that has spaces", argv[1]);
     return fill_defaults(self) && check_together(self);
 }

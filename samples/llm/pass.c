@@ -94,10 +94,22 @@ bool pass_gather(mailboxes *mail, const pass *self, int64_t width, const dp_tens
     return mail_send(mail) && ok(dp_op_index_select(mail->stream, &words, &indices, ids));
 }
 
-bool pass_queue(mailboxes *mail, const model *network, const span *spans, int64_t count,
-                pass *out_pass)
+bool pass_forward(replayer *graphs, const pass *self)
+{
+    /* The pass keeps its shape until one of its sequences finishes. */
+    int64_t ahead = INT32_MAX;
+    for (const span *run = self->spans; run < self->spans + self->count; run++) {
+        if (!graphs || is_prefill(run))
+            return model_forward(self->network, &self->inputs, &self->logits);
+        const int64_t left = request_positions(run->owner->task) - run->first - run->count;
+        ahead = smaller(ahead, left / run->count);
+    }
+    return replayer_forward(graphs, self->network, &self->inputs, &self->logits, ahead);
+}
+
+bool pass_queue(mailboxes *mail, replayer *graphs, const model *network, const span *spans,
+                int64_t count, pass *out_pass)
 {
     *out_pass = pass_describe(mail, network, spans, count);
-    return pass_gather(mail, out_pass, 0, &out_pass->inputs.ids) &&
-           model_forward(network, &out_pass->inputs, &out_pass->logits);
+    return pass_gather(mail, out_pass, 0, &out_pass->inputs.ids) && pass_forward(graphs, out_pass);
 }

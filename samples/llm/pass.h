@@ -4,7 +4,7 @@
 #define LLM_PASS_H
 
 #include "mailbox.h"
-#include "model.h"
+#include "replay.h"
 #include "schedule.h"
 
 typedef struct pass {
@@ -27,8 +27,12 @@ pass pass_describe(mailboxes *mail, const model *network, const span *spans, int
  * chose them. They are packed if `width` is 0; else each span's are cut or padded to that many. */
 bool pass_gather(mailboxes *mail, const pass *self, int64_t width, const dp_tensor *ids);
 
-/* Describes, gathers and runs a pass, up to its logits. */
-bool pass_queue(mailboxes *mail, const model *network, const span *spans, int64_t count,
-                pass *out_pass);
+/* Runs the model, up to its logits. If the pass only decodes, it may be replayed from `graphs`,
+ * unless that is NULL. */
+bool pass_forward(replayer *graphs, const pass *self);
+
+/* Describes, gathers and runs a pass. */
+bool pass_queue(mailboxes *mail, replayer *graphs, const model *network, const span *spans,
+                int64_t count, pass *out_pass);
 
 #endif

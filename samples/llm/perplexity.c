@@ -43,7 +43,7 @@ static bool score_chunk(scorer *self, int64_t first, int64_t count)
     memcpy(mail_input(mail, &targets), self->window.tokens.items + first + 1,
            dp_tensor_bytes(&targets));
     mail_output(mail, &losses);
-    if (!pass_queue(mail, &self->network, &run, 1, &step) ||
+    if (!pass_queue(mail, NULL, &self->network, &run, 1, &step) ||
         !ok(dp_op_cast(mail->stream, &step.logits, DP_F32, &logits)) ||
         !ok(dp_op_cross_entropy_with(mail->stream, &logits, &targets, &losses, &options)) ||
         !mail_end(mail, &done) || !ok(dp_event_synchronize(done)))

@@ -34,28 +34,13 @@ static bool filled_context(const session *self, int64_t index)
            self->outputs[index].tokens.count < (size_t)self->settings.max_tokens;
 }
 
-/* Adds the keys of `more` to `object`, which it gives. NULL stands for a lack of memory. */
-static json_t *joined(json_t *object, json_t *more)
-{
-    const bool good = json_object_update(object, more) == 0;
-    json_decref(more);
-    if (!good)
-        json_decref(object);
-    return good ? object : NULL;
-}
-
 /* clang-format off */
 static json_t *describe_model(const session *self, uint64_t cache_bytes,
                               const dp_memory_stats *memory)
 {
     const model_weights *weights = &self->target.weights;
-    json_int_t routes[DP_ROUTE_HOST + 1];
-    for (dp_route route = DP_ROUTE_NATIVE; route <= DP_ROUTE_HOST; route++)
-        routes[route] = (json_int_t)dp_device_route_count(self->device, route);
-    return json_pack("{s:{s:I, s:I, s:I}, s:s, s:s, s:s?, s:I, s:I, s:I, s:I}",
-                     "routes", "native", routes[DP_ROUTE_NATIVE],
-                               "composed", routes[DP_ROUTE_COMPOSED],
-                               "host", routes[DP_ROUTE_HOST],
+    return json_pack("{s:o, s:s, s:s, s:s?, s:I, s:I, s:I, s:I}",
+                     "routes", describe_routes(self->device),
                      "device", dp_device_id(self->device),
                      "dtype", dp_dtype_name(weights->dtype),
                      "weights", weights->bits == 8 ? "int8" : weights->bits ? "int4" : NULL,
@@ -68,7 +53,7 @@ static json_t *describe_model(const session *self, uint64_t cache_bytes,
 static json_t *describe_batch(const session *self)
 {
     const batch_figures *figures = &self->figures.batch;
-    return json_pack("{s:{s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:f}}", "batch",
+    return json_pack("{s:{s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:f}, s:{s:I, s:I}}", "batch",
                      "steps", (json_int_t)figures->steps,
                      "mixed_steps", (json_int_t)figures->mixed_steps,
                      "peak_sequences", (json_int_t)figures->peak_sequences,
@@ -76,7 +61,9 @@ static json_t *describe_batch(const session *self)
                      "peak_pages", (json_int_t)figures->peak_pages,
                      "pages_taken", (json_int_t)figures->pages_taken,
                      "cache_waits", (json_int_t)figures->cache_waits,
-                     "tokens_per_s", total_rate(self));
+                     "tokens_per_s", total_rate(self),
+                     "graphs", "captures", (json_int_t)self->figures.graphs.captures,
+                               "replays", (json_int_t)self->figures.graphs.replays);
 }
 
 static json_t *describe_draft(const session *self, const outcome *result)

@@ -47,4 +47,8 @@ typedef struct batch_figures {
     int64_t cache_waits; /* steps that a prompt could have joined but for a full cache */
 } batch_figures;
 
+typedef struct graph_figures {
+    int64_t captures, replays;
+} graph_figures;
+
 #endif

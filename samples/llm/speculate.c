@@ -36,7 +36,7 @@ static bool propose(speculator *self, mailboxes *mail, const schedule *plan, con
         if (!drafting)
             return true;
         pass later, *step = turn ? &later : &self->opening;
-        if (!pass_queue(mail, self->draft, self->spans, drafting, step) ||
+        if (!pass_queue(mail, self->graphs, self->draft, self->spans, drafting, step) ||
             !sampler_choose(self->chooser, mail, step))
             return false;
     }
@@ -133,8 +133,7 @@ bool speculate_queue(speculator *self, mailboxes *mail, const schedule *plan, co
     const dp_tensor drafts = matrix(gathered.data, DP_I64, count, self->width);
     dp_tensor output_starts;
     return pass_gather(mail, step, self->width, &gathered) &&
-           pack(mail, &round, &drafts, step, &output_starts) &&
-           model_forward(self->network, &step->inputs, &step->logits) &&
+           pack(mail, &round, &drafts, step, &output_starts) && pass_forward(self->graphs, step) &&
            sampler_choose(self->chooser, mail, step) &&
            verify(self, mail, &round, &drafts, step, &output_starts);
 }

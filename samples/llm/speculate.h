@@ -8,6 +8,7 @@
 typedef struct speculator {
     const model *network, *draft;
     const sampler *chooser;
+    replayer *graphs; /* or NULL */
     const token_list *end_tokens;
     int64_t width; /* a sequence's last token and the most proposals */
     span *spans;   /* of the draft's pass that is being queued */

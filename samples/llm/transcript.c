@@ -4,14 +4,7 @@
 
 #include <devplug/numeric.h>
 
-#include <errno.h>
 #include <stdlib.h>
-
-bool flush_output(void)
-{
-    return (fflush(stdout) == 0 && !ferror(stdout)) ||
-           FAIL("cannot write the standard output: %s", strerror(errno));
-}
 
 /* Written before the first row, and again when the number of steps is known. */
 static bool write_logits_header(const transcript *self, uint64_t *out_data_start)
@@ -74,17 +67,6 @@ static json_t *json_ids(const token_list *tokens)
         }
     }
     return array;
-}
-
-bool print_json(json_t *value)
-{
-    char *line = json_dumps(value, JSON_REAL_PRECISION(7));
-    json_decref(value);
-    if (!line)
-        return FAIL("out of host memory");
-    fputs(line, stdout);
-    free(line);
-    return true;
 }
 
 bool transcript_print_json(transcript *self, const token_list *prompt, json_t *report)

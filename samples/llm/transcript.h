@@ -4,10 +4,9 @@
 #define LLM_TRANSCRIPT_H
 
 #include "output_file.h"
+#include "program.h"
 #include "tokenizer.h"
 #include "utf8.h"
-
-#include <jansson.h>
 
 /* The first three fields are the caller's to set, and the rest start as zero. */
 typedef struct transcript {
@@ -36,11 +35,5 @@ bool transcript_print_json(transcript *self, const token_list *prompt, json_t *r
 bool transcript_commit(transcript *self);
 
 void transcript_release(transcript *self);
-
-/* Prints and releases `value`, which is NULL if memory ran out. */
-bool print_json(json_t *value);
-
-/* Fails if anything written to the standard output was lost. */
-bool flush_output(void);
 
 #endif

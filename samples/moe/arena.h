@@ -2,16 +2,9 @@
 #ifndef MOE_ARENA_H
 #define MOE_ARENA_H
 
-#include "failure.h"
+#include "tensors.h"
 
-#include <devplug/devplug.h>
 #include <devplug/ops.h>
-
-/* Turns devplug's error into this program's. */
-static inline bool ok(dp_status status)
-{
-    return status == DP_OK || FAIL("%s", dp_last_error());
-}
 
 enum { ARENA_ROOM = 96 };
 
@@ -26,9 +19,5 @@ typedef struct arena {
 /* A contiguous tensor, not filled in. */
 dp_tensor arena_tensor(arena *self, dp_dtype dtype, int32_t rank, const int64_t *shape);
 bool arena_release(arena *self);
-
-/* A rank and a shape, as arguments. */
-#define SHAPE(...)                                                                                 \
-    (int32_t) DP_COUNT_OF(((const int64_t[]){__VA_ARGS__})), ((const int64_t[]){__VA_ARGS__})
 
 #endif

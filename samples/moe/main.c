@@ -1,12 +1,12 @@
 /* devplug-moe: a mixture-of-experts layer in fp8 on any device, through the public API alone. */
+#include "program.h"
 #include "report.h"
 #include "save.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { EXIT_USAGE = 2 };
+static const char program_name[] = "devplug-moe";
 
 typedef struct session {
     options settings;
@@ -54,8 +54,7 @@ static bool perform(session *self)
         printf("devplug-moe %s\n", dp_version());
     else if (!prepare(self) || !run(self))
         return false;
-    return (fflush(stdout) == 0 && !ferror(stdout)) ||
-           FAIL("cannot write the output: %s", strerror(errno));
+    return flush_output();
 }
 
 static bool session_release(session *self)
@@ -67,18 +66,12 @@ static bool session_release(session *self)
     return good;
 }
 
-static int complain(int status)
-{
-    fprintf(stderr, "devplug-moe: %s%s\n", failure_message(),
-            status == EXIT_USAGE ? " (see devplug-moe --help)" : "");
-    return status;
-}
-
 int main(int argc, char **argv)
 {
     session self = {0};
     if (!options_parse(argc, argv, &self.settings))
-        return complain(EXIT_USAGE);
-    const int status = perform(&self) ? EXIT_SUCCESS : complain(EXIT_FAILURE);
-    return session_release(&self) || status != EXIT_SUCCESS ? status : complain(EXIT_FAILURE);
+        return complain(program_name, EXIT_USAGE);
+    const int status = perform(&self) ? EXIT_SUCCESS : complain(program_name, EXIT_FAILURE);
+    return session_release(&self) || status != EXIT_SUCCESS ? status
+                                                            : complain(program_name, EXIT_FAILURE);
 }

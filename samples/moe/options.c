@@ -1,9 +1,8 @@
 #include "options.h"
 
-#include <ctype.h>
-#include <getopt.h>
+#include "settings.h"
+
 #include <inttypes.h>
-#include <stdlib.h>
 
 const char options_help[] =
     "Usage: devplug-moe [OPTION]...\n"
@@ -26,73 +25,8 @@ const char options_help[] =
     "The defaults need a GPU with 16 GB. For a CPU, try --tokens 256 --width 512 --inner 256.\n"
     "Exit status: 0 done, 1 the work failed, 2 wrong usage.\n";
 
-static const struct option known[] = {{"device", required_argument, NULL, 'd'},
-                                      {"tokens", required_argument, NULL, 't'},
-                                      {"experts", required_argument, NULL, 'e'},
-                                      {"top-k", required_argument, NULL, 'k'},
-                                      {"width", required_argument, NULL, 'w'},
-                                      {"inner", required_argument, NULL, 'i'},
-                                      {"seed", required_argument, NULL, 's'},
-                                      {"repeats", required_argument, NULL, 'r'},
-                                      {"json", no_argument, NULL, 'j'},
-                                      {"save", required_argument, NULL, 'o'},
-                                      {"help", no_argument, NULL, 'h'},
-                                      {"version", no_argument, NULL, 'v'},
-                                      {0}};
-
 /* Within these, no tensor's size overflows. */
 enum { MOST_TOKENS = 1 << 24, MOST_EXPERTS = 1 << 16, MOST_WIDTH = 1 << 20 };
-
-static bool parse_number(const char *name, const char *text, int64_t least, int64_t most,
-                         int64_t *out_number)
-{
-    char *end;
-    *out_number = strtoll(text, &end, 10);
-    return (isdigit((unsigned char)*text) && !*end && *out_number >= least &&
-            *out_number <= most) ||
-           FAIL("%s takes a number from %" PRId64 " to %" PRId64 ", not '%.80s'", name, least, most,
-                text);
-}
-
-/* `word` is the argument that the option came from. */
-static bool apply(options *self, int key, const char *value, const char *word)
-{
-    switch (key) {
-    case 'd':
-        self->device = value;
-        return true;
-    case 't':
-        return parse_number("--tokens", value, 1, MOST_TOKENS, &self->sizes.tokens);
-    case 'e':
-        return parse_number("--experts", value, 1, MOST_EXPERTS, &self->sizes.experts);
-    case 'k':
-        return parse_number("--top-k", value, 1, MOST_EXPERTS, &self->sizes.top_k);
-    case 'w':
-        return parse_number("--width", value, 1, MOST_WIDTH, &self->sizes.width);
-    case 'i':
-        return parse_number("--inner", value, 1, MOST_WIDTH, &self->sizes.inner);
-    case 's':
-        return parse_number("--seed", value, 0, INT32_MAX, &self->seed);
-    case 'r':
-        return parse_number("--repeats", value, 1, INT32_MAX, &self->repeats);
-    case 'j':
-        self->json = true;
-        return true;
-    case 'o':
-        self->save = value;
-        return *value || FAIL("--save needs a file's name");
-    case 'h':
-        self->help = true;
-        return true;
-    case 'v':
-        self->version = true;
-        return true;
-    case ':':
-        return FAIL("%s needs a value", word);
-    default:
-        return FAIL("unknown option '%.80s'", word);
-    }
-}
 
 bool options_parse(int argc, char **argv, options *out_options)
 {
@@ -101,14 +35,25 @@ bool options_parse(int argc, char **argv, options *out_options)
         .sizes = {.tokens = 4096, .experts = 16, .top_k = 8, .width = 7168, .inner = 2048},
         .device = "auto",
         .repeats = 10};
-    for (int key, word = 1; (key = getopt_long(argc, argv, "+:h", known, NULL)) != -1;
-         word = optind)
-        if (!apply(self, key, optarg, argv[word]))
-            return false;
+    const setting settings[] = {{"help", NULL, &self->help, 0, 0},
+                                {"version", NULL, &self->version, 0, 0},
+                                {"device", parse_text, &self->device, 0, 0},
+                                {"tokens", parse_whole, &self->sizes.tokens, 1, MOST_TOKENS},
+                                {"experts", parse_whole, &self->sizes.experts, 1, MOST_EXPERTS},
+                                {"top-k", parse_whole, &self->sizes.top_k, 1, MOST_EXPERTS},
+                                {"width", parse_whole, &self->sizes.width, 1, MOST_WIDTH},
+                                {"inner", parse_whole, &self->sizes.inner, 1, MOST_WIDTH},
+                                {"seed", parse_whole, &self->seed, 0, INT32_MAX},
+                                {"repeats", parse_whole, &self->repeats, 1, INT32_MAX},
+                                {"json", NULL, &self->json, 0, 0},
+                                {"save", parse_file, &self->save, 0, 0}};
+    int words;
+    if (!settings_parse(argc, argv, settings, DP_COUNT_OF(settings), &words))
+        return false;
     if (self->help || self->version)
         return true;
-    if (optind < argc)
-        return FAIL("unexpected argument '%.80s'", argv[optind]);
+    if (words)
+        return FAIL("unexpected argument '%.80s'", argv[1]);
     return self->sizes.top_k <= self->sizes.experts ||
            FAIL("--top-k is %" PRId64 ", but --experts is only %" PRId64, self->sizes.top_k,
                 self->sizes.experts);

@@ -49,9 +49,9 @@ bool products_load(const products *self, const operand *w)
            ok(dp_op_fp8_quant_with(self->stream, &w->plain, &w->fp8.q, &w->fp8.scale, &squares));
 }
 
-static quantised room_for(const quantised *room, const dp_tensor *matrix)
+static quantised room_for(const quantised *room, const dp_tensor *plain)
 {
-    const int64_t *shape = matrix->shape;
+    const int64_t *shape = plain->shape;
     return (quantised){
         dp_tensor_make(room->q.data, DP_F8E4M3, 2, shape),
         dp_tensor_make(room->scale.data, DP_F32, SHAPE(shape[0], blocks_of(shape[1])))};
@@ -87,10 +87,10 @@ bool products_activate_and_multiply(const products *self, const dp_tensor *h,
 }
 
 /* A weight gradient sums over rows, so its blocks run down the columns. */
-static bool quantise_columns(dp_stream *stream, const quantised *room, const dp_tensor *matrix,
+static bool quantise_columns(dp_stream *stream, const quantised *room, const dp_tensor *plain,
                              quantised *out_columns)
 {
-    const dp_tensor source = transposed(matrix);
+    const dp_tensor source = transposed(plain);
     const quantised target = room_for(room, &source);
     *out_columns = (quantised){transposed(&target.q), transposed(&target.scale)};
     return ok(dp_op_fp8_quant(stream, &source, &target.q, &target.scale));

@@ -1,7 +1,8 @@
 #include "report.h"
 
+#include "program.h"
+
 #include <inttypes.h>
-#include <jansson.h>
 #include <stdio.h>
 
 static const char *const pass_names[PASS_COUNT] = {"forward", "backward"};
@@ -39,14 +40,15 @@ bool report_print_json(const report *self)
 {
     const layer_sizes of = self->sizes;
     /* clang-format off */
-    json_t *root = json_pack("{s:s, s:I, s:I, s:I, s:I, s:I, s:{}, s:{}, s:{}, s:{}}",
+    json_t *root = json_pack("{s:s, s:I, s:I, s:I, s:I, s:I, s:{}, s:{}, s:{}, s:o}",
                              "device", dp_device_id(self->device),
                              "tokens", (json_int_t)of.tokens,
                              "experts", (json_int_t)of.experts,
                              "top_k", (json_int_t)of.top_k,
                              "width", (json_int_t)of.width,
                              "inner", (json_int_t)of.inner,
-                             "seconds", "tflops", "errors", "routes");
+                             "seconds", "tflops", "errors",
+                             "routes", describe_routes(self->device));
     /* clang-format on */
     bool good = root != NULL;
     for (int pass = 0; good && pass < PASS_COUNT; pass++)
@@ -54,9 +56,6 @@ bool report_print_json(const report *self)
                set_in(root, "tflops", pass_names[pass], json_real(teraflops(self, pass)));
     for (int i = 0; good && i < RESULT_COUNT; i++)
         good = set_in(root, "errors", result_names[i], json_real(self->errors[i]));
-    for (dp_route route = DP_ROUTE_NATIVE; good && route <= DP_ROUTE_HOST; route++)
-        good = set_in(root, "routes", dp_route_name(route),
-                      json_integer((json_int_t)dp_device_route_count(self->device, route)));
     good = good && json_dumpf(root, stdout, JSON_REAL_PRECISION(6)) == 0 && putchar('\n') != EOF;
     json_decref(root);
     return good || FAIL("cannot print the report");

@@ -2,11 +2,23 @@ dist_man_MANS = devplug.7 devplug-moe.1
 if BUILD_LLM
 dist_man_MANS += devplug-llm.1
 endif
+if BUILD_VISION
+dist_man_MANS += devplug-classify.1
+endif
+
+# bash looks for a completion under the program's name.
+completiondir = $(datadir)/bash-completion/completions
+completion_DATA = $(sample_completions)
+sample_completions = devplug-classify devplug-llm devplug-moe
+EXTRA_DIST = samples.bash
+CLEANFILES = $(sample_completions)
+
+$(sample_completions): samples.bash
+	$(AM_V_GEN)cp -f $(srcdir)/samples.bash $@
 
 # devctl prints its own pages and completion, which takes a devctl that runs on this machine.
 if HAVE_DEVCTL_FOR_BUILD
-completiondir = $(datadir)/bash-completion/completions
-completion_DATA = printed/devctl
+completion_DATA += printed/devctl
 
 printed/devctl: ../devctl/devctl$(EXEEXT)
 	$(AM_V_GEN)rm -rf printed && $(MKDIR_P) printed

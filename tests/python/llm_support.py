@@ -118,7 +118,7 @@ def joined(ids):
 
 def report_of(process):
     """The JSON of a run that must have succeeded in silence."""
-    assert (process.returncode, process.stderr) == (0, "")
+    assert (process.returncode, process.stderr) == (0, ""), process.stderr
     return json.loads(process.stdout)
 
 
@@ -156,8 +156,8 @@ def damage(folder, name, index=...):
     return folder
 
 
-def assert_refused(process, *words, status=1):
+def assert_refused(process, *words, status=1, name="devplug-llm"):
     """One line on the standard error, with all of `words`, and nothing else."""
     assert (process.returncode, process.stdout) == (status, ""), process.stderr
-    assert process.stderr.startswith("devplug-llm: ") and process.stderr.count("\n") == 1
+    assert process.stderr.startswith(f"{name}: ") and process.stderr.count("\n") == 1
     assert all(word in process.stderr for word in words), process.stderr

@@ -65,14 +65,31 @@ static bool is_whole(const json_t *number, int64_t low, int64_t high)
            value <= (double)high;
 }
 
-bool field_size(const json_t *object, const char *key, int64_t limit, int64_t *value)
+static bool read_size(const json_t *found, const char *key, int64_t limit, int64_t *value)
 {
-    const json_t *found = field(object, key);
     if (found && !is_whole(found, 1, limit))
         return FAIL("%s must be a whole number from 1 to %" PRId64 ", not %s", key, limit,
                     show(found));
     if (found)
         *value = (int64_t)json_number_value(found);
+    return true;
+}
+
+bool field_size(const json_t *object, const char *key, int64_t limit, int64_t *value)
+{
+    return read_size(field(object, key), key, limit, value);
+}
+
+bool field_sizes(const json_t *object, const char *key, int64_t limit, size_t count,
+                 int64_t *values)
+{
+    const json_t *found = field(object, key);
+    const bool list = json_is_array(found);
+    if (list && json_array_size(found) != count)
+        return FAIL("%s must have %zu numbers, not %s", key, count, show(found));
+    for (size_t i = 0; i < count; i++)
+        if (!read_size(list ? json_array_get(found, i) : found, key, limit, &values[i]))
+            return false;
     return true;
 }
 
@@ -84,6 +101,18 @@ bool field_positive(const json_t *object, const char *key, double *value)
     if (found)
         *value = json_number_value(found);
     return true;
+}
+
+bool field_dtype(const json_t *config, dp_dtype *value)
+{
+    const char *key = field(config, "dtype") ? "dtype" : "torch_dtype";
+    if (!field(config, key))
+        return true;
+    *value = field_is(config, key, "float32")    ? DP_F32
+             : field_is(config, key, "float16")  ? DP_F16
+             : field_is(config, key, "bfloat16") ? DP_BF16
+                                                 : 0;
+    return *value || REFUSE(config, key, "float32, float16, bfloat16; or choose one with --dtype");
 }
 
 bool json_token_id(const json_t *number, int32_t *out_id)

@@ -1,7 +1,7 @@
 /* The JSON files of a model's folder, and typed access to their keys. A key that is absent or null
  * leaves `value` as it is, so callers set the default first. Failures name the key. */
-#ifndef LLM_FIELDS_H
-#define LLM_FIELDS_H
+#ifndef SAMPLES_FIELDS_H
+#define SAMPLES_FIELDS_H
 
 #include "input_file.h"
 
@@ -21,7 +21,12 @@ bool field_bool(const json_t *object, const char *key, bool *value);
 bool field_string(const json_t *object, const char *key, const char **value);
 /* A whole number from 1 to `limit`. */
 bool field_size(const json_t *object, const char *key, int64_t limit, int64_t *value);
+/* A list of `count` such numbers, or one that stands for all. */
+bool field_sizes(const json_t *object, const char *key, int64_t limit, size_t count,
+                 int64_t *values);
 bool field_positive(const json_t *object, const char *key, double *value);
+/* The dtype that a config.json names, under its new key or its old one. */
+bool field_dtype(const json_t *config, dp_dtype *value);
 
 /* A whole number that fits a token id; 2.0 counts. */
 bool json_token_id(const json_t *number, int32_t *out_id);

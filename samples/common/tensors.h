@@ -1,6 +1,6 @@
 /* Small helpers over devplug. */
-#ifndef LLM_TENSORS_H
-#define LLM_TENSORS_H
+#ifndef SAMPLES_TENSORS_H
+#define SAMPLES_TENSORS_H
 
 #include "failure.h"
 
@@ -26,6 +26,10 @@ static inline int64_t divide_up(int64_t count, int64_t size)
 {
     return (count + size - 1) / size;
 }
+
+/* A rank and a shape, as arguments. */
+#define SHAPE(...)                                                                                 \
+    (int32_t) DP_COUNT_OF(((const int64_t[]){__VA_ARGS__})), ((const int64_t[]){__VA_ARGS__})
 
 static inline dp_tensor vector(void *data, dp_dtype dtype, int64_t length)
 {

@@ -1,6 +1,6 @@
 /* The safetensors files of a model's folder: one, or shards with their index. */
-#ifndef LLM_CHECKPOINT_H
-#define LLM_CHECKPOINT_H
+#ifndef SAMPLES_CHECKPOINT_H
+#define SAMPLES_CHECKPOINT_H
 
 #include "safetensors.h"
 
