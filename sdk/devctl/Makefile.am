@@ -17,7 +17,8 @@ devctl_SOURCES += new.c manual.c manual.h completion.c embedded.h
 nodist_devctl_SOURCES = embedded.c
 embedded = completion.bash template/Makefile.am template/README.md template/configure.ac \
     template/driver.c template/driver.h template/embedding.c template/gitignore \
-    template/kernels.h template/m4/devplug.m4 template/manifest.json.in template/plugin.c
+    template/kernels.h template/m4/devplug.m4 template/manifest.json.in template/plugin.c \
+    template/pyproject.toml template/wheel_build.py
 EXTRA_DIST = embed.sh $(embedded)
 CLEANFILES = embedded.c
 

@@ -2,7 +2,7 @@ ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -D_GNU_SOURCE $(DEVPLUG_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -Wall -Wextra
 AM_DISTCHECK_CONFIGURE_FLAGS = PKG_CONFIG_PATH='$(PKG_CONFIG_PATH)'
-EXTRA_DIST = README.md
+EXTRA_DIST = README.md pyproject.toml wheel_build.py
 
 # A plugin does not link libdevplug.
 plugindir = $(libdir)/devplug

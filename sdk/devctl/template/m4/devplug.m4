@@ -1,12 +1,14 @@
 # DEVPLUG_FIND_SDK sets DEVPLUG_CFLAGS and DEVCTL. It takes the SDK that pkg-config knows, else the
-# one beside the devctl on PATH, else the one beside the devctl that made this package.
+# one beside the devctl on PATH, else the one beside the devctl that made this package. Beside a
+# devctl that pip installed, the SDK is in the Python package.
 AC_DEFUN([DEVPLUG_FIND_SDK], [
     AC_REQUIRE([PKG_PROG_PKG_CONFIG])
     AS_IF([test -z "$PKG_CONFIG"], [AC_MSG_ERROR([pkg-config is missing])])
     for devctl in "$(command -v devctl)" "$(cat "$srcdir/.devctl-path" 2>/dev/null)"; do
         test -f "$devctl" || continue
         sdk=$(dirname "$(dirname "$(readlink -f "$devctl")")")
-        for folder in "$sdk"/lib*/pkgconfig "$sdk"/lib/*/pkgconfig "$sdk"/share/pkgconfig; do
+        for folder in "$sdk"/lib*/pkgconfig "$sdk"/lib/*/pkgconfig "$sdk"/share/pkgconfig \
+                "$sdk"/lib*/python3*/*-packages/devplug/sdk/lib/pkgconfig; do
             if test -f "$folder/devplug.pc" && ! $PKG_CONFIG --exists devplug; then
                 export PKG_CONFIG_PATH="${PKG_CONFIG_PATH:+$PKG_CONFIG_PATH:}$folder"
             fi
