@@ -35,6 +35,7 @@ class Row:
     ratio: float = 0.8  # the peer's time over ours, that is wanted
     agrees: bool = True
     waits: bool = False  # the peer waits for the GPU
+    outputs: dict[str, Tensor] | None = None  # by default all, contiguous
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,9 @@ import torch
 from torch import Tensor
 
 import base_cases
+import conv_cases
 import model_cases
+import vision_cases
 from base_cases import WIDTH, Maker, Row
 from common import (
     Error,
@@ -40,6 +42,11 @@ FAMILIES = {
     model_cases.rotating: FLOATS,
     model_cases.attending: FLOATS,
     model_cases.multiplying: (torch.int8,),
+    conv_cases.convolving: FLOATS,
+    vision_cases.pooling: FLOATS,
+    vision_cases.normalising: FLOATS,
+    vision_cases.resizing: FLOATS,
+    vision_cases.suppressing: FLOATS,
 }
 
 # Of the root mean square of the peer's result. The conformance suite is the strict judge.
@@ -68,7 +75,7 @@ class Bench:
         return [ours, peer] if peer > CLEAR_LEAD * ours else self.timer.seconds_in_turn(works)
 
     def measure(self, row: Row) -> list[str]:
-        outputs = {
+        outputs = row.outputs or {
             name: torch.empty_like(output, device=self.timer.device)
             for name, output in self.stream.library.infer(row.op, **row.arguments).items()
         }
@@ -121,7 +128,7 @@ def main() -> int:
     if options.device == "cpu":
         print(f"A ratio above {CLEAR_LEAD} may come from one sample.")
     print("ratio: PyTorch's time over ours. of copy: that of a copy of as many bytes, over ours.\n")
-    names = {"operator": 20, "case": 16, "dtype": 8}
+    names = {"operator": 23, "case": 24, "dtype": 8}
     table = Table(
         names | {"ours": 9, "PyTorch": 9, "ratio": 7, "of copy": 7, "missed": 9}, len(names)
     )

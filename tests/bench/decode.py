@@ -44,6 +44,7 @@ SHAPES = {
 }
 DEFAULT_SHAPES = {"cpu": "smollm2-135m", "cuda": "llama-3-8b"}
 QUANTIZED = ("int8", "int4")
+PLAIN = " without graphs"
 RATES = ("decode_tokens_per_s", "prefill_tokens_per_s")
 
 Report = dict[str, Any]
@@ -51,7 +52,9 @@ Report = dict[str, Any]
 
 def run_ours(program: Path, folder: Path, arguments: Any, prompt: list[int], kind: str) -> Report:
     options = ["--device", arguments.device, "--max-tokens", arguments.tokens]
-    options += ["--random-weights", "--warm-up", *(["--weights", kind] if kind != "bf16" else [])]
+    weights = kind.removesuffix(PLAIN)
+    options += ["--random-weights", "--warm-up", *["--weights", weights] * (weights != "bf16")]
+    options += ["--no-graph"] * kind.endswith(PLAIN)
     ids = ",".join(map(str, prompt))
     output, peak = peak_memory.run(
         [program, "--model", folder, "--prompt-ids", ids, "--json", *options]
@@ -145,7 +148,7 @@ def print_runs(kind: str, reports: list[Report], device: str) -> None:
     peak = host if device == "cpu" else report["peak_device_bytes"]
     print(f"{kind} decode runs: {', '.join(f'{each[RATES[0]]:.1f}' for each in reports)} tokens/s")
     print(f"  Weights read for each token: {report['weight_bytes_per_token'] / 1e6:.0f} MB")
-    print(f"  Routes: {report['routes']}")
+    print(f"  Routes: {report['routes']}; graphs: {report['graphs']}")
     print(
         f"  Peak memory: {peak / 1e6:.0f} MB for {needed / 1e6:.0f} MB of weights and cache",
         f"(allowed: {peak_memory.allowed(needed) / 1e6:.0f} MB; resident: {host / 1e6:.0f} MB)",
@@ -157,7 +160,9 @@ def benchmark(arguments: Any, folder: Path) -> None:
     library = common.Library(arguments.prefix)
     program = library.prefix / "bin" / "devplug-llm"
     prompt = list(range(1000, 1000 + arguments.prompt_tokens))
-    reports: dict[str, list[Report]] = {kind: [] for kind in ("bf16", *arguments.weights)}
+    kinds = ["bf16", *arguments.weights]
+    plain_kinds = [kind + PLAIN for kind in kinds if arguments.plain]
+    reports: dict[str, list[Report]] = {kind: [] for kind in kinds + plain_kinds}
     # The kinds take turns, so that a change in the machine's load touches them alike.
     for _ in repeats:
         for kind, runs in reports.items():
@@ -183,6 +188,8 @@ def benchmark(arguments: Any, folder: Path) -> None:
     for kind in arguments.weights:
         row(f"devplug-llm, {kind}", medians(reports[kind]), kind)
         ratio_row(f"{kind} over bf16", medians(reports[kind]), ours)
+    for kind in plain_kinds:
+        row(f"devplug-llm, {kind}", medians(reports[kind]), kind)
     if arguments.no_peer:
         return
     peer = Peer(folder, device, len(prompt) + tokens, static=device == "cuda")
@@ -204,6 +211,7 @@ def main() -> None:
         "--weights", nargs="*", choices=QUANTIZED, default=QUANTIZED, help="default: both"
     )
     parser.add_argument("--no-peer", action="store_true", help="leave transformers out")
+    parser.add_argument("--plain", action="store_true", help="also run each kind with --no-graph")
     arguments = parser.parse_args()
     if min(arguments.tokens - 1, arguments.prompt_tokens, arguments.repeats) < 1:
         parser.error("needs at least 2 new tokens, 1 prompt token and 1 repeat")
