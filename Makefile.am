@@ -15,7 +15,7 @@ PLUGINS += plugins/xpu
 endif
 
 PROGRAM_DIRS = sdk/support sdk/conformance sdk/devctl sdk/manuals samples/minimal-plugin
-PROGRAM_DIRS += samples/custom-kernel samples/moe
+PROGRAM_DIRS += samples/custom-kernel samples/common samples/moe samples/vision
 SUBDIRS = sdk/ops sdk sdk/gpu $(PROGRAM_DIRS) $(PLUGINS)
 if BUILD_LLM
 SUBDIRS += samples/llm
@@ -26,7 +26,7 @@ SUBDIRS += tests
 endif
 DIST_SUBDIRS = sdk/ops sdk sdk/gpu $(PROGRAM_DIRS) $(PLUGINS) samples/llm tests
 
-EXTRA_DIST = .ci .clang-format .clang-tidy README.md docs pyproject.toml scripts
+EXTRA_DIST = .ci .clang-format .clang-tidy README.md docs pyproject.toml scripts sdk/bridges
 
 # A tarball has every plugin, also those that this machine cannot configure.
 dist-hook:

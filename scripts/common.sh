@@ -5,6 +5,9 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 # shellcheck disable=SC2034  # for the scripts that source this one
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/devplug
 
+# pip compiles none of the Python packages, so what is imported must keep its bytecode.
+unset PYTHONDONTWRITEBYTECODE
+
 # Debian's names.
 # shellcheck disable=SC2034
 build_packages=(autoconf automake gcc libc6-dev libffi-dev libjansson-dev libpcre2-dev libtool make
@@ -36,6 +39,16 @@ install_packages() {
     "${as_root[@]}" apt-get update -qq &&
         "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
             apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# install_python_packages NAME FILE: the environment $cache/NAME, with those requirements.
+install_python_packages() {
+    local venv=$cache/$1
+    ! cmp -s "$2" "$venv/requirements.txt" || return 0
+    step "Installing Python packages into $venv"
+    python3 -m venv "$venv"
+    "$venv/bin/pip" install --quiet --no-compile --requirement "$2"
+    cp "$2" "$venv/requirements.txt"
 }
 
 # quietly LOG COMMAND...: shows the command's output only if it fails.

@@ -138,6 +138,19 @@ class MemoryStats(ctypes.Structure):
     )
 
 
+class GraphInfo(ctypes.Structure):
+    _fields_ = (
+        ("size", c_uint32),
+        ("by_driver", c_uint32),
+        ("captured_nodes", c_uint64),
+        ("nodes", c_uint64),
+        ("host_nodes", c_uint64),
+        ("fusions_made", c_uint64),
+        ("fusions_declined", c_uint64),
+        ("memory_bytes", c_uint64),
+    )
+
+
 class Launch(ctypes.Structure):
     _fields_ = (
         ("size", c_uint32),
@@ -168,6 +181,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "dp_stream_destroy": (c_int32, c_void_p),
     "dp_stream_synchronize": (c_int32, c_void_p),
     "dp_stream_wait": (c_int32, c_void_p, c_void_p),
+    "dp_stream_callback": (c_int32, c_void_p, c_void_p, c_void_p),
     "dp_event_create": (c_int32, c_void_p, c_uint32, _OUT),
     "dp_event_destroy": (None, c_void_p),
     "dp_event_record": (c_int32, c_void_p, c_void_p),
@@ -186,6 +200,12 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "dp_module_destroy": (c_int32, c_void_p),
     "dp_module_function": (c_int32, c_void_p, c_char_p, c_char_p, _OUT),
     "dp_function_launch": (c_int32, c_void_p, c_void_p, POINTER(Launch), POINTER(Value), c_uint32),
+    "dp_graph_begin": (c_int32, c_void_p),
+    "dp_graph_end": (c_int32, c_void_p, c_uint32, _OUT),
+    "dp_graph_replay": (c_int32, c_void_p, c_void_p),
+    "dp_graph_destroy": (c_int32, c_void_p),
+    "dp_graph_get_info": (c_int32, c_void_p, POINTER(GraphInfo)),
+    "dp_graph_describe": (c_int32, c_void_p, c_int32, POINTER(c_char_p)),
     "dp_op_definition": (POINTER(OpDef), c_uint32),
     "dp_op_at": (POINTER(OpDef), c_uint32),
     "dp_op_find": (c_int32, c_char_p, POINTER(c_uint32)),

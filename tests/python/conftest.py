@@ -72,6 +72,11 @@ def devplug_llm(program):
 
 
 @pytest.fixture(scope="session")
+def devplug_classify(program):
+    return program("devplug-classify")
+
+
+@pytest.fixture(scope="session")
 def library(prefix):
     return binding.Library(prefix)
 

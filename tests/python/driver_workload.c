@@ -2,6 +2,7 @@
  * and releases it all. Prints each error, and exits with 1 after any, or with 3 if it met none and
  * yet a result is wrong. */
 #include <devplug/devplug.h>
+#include <devplug/graph.h>
 #include <devplug/modules.h>
 #include <devplug/ops.h>
 
@@ -30,10 +31,20 @@ typedef struct workload {
     dp_stream *first, *second;
     dp_event *start, *end;
     dp_module *module;
+    dp_graph *graph;
     void *memory;
     float host[COUNT];
     int calls;
 } workload;
+
+static bool negate_in_a_graph(workload *self, const dp_tensor *x)
+{
+    if (!ok(dp_graph_begin(self->first)))
+        return false;
+    const bool recorded = ok(dp_op_neg(self->first, x, x));
+    return ok(dp_graph_end(self->first, 0, &self->graph)) && recorded &&
+           ok(dp_graph_replay(self->first, self->graph));
+}
 
 /* Makes 1 into -1, and that into -3. */
 static bool compute(workload *self, const char *path)
@@ -43,7 +54,7 @@ static bool compute(workload *self, const char *path)
     const dp_value args[] = {dp_float(2), dp_bytes(vectors, sizeof vectors)};
     const dp_launch launch = dp_launch_linear(COUNT, 64);
     dp_function *saxpy = NULL;
-    return ok(dp_op_neg(self->first, &x, &x)) &&
+    return negate_in_a_graph(self, &x) &&
            ok(dp_module_load_file(self->device, path, &self->module)) &&
            ok(dp_module_function(self->module, "saxpy", "f32, {ptr, ptr, i64}", &saxpy)) &&
            ok(dp_function_launch(self->first, saxpy, &launch, args, DP_COUNT_OF(args)));
@@ -79,6 +90,7 @@ int main(int argc, char **argv)
     if (argc != 3 || !ok(dp_device_open(argv[1], &self.device)))
         return 1;
     run(&self, argv[2]);
+    ok(dp_graph_destroy(self.graph));
     if (self.memory)
         ok(dp_memory_free(self.first, self.memory));
     ok(dp_module_destroy(self.module));

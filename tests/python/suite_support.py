@@ -5,11 +5,13 @@ import os
 import subprocess
 
 # The operators with DP_OP_COMPOSITE, for which no device needs a kernel.
-COMPOSITE = {"fused_moe"}
+COMPOSITE = {"fused_moe", "elementwise_chain", "addcmul", "addcdiv", "lerp"}
 
 
-def best_route(op):
-    """The route of an operator on each of our own plugins."""
+def best_route(op, device):
+    """The route of an operator on a device of one of our own plugins."""
+    if op == "elementwise_chain" and device.startswith(("cpu", "cuda")):
+        return "native"
     return "composed" if op in COMPOSITE else "native"
 
 

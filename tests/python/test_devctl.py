@@ -196,7 +196,9 @@ def test_ops_has_each_operator_with_its_dtypes(devctl, library):
 def test_ops_of_the_device_are_native_in_floats(devctl, device_name):
     for op in json.loads(succeed(devctl("ops", device_name, "--json")))["ops"]:
         dtypes = ["f32", "f16", "bf16"] if "f32" in op["routes"] else op["routes"]
-        assert {op["routes"][dtype] for dtype in dtypes} == {best_route(op["name"])}, op
+        assert {op["routes"][dtype] for dtype in dtypes} == {best_route(op["name"], device_name)}, (
+            op
+        )
 
 
 def test_ops_table_fits_and_accounts_for_every_dtype(devctl, add_plugin):
@@ -220,6 +222,6 @@ def test_ops_says_why(devctl, add_plugin):
 
 
 def test_ops_pattern_that_matches_nothing(devctl):
-    result = devctl("ops", "ref", "--op", "conv*")
+    result = devctl("ops", "ref", "--op", "fourier*")
     assert (result.returncode, result.stdout) == (1, "")
-    assert "conv*" in result.stderr
+    assert "fourier*" in result.stderr

@@ -61,7 +61,7 @@ def test_every_operator_is_native_or_meant_to_be_composed(under, devctl, plugin)
         and {
             op["name"]: op["routes"]
             for op in report["ops"]
-            if set(op["routes"].values()) != {best_route(op["name"])}
+            if set(op["routes"].values()) != {best_route(op["name"], plugin)}
         }
         == {}
     )
@@ -117,10 +117,11 @@ CALLS = [
 
 @pytest.mark.parametrize(("plugin", "function"), CALLS)
 def test_no_error_of_the_driver_is_lost(workload, tmp_path, plugin, function):
+    rocm = 7 if re.search("Graph|(Begin|End)Capture", function) else 5
     for turn in (1, 2, 3):
         failure = f"{function}:{turn}:{UNKNOWN_ERROR[plugin]}"
         cache = tmp_path / str(turn)
-        done = workload(plugin, STAND_IN_FAIL=failure, STAND_IN_ROCM=5, DEVPLUG_CACHE=cache)
+        done = workload(plugin, STAND_IN_FAIL=failure, STAND_IN_ROCM=rocm, DEVPLUG_CACHE=cache)
         if turn > 1 and f"{function} fails" not in done.stderr:
             break
         assert f"{function} fails" in done.stderr

@@ -47,7 +47,7 @@ def test_each_command_has_a_page_with_all_of_its_help(commands, render):
         assert f"devctl-{name}(1)" in render("devctl.1")
 
 
-@pytest.mark.parametrize("name", ["devctl", "devplug-llm", "devplug-moe"])
+@pytest.mark.parametrize("name", ["devctl", "devplug-classify", "devplug-llm", "devplug-moe"])
 def test_a_program_has_a_page_with_its_options(program, render, name):
     assert options_in(render(f"{name}.1")) == options_in(program(name)("--help").stdout)
 
@@ -68,15 +68,15 @@ def test_the_page_of_an_unknown_command_is_refused(devctl):
 def complete(prefix, tmp_path):
     """complete("info c") gives the candidates for the last word, split as bash splits them."""
 
-    def run(line):
-        words = ["devctl", *re.findall(r"[=:]|[^ =:]+", line), *[""] * (line[-1:] in ("", " "))]
+    def run(line, name="devctl"):
+        words = [name, *re.findall(r"[=:]|[^ =:]+", line), *[""] * (line[-1:] in ("", " "))]
         script = (
             'set -u; source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1));'
-            'read -r _ _ function _ < <(complete -p devctl); "$function";'
+            '[[ $(complete -p "$1") =~ -F.([a-z_]+) ]]; "${BASH_REMATCH[1]}";'
             'printf "%s\\n" "${COMPREPLY[@]}"'
         )
         process = subprocess.run(
-            ["bash", "-c", script, prefix / "share/bash-completion/completions/devctl", *words],
+            ["bash", "-c", script, prefix / "share/bash-completion/completions" / name, *words],
             env=os.environ | {"PATH": f"{prefix}/bin:{os.environ['PATH']}"},
             cwd=tmp_path,
             capture_output=True,
@@ -120,3 +120,19 @@ def test_files_are_completed_only_where_they_fit(complete, tmp_path):
     assert complete("new acme in") == {"inner"}
     for line in ("new in", "list --timeout ", "info cpu in", "lost "):
         assert complete(line) == set()
+
+
+@pytest.mark.parametrize("name", ["devplug-classify", "devplug-llm", "devplug-moe"])
+def test_a_sample_has_its_options_and_devices_completed(complete, program, name):
+    assert complete("--json --", name) == options_in(program(name)("--help").stdout)
+    assert complete("--device ", name) == complete("--device=", name) == complete("info ")
+
+
+def test_a_sample_has_files_completed_only_where_they_fit(complete, tmp_path):
+    (tmp_path / "in put").touch()
+    (tmp_path / "inner").mkdir()
+    for line in ("in", "--json in", "--top 3 in", "--graph in", "--logits=in"):
+        assert complete(line, "devplug-classify") == {"in put", "inner"}
+    assert complete("--model in", "devplug-classify") == {"inner"}
+    assert complete("--dtype f", "devplug-llm") == {"f32", "f16"}
+    assert complete("--top in", "devplug-classify") == complete("in", "devplug-llm") == set()

@@ -11,6 +11,7 @@ from safetensors.torch import load_file, save_file
 
 from llm_support import gpt2_config, joined, llama_config, make_checkpoint, prompt_ids, report_of
 from suite_support import best_route, cases_of, run_suite
+from test_ops_vision import detections, kept_of
 
 pytestmark = pytest.mark.usefixtures("discrete")
 
@@ -103,9 +104,27 @@ def test_attention_and_its_gradient_span_bands_of_queries(devctl, tmp_path):
     torch.testing.assert_close(gradients, {"dq": q.grad, "dk": k.grad, "dv": v.grad})
 
 
+def test_pooling_spans_bands_of_planes(devctl, tmp_path):
+    x = torch.randn(2, 3, 1, 2000)  # a band has 2^22 places, by the longer size of each axis
+    pooled = run_bare(devctl, tmp_path, "adaptive_max_pool2d", "-asize=1000,1", x=x)["out"]
+    assert torch.equal(pooled, F.adaptive_max_pool2d(x, (1000, 1)))
+
+
+def test_pooling_spans_bands_of_windows(devctl, tmp_path):
+    x = torch.randn(1, 1, 520, 64)  # a band gathers 2^22 elements
+    pooled = run_bare(devctl, tmp_path, "avg_pool2d", "-akernel=260,64", "-astrides=1", x=x)["out"]
+    torch.testing.assert_close(pooled, F.avg_pool2d(x, (260, 64), 1))
+
+
+def test_nms_spans_bands_of_boxes(devctl, tmp_path):
+    given = detections(1100)  # a band holds 2^20 pairs
+    kept = run_bare(devctl, tmp_path, "nms", "-athreshold=0.5", **given)
+    torch.testing.assert_close(kept, kept_of(**given, threshold=0.5))
+
+
 def test_our_own_device_composes_only_what_is_meant_to_be(devctl, device_name):
     routes = routes_of(devctl, device_name)
-    assert routes == {name: {best_route(name)} for name in routes}
+    assert routes == {name: {best_route(name, device_name)} for name in routes}
 
 
 def test_compositions_pass_the_suite(devctl):

@@ -25,7 +25,9 @@ def test_without_f64_only_f64_leaves_the_device(under):
     done = under("xpu", "devctl", "ops", "xpu", "--json", STAND_IN_NO_F64=1)
     routes = {op["name"]: op["routes"] for op in json.loads(done.stdout)["ops"]}
     for name, row in routes.items():
-        assert {route for dtype, route in row.items() if dtype != "f64"} == {best_route(name)}, name
+        assert {route for dtype, route in row.items() if dtype != "f64"} == {
+            best_route(name, "xpu")
+        }, name
     assert (routes["add"]["f64"], routes["cast"]["f64"]) == ("host", "native")
 
 
