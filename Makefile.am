@@ -17,6 +17,9 @@ endif
 PROGRAM_DIRS = sdk/support sdk/conformance sdk/devctl sdk/manuals samples/minimal-plugin
 PROGRAM_DIRS += samples/custom-kernel samples/common samples/moe samples/vision
 SUBDIRS = sdk/ops sdk sdk/gpu $(PROGRAM_DIRS) $(PLUGINS)
+if BUILD_MPI
+SUBDIRS += sdk/mpi
+endif
 if BUILD_LLM
 SUBDIRS += samples/llm
 endif
@@ -24,7 +27,7 @@ SUBDIRS += .
 if BUILD_TESTS
 SUBDIRS += tests
 endif
-DIST_SUBDIRS = sdk/ops sdk sdk/gpu $(PROGRAM_DIRS) $(PLUGINS) samples/llm tests
+DIST_SUBDIRS = sdk/ops sdk sdk/gpu $(PROGRAM_DIRS) $(PLUGINS) sdk/mpi samples/llm tests
 
 EXTRA_DIST = .ci .clang-format .clang-tidy README.md docs pyproject.toml scripts sdk/bridges
 

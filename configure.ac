@@ -40,6 +40,10 @@ PKG_CHECK_MODULES([IMAGES], [libjpeg libpng >= 1.6.32], [vision_missing=],
     [vision_missing="libjpeg or libpng is missing; install libjpeg-dev and libpng-dev"])
 DP_COMPONENT([vision], [devplug-classify], [$vision_missing])
 
+PKG_CHECK_MODULES([MPI], [ompi-c], [mpi_missing=],
+    [mpi_missing="Open MPI is missing; install libopenmpi-dev or openmpi-devel"])
+DP_COMPONENT([mpi], [collectives over MPI], [$mpi_missing])
+
 PKG_CHECK_MODULES([CRITERION], [criterion], [tests_missing=],
     [tests_missing="Criterion is missing; install libcriterion-dev"])
 DP_COMPONENT([tests], [the tests], [$tests_missing])
@@ -76,6 +80,7 @@ AC_CONFIG_FILES([
     sdk/devctl/Makefile
     sdk/gpu/Makefile
     sdk/manuals/Makefile
+    sdk/mpi/Makefile
     sdk/ops/Makefile
     sdk/support/Makefile
     samples/common/Makefile

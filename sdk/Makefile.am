@@ -3,7 +3,7 @@ AM_CFLAGS = $(DP_CFLAGS) -fvisibility=hidden -fno-semantic-interposition
 
 pkginclude_HEADERS = \
     include/devplug/devplug.h include/devplug/modules.h include/devplug/numeric.h \
-    include/devplug/graph.h include/devplug/philox.h \
+    include/devplug/collectives.h include/devplug/graph.h include/devplug/philox.h \
     include/devplug/op_def.h include/devplug/op_ids.h include/devplug/ops.h \
     include/devplug/plugin.h include/devplug/types.h
 pkgconfig_DATA = devplug.pc
@@ -22,7 +22,8 @@ libcore_la_SOURCES = \
     core/route.h core/scratch.c core/scratch.h core/search.c core/search.h core/segments.c \
     core/services.c core/signature.c core/signature.h core/staging.c core/stream.c core/stream.h \
     core/summary.c core/summary.h core/table.c core/table.h core/util.h core/vendor_ops.c \
-    core/recorder.h core/fallback.c core/fallback.h core/numbering.c
+    core/recorder.h core/fallback.c core/fallback.h core/numbering.c core/extensions.c \
+    core/hand_over.c core/promise.h
 
 # Plugins keep pointers into the library, so it is never unloaded either.
 lib_LTLIBRARIES = libdevplug.la
@@ -35,6 +36,10 @@ libdevplug_la_SOURCES += \
     graph/capture.c graph/describe.c graph/driver.c graph/finish.c graph/fuse.c graph/graph.h \
     graph/group.c graph/group.h graph/holdings.c graph/holdings.h graph/node.c graph/node.h \
     graph/patterns.h graph/place.c graph/replay.c graph/vector.h
+libdevplug_la_SOURCES += \
+    collectives/calls.c collectives/comm.c collectives/comm.h collectives/job.c \
+    collectives/native.c collectives/queue.c collectives/queue.h collectives/transport.c \
+    collectives/transport.h
 libdevplug_la_LIBADD = libcore.la
 libdevplug_la_LDFLAGS = -version-info 1:0:0 -Wl,-z,defs -Wl,-z,nodelete \
     -Wl,--version-script=$(srcdir)/libdevplug.map

@@ -115,39 +115,6 @@ static dp_status read_properties(dp_device *device, const char *plugin_name)
     return status;
 }
 
-static dp_status read_modules(dp_device *device)
-{
-    const void *table = device->calls.get_extension(device->context, DP_MODULE_EXTENSION);
-    dp_module_calls *modules = &device->modules;
-    if (table)
-        dpi_copy_sized(modules, sizeof *modules, table);
-    if (table && !(modules->load && modules->unload && modules->find && modules->launch))
-        return dpi_error(DP_ERROR_PLUGIN, "%s: its %s needs size, load, unload, find and launch",
-                         device->id, DP_MODULE_EXTENSION);
-    return DP_OK;
-}
-
-static dp_status read_graphs(dp_device *device)
-{
-    const void *table = device->calls.get_extension(device->context, DP_GRAPH_EXTENSION);
-    dp_graph_calls *graphs = &device->graphs;
-    if (table)
-        dpi_copy_sized(graphs, sizeof *graphs, table);
-    if (table && !(graphs->begin && graphs->end && graphs->launch && graphs->destroy &&
-                   device->plugin->has_streams))
-        return dpi_error(DP_ERROR_PLUGIN,
-                         "%s: its %s needs size, begin, end, launch, destroy and streams",
-                         device->id, DP_GRAPH_EXTENSION);
-    return DP_OK;
-}
-
-const char *dp_device_extension_name(const dp_device *device, uint32_t index)
-{
-    if (device && device->modules.load && index-- == 0)
-        return DP_MODULE_EXTENSION;
-    return device && device->graphs.begin && index == 0 ? DP_GRAPH_EXTENSION : NULL;
-}
-
 static void free_device(dp_device *device)
 {
     dpi_summary_release(&device->summary);
@@ -181,9 +148,7 @@ static dp_status create_device(const dpi_manifest *manifest, const dpi_plugin *p
     if (status == DP_OK)
         status = read_kernels(device);
     if (status == DP_OK)
-        status = read_modules(device);
-    if (status == DP_OK)
-        status = read_graphs(device);
+        status = dpi_device_read_extensions(device);
     if (status == DP_OK)
         status = dpi_layers_attach(device);
     if (status != DP_OK)
@@ -325,15 +290,20 @@ void dpi_device_explain_health(const dp_device *device)
         dpi_error_set("%s is lost: %s", device->id, loss ? loss : "its driver failed");
 }
 
-void dpi_device_note_failure(dp_device *device, dp_status status, const char *operation)
+const char *dpi_device_own_message(const dp_device *device)
 {
-    dpi_error_claim(status);
-    /* A failed service of the core has named the device already. */
     const size_t length = strlen(device->id);
     const char *message = dp_last_error();
     if (strncmp(message, device->id, length) == 0 && strncmp(message + length, ": ", 2) == 0)
         message += length + 2;
-    dpi_error_set("%s: %s", operation, message);
+    return message;
+}
+
+void dpi_device_note_failure(dp_device *device, dp_status status, const char *operation)
+{
+    dpi_error_claim(status);
+    /* A failed service of the core has named the device already. */
+    dpi_error_set("%s: %s", operation, dpi_device_own_message(device));
     if (status == DP_ERROR_DEVICE_LOST) {
         char *none = NULL;
         char *loss = strdup(dp_last_error());

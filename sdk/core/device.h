@@ -1,7 +1,8 @@
 /* An open device.
  *
- * Locks are taken in this order: a graph's, a stream's, the list of devices', the lock of a host
- * stream that serves the first, an event's, a layer's, an allocator's, an epoch's, the log's. */
+ * Locks are taken in this order: a graph's or a communicator's, a stream's, the list of devices',
+ * the lock of a host stream that serves the first, an event's, a layer's, an allocator's, an
+ * epoch's, the log's. */
 #ifndef DP_CORE_DEVICE_H
 #define DP_CORE_DEVICE_H
 
@@ -13,6 +14,7 @@
 #include "registry.h"
 #include "summary.h"
 
+#include <devplug/collectives.h>
 #include <devplug/graph.h>
 #include <devplug/modules.h>
 
@@ -38,8 +40,9 @@ struct dp_device {
     uint32_t kernel_count;
     dpi_allocator allocator;
     dpi_pinned pinned;
-    dp_module_calls modules; /* these two are all NULL without their extension */
+    dp_module_calls modules; /* these three are all NULL without their extension */
     dp_graph_calls graphs;
+    dp_collective_calls collectives;
     uint32_t layers; /* a bit for each that is on */
     void *layer_states[DPI_MAX_LAYERS];
 
@@ -57,8 +60,14 @@ dp_status dpi_device_load_plugin(const dpi_manifest *manifest);
 dp_status dpi_device_count(const dpi_manifest *manifest, int32_t *out_count);
 dp_status dpi_device_open(const dpi_manifest *manifest, int32_t index, dp_device **out_device);
 
+/* dp_device_open, where a name without a number means the device whose turn it is, from 0. */
+dp_status dpi_device_open_in_turn(const char *name, int32_t turn, dp_device **out_device);
+
 /* The working device of the highest priority whose manifest says "host"; NULL if there is none. */
 dp_status dpi_device_open_host(dp_device **out_device);
+
+/* Copies and checks them, as the device opens. */
+dp_status dpi_device_read_extensions(dp_device *device);
 
 /* For a holder of a reference. dp_device_close drops it. */
 void dpi_device_retain(dp_device *device);
@@ -80,6 +89,9 @@ static inline bool dpi_device_is_inherited(const dp_device *device)
 {
     return atomic_load_explicit(&device->health, memory_order_relaxed) == DPI_DEVICE_FORKED;
 }
+
+/* The thread's message, without the device's name if it starts with that. */
+const char *dpi_device_own_message(const dp_device *device);
 
 void dpi_device_note_failure(dp_device *device, dp_status status, const char *operation);
 

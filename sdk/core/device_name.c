@@ -43,7 +43,21 @@ static int match_strength(const dpi_manifest *manifest, const char *name)
     return (dpi_manifest_usable(manifest) ? 3 : 1) + named;
 }
 
-static dp_status open_named(const dpi_manifests *manifests, const char *name, int32_t index,
+/* A device's number, or a turn at the plugin's devices. */
+typedef struct place {
+    int32_t index;
+    bool wraps;
+} place;
+
+static dp_status open_at(const dpi_manifest *manifest, place where, dp_device **out_device)
+{
+    int32_t count = INT32_MAX;
+    const dp_status status =
+        where.wraps && where.index > 0 ? dpi_device_count(manifest, &count) : DP_OK;
+    return status == DP_OK ? dpi_device_open(manifest, where.index % count, out_device) : status;
+}
+
+static dp_status open_named(const dpi_manifests *manifests, const char *name, place where,
                             dp_device **out_device)
 {
     const dpi_manifest *best = NULL;
@@ -62,10 +76,11 @@ static dp_status open_named(const dpi_manifests *manifests, const char *name, in
     if (!dpi_manifest_usable(best))
         return dpi_error(best->status == DP_PLUGIN_DISABLED ? DP_ERROR_NOT_FOUND : DP_ERROR_PLUGIN,
                          "%s: %s", best->name, best->reason);
-    return dpi_device_open(best, index, out_device);
+    return open_at(best, where, out_device);
 }
 
-static dp_status open_first_ready(const dpi_probe *probes, uint32_t count, dp_device **out_device)
+static dp_status open_first_ready(const dpi_probe *probes, uint32_t count, int32_t turn,
+                                  dp_device **out_device)
 {
     dpi_text reasons;
     dpi_text_clear(&reasons);
@@ -73,7 +88,8 @@ static dp_status open_first_ready(const dpi_probe *probes, uint32_t count, dp_de
         const dpi_probe_answer *answer = probes[i].answer;
         const char *name = probes[i].manifest->name;
         if (answer->status == DP_PLUGIN_READY)
-            return dpi_device_open(probes[i].manifest, answer->devices[0].index, out_device);
+            return open_at(probes[i].manifest, (place){answer->devices[0].index + turn, true},
+                           out_device);
         dpi_probe_pass_over(&probes[i], "auto");
         dpi_text_add(&reasons, "; %s: %s", name, answer->reason);
     }
@@ -81,7 +97,7 @@ static dp_status open_first_ready(const dpi_probe *probes, uint32_t count, dp_de
                      count ? reasons.data : "; run `devctl list`, or set DEVPLUG_PATH");
 }
 
-static dp_status open_auto(const dpi_manifests *manifests, dp_device **out_device)
+static dp_status open_auto(const dpi_manifests *manifests, int32_t turn, dp_device **out_device)
 {
     dpi_manifests_pass_over(manifests, "auto");
     uint32_t count = 0;
@@ -90,7 +106,7 @@ static dp_status open_auto(const dpi_manifests *manifests, dp_device **out_devic
         return dpi_no_host_memory();
     dp_status status = dpi_probe_all(probes, count, DPI_PROBE_SECONDS, true);
     if (status == DP_OK)
-        status = open_first_ready(probes, count, out_device);
+        status = open_first_ready(probes, count, turn, out_device);
     dpi_probe_release(probes, count);
     return status;
 }
@@ -124,32 +140,38 @@ static dp_status parse_index(const char *name, const char *digits, int32_t *out_
     return DP_OK;
 }
 
-dp_status dp_device_open(const char *name, dp_device **out_device)
+dp_status dpi_device_open_in_turn(const char *name, int32_t turn, dp_device **out_device)
 {
-    if (!name || !out_device)
-        return dpi_null_argument();
-    *out_device = NULL;
     const int length = (int)strcspn(name, ":");
-    int32_t index = 0;
-    dp_status status = name[length] ? parse_index(name, name + length + 1, &index) : DP_OK;
+    place where = {turn, !name[length]};
+    dp_status status = name[length] ? parse_index(name, name + length + 1, &where.index) : DP_OK;
     if (status != DP_OK)
         return status;
     char stem[2 * DPI_NAME_BYTES];
     snprintf(stem, sizeof stem, "%.*s", length, name);
     if (strcasecmp(stem, reference_manifest.name) == 0)
-        return dpi_device_open(&reference_manifest, index, out_device);
+        return open_at(&reference_manifest, where, out_device);
     const bool automatic = strcasecmp(stem, "auto") == 0;
     if (automatic && name[length])
-        return dpi_invalid("auto takes no number; name the plugin instead, such as cuda:%d", index);
+        return dpi_invalid("auto takes no number; name the plugin instead, such as cuda:%d",
+                           where.index);
 
     dpi_manifests manifests;
     status = dpi_search(&manifests);
     if (status != DP_OK)
         return status;
-    status = automatic ? open_auto(&manifests, out_device)
-                       : open_named(&manifests, stem, index, out_device);
+    status = automatic ? open_auto(&manifests, turn, out_device)
+                       : open_named(&manifests, stem, where, out_device);
     dpi_manifests_release(&manifests);
     return status;
+}
+
+dp_status dp_device_open(const char *name, dp_device **out_device)
+{
+    if (!name || !out_device)
+        return dpi_null_argument();
+    *out_device = NULL;
+    return dpi_device_open_in_turn(name, 0, out_device);
 }
 
 /* A vendor's operator is named after the plugin that defines it. */

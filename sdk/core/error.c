@@ -99,6 +99,17 @@ void dpi_error_save(dpi_text *saved)
     dpi_text_add(saved, "%s", message);
 }
 
+dp_status dpi_give_sized(void *callers, const void *whole, const char *what)
+{
+    const uint32_t room = *(const uint32_t *)callers;
+    const uint32_t known = *(const uint32_t *)whole;
+    if (room <= sizeof room)
+        return dpi_invalid("set the size of %s to its sizeof", what);
+    memcpy((char *)callers + sizeof room, (const char *)whole + sizeof room,
+           (room < known ? room : known) - sizeof room);
+    return DP_OK;
+}
+
 const char *dp_last_error(void)
 {
     return message;
@@ -118,6 +129,7 @@ const char *dp_status_name(dp_status status)
         [DP_ERROR_DEVICE_LOST] = "device lost",
         [DP_ERROR_BAD_DATA] = "bad data",
         [DP_ERROR_SYSTEM] = "system error",
+        [DP_ERROR_COMMUNICATION] = "communication error",
     };
     return status >= 0 && (size_t)status < DP_COUNT_OF(names) ? names[status] : "unknown error";
 }

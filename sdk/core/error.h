@@ -31,6 +31,9 @@ void dpi_error_prefix(const char *format, ...) DP_PRINTF(1);
 #define dpi_null_argument() dpi_invalid("%s: a required argument is NULL", __func__)
 #define dpi_no_host_memory() dpi_error(DP_ERROR_OUT_OF_MEMORY, "out of host memory")
 
+/* Fills as much of a caller's struct as its size says, from ours. `what` is such as "a dp_x". */
+dp_status dpi_give_sized(void *callers, const void *whole, const char *what);
+
 /* The `fail` service of plugins. */
 dp_status dpi_error_from_plugin(dp_status status, const char *format, ...) DP_PRINTF(2);
 /* Follows a plugin's failure: if it set no message, an older one must not stand in for it. */

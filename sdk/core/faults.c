@@ -188,6 +188,28 @@ void dpi_faults_post(dpi_faults *faults, dp_status status)
     epoch_leave(epoch);
 }
 
+static void settle(const dpi_promise *promise, dp_status status, const char *name,
+                   const char *message)
+{
+    dpi_epoch *epoch = promise->epoch;
+    epoch_enter(epoch);
+    if (status != DP_OK && epoch->status == DP_OK && epoch->word) {
+        epoch->status = status;
+        epoch->failed_call = promise->call;
+        snprintf(epoch->message, sizeof epoch->message, "%s: %s: %s", epoch->device_id, name,
+                 message);
+    }
+    epoch_leave(epoch);
+    epoch_drop(epoch);
+}
+
+dpi_promise dpi_faults_promise(dpi_faults *faults)
+{
+    dpi_faults_ticket(faults, 0);
+    faults->epoch->references++;
+    return (dpi_promise){settle, faults->epoch, faults->last_call};
+}
+
 static dp_status first_error(const dpi_faults *faults)
 {
     for (uint32_t i = 0; i < faults->inherited.count; i++) {

@@ -8,6 +8,7 @@
 #define DP_CORE_FAULTS_H
 
 #include "error.h"
+#include "promise.h"
 
 typedef struct dpi_epoch dpi_epoch;
 
@@ -53,6 +54,9 @@ void dpi_faults_note_replay(dpi_faults *faults);
 /* Keeps the thread's message as the stream's error, unless it has one. A driver does not say which
  * call failed, so it is laid to the first since the stream was last idle. */
 void dpi_faults_post(dpi_faults *faults, dp_status status);
+
+/* Numbers a call whose outcome another thread will know. */
+dpi_promise dpi_faults_promise(dpi_faults *faults);
 
 /* Returns and clears the first error. The stream is idle. */
 dp_status dpi_faults_collect(dpi_faults *faults);

@@ -17,10 +17,10 @@ typedef struct dpi_access {
     bool on_host; /* the host's side of a copy */
 } dpi_access;
 
-/* An operator, a copy or a launch. */
+/* An operator, a copy, a launch or a collective. */
 typedef struct dpi_work {
     const char *name;
-    const char *category; /* a route's name, "copy" or "kernel" */
+    const char *category; /* a route's name, "copy", "kernel" or "collective" */
     bool nested;          /* a part of another operator */
     uint32_t access_count;
     dpi_access accesses[DP_MAX_ARGS];

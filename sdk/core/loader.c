@@ -167,7 +167,7 @@ dp_status dpi_plugin_adopt(const dp_plugin *table, dpi_plugin *out_plugin)
     return DP_OK;
 }
 
-static dp_status open_library(const char *path, void **out_library)
+dp_status dpi_library_open(const char *path, void **out_library)
 {
     struct stat file;
     if (stat(path, &file) != 0)
@@ -200,7 +200,7 @@ static dp_status enter(void *library, const char *path, loaded **out_entry)
 dp_status dpi_plugin_load(const dpi_manifest *manifest, const dpi_plugin **out_plugin)
 {
     void *library = NULL;
-    dp_status status = open_library(manifest->library, &library);
+    dp_status status = dpi_library_open(manifest->library, &library);
     if (status != DP_OK)
         return status;
     /* The dynamic linker knows a file by its inode, so every path to it gives the same handle. */

@@ -64,6 +64,10 @@ dp_status dpi_stream_drain(dp_stream *stream);
  * succeeds on a lost device, and is refused while the host program captures a graph there. */
 dp_status dpi_stream_outlast(dp_stream *stream, const char *what);
 
+/* Makes later work on `next` wait for the work so far on *latest, a reference that may be NULL, and
+ * puts `next` in its place. `what` is the thing that moves. Neither stream is locked. */
+dp_status dpi_stream_hand_over(dp_stream **latest, dp_stream *next, const char *what);
+
 /* Which graph the driver is capturing on the locked stream, mostly for the host program, or 0. */
 dp_status dpi_stream_capture(dp_stream *stream, uint64_t *out_capture);
 

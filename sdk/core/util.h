@@ -35,6 +35,13 @@ static inline double dpi_seconds(void)
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
+/* On CLOCK_MONOTONIC. Thirty years stand in for anything longer. */
+static inline struct timespec dpi_deadline(double seconds)
+{
+    const double end = dpi_seconds() + (seconds < 1e9 ? seconds : 1e9);
+    return (struct timespec){(time_t)end, (long)((end - (double)(time_t)end) * 1e9)};
+}
+
 static inline void dpi_nap(void)
 {
     nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL);

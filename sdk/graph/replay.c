@@ -58,59 +58,6 @@ static dp_status queue(dp_graph *graph, dp_stream *stream)
     return tape ? launch(graph, stream, tape) : dpi_graph_run(graph, stream);
 }
 
-/* Marks what `leader` has queued. *out_marked stays false if that is done for good. */
-static dp_status mark(dp_stream *leader, dp_stream *follower, dpi_marker *marker, bool *out_marked)
-{
-    uint64_t hosts = 0;
-    dpi_stream_lock(leader);
-    *out_marked = !leader->destroyed;
-    dp_status status = *out_marked ? dpi_stream_capture(leader, &hosts) : DP_OK;
-    if (status == DP_OK && hosts)
-        status = dpi_error(DP_ERROR_UNSUPPORTED,
-                           "%s: a graph cannot move from a stream while the host program captures "
-                           "that one",
-                           leader->device->id);
-    if (status == DP_OK && *out_marked)
-        status = dpi_marker_record(leader, marker);
-    if (status == DP_OK && *out_marked)
-        status = DPI_TELL(follower->layers, DPI_STREAM_FOLLOWS, follower->device, follower,
-                          .leader = leader);
-    dpi_stream_unlock(leader);
-    return status;
-}
-
-static dp_status wait_for(dp_stream *stream, const dpi_marker *marker)
-{
-    uint64_t hosts = 0;
-    dpi_stream_lock(stream);
-    dp_status status = dpi_stream_capture(stream, &hosts);
-    if (status == DP_OK)
-        status =
-            hosts ? dpi_marker_wait(stream->device, marker) : dpi_marker_queue_wait(stream, marker);
-    dpi_stream_unlock(stream);
-    return status;
-}
-
-/* Replays share the graph's memory, so each follows the one before. */
-static dp_status move_to(dp_graph *graph, dp_stream *stream)
-{
-    dpi_marker marker;
-    bool marked = false;
-    dp_status status = dpi_marker_create(graph->device, false, &marker);
-    if (status != DP_OK)
-        return status;
-    status = mark(graph->latest, stream, &marker, &marked);
-    if (status == DP_OK && marked)
-        status = wait_for(stream, &marker);
-    dpi_marker_destroy(graph->device, &marker);
-    if (status == DP_OK) {
-        dpi_stream_drop(graph->latest);
-        graph->latest = stream;
-        stream->references++;
-    }
-    return status;
-}
-
 dp_status dp_graph_replay(dp_stream *stream, dp_graph *graph)
 {
     if (!stream || !graph)
@@ -124,8 +71,8 @@ dp_status dp_graph_replay(dp_stream *stream, dp_graph *graph)
     if (status != DP_OK)
         return status;
     pthread_mutex_lock(&graph->lock);
-    if (stream != graph->latest)
-        status = move_to(graph, stream);
+    /* Replays share the graph's memory, so each follows the one before. */
+    status = dpi_stream_hand_over(&graph->latest, stream, "a graph");
     dpi_stream_lock(stream);
     if (status == DP_OK) /* another thread may have begun a capture meanwhile */
         status = dpi_stream_check_plain(stream, "replay a graph");

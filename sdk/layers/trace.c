@@ -218,7 +218,7 @@ static json_t *describe(const track *own, const dpi_work *work)
     const bool is_copy = strcmp(work->category, "copy") == 0;
     if (is_copy)
         json_object_set_new(details, "bytes", json_integer(work->accesses[0].view.shape[0]));
-    else if (strcmp(work->category, "kernel") != 0)
+    else if (strcmp(work->category, "kernel") != 0 && strcmp(work->category, "collective") != 0)
         json_object_set_new(details, "route", json_string(work->category));
     for (uint32_t i = 0; !is_copy && i < work->access_count; i++) {
         dpi_text shape;

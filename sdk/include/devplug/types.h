@@ -26,12 +26,13 @@ enum {
     DP_ERROR_NOT_FOUND = 2,
     DP_ERROR_UNSUPPORTED = 3, /* nothing was queued */
     DP_ERROR_OUT_OF_MEMORY = 4,
-    DP_ERROR_NO_DEVICE = 5,   /* the plugin works, but its driver or hardware is absent */
-    DP_ERROR_PLUGIN = 6,      /* a manifest or library cannot be used */
-    DP_ERROR_DEVICE = 7,      /* the driver refused or failed */
-    DP_ERROR_DEVICE_LOST = 8, /* every later call on the device fails, except releases */
-    DP_ERROR_BAD_DATA = 9,    /* a kernel met a bad index or length in a tensor */
-    DP_ERROR_SYSTEM = 10      /* the operating system refused */
+    DP_ERROR_NO_DEVICE = 5,     /* the plugin works, but its driver or hardware is absent */
+    DP_ERROR_PLUGIN = 6,        /* a manifest or library cannot be used */
+    DP_ERROR_DEVICE = 7,        /* the driver refused or failed */
+    DP_ERROR_DEVICE_LOST = 8,   /* every later call on the device fails, except releases */
+    DP_ERROR_BAD_DATA = 9,      /* a kernel met a bad index or length in a tensor */
+    DP_ERROR_SYSTEM = 10,       /* the operating system refused */
+    DP_ERROR_COMMUNICATION = 11 /* another rank is dead, late or in another call */
 };
 
 typedef int32_t dp_log_level;
