@@ -7,6 +7,8 @@ devctl_SOURCES += test.c reproduce.c reproduce.h results.c results.h results_jun
 devctl_SOURCES += bench.c bench_case.c bench_case.h bench_ceilings.c bench_ceilings.h bench_data.c \
     bench_data.h bench_measure.c bench_measure.h bench_report.c bench_report.h bench_timer.c \
     bench_timer.h
+devctl_SOURCES += bench_collectives.c bench_collectives.h job.c job.h test_collectives.c \
+    test_collectives.h watch.c watch.h
 devctl_CPPFLAGS = $(DP_CPPFLAGS) -I$(top_srcdir)/sdk/support -I$(top_srcdir)/sdk/conformance
 devctl_CFLAGS = $(DP_CFLAGS) $(JANSSON_CFLAGS)
 devctl_LDFLAGS = $(DP_PROGRAM_LDFLAGS)

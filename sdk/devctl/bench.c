@@ -1,5 +1,7 @@
+#include "bench_collectives.h"
 #include "bench_report.h"
 #include "command.h"
+#include "job.h"
 #include "output.h"
 #include "text.h"
 
@@ -7,7 +9,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { OPTION_OP, OPTION_DTYPE, OPTION_TIME };
+enum { OPTION_OP, OPTION_DTYPE, OPTION_TIME, OPTION_COLLECTIVES };
 
 static const double DEFAULT_SECONDS = 0.2;
 /* What many rows share by default. Sizing, filling and warming up take about twice as much again.
@@ -149,6 +151,15 @@ static int run_benchmark(const invocation *call)
     int status;
     if (read_selection(call, &self) || option_seconds(call, OPTION_TIME, &seconds))
         return EXIT_USAGE;
+    if (option_value(call, OPTION_COLLECTIVES))
+        return bench_collectives(
+            &(collective_bench_options){.device = call->operand,
+                                        .glob = self.glob,
+                                        .dtype = self.dtype ? self.dtype : DP_F32,
+                                        .row_seconds = seconds,
+                                        .json = call->json});
+    if (job_refuse_ranks(call) != EXIT_DONE)
+        return EXIT_USAGE;
     /* Opening comes first, since it makes the plugin's own operators known. */
     if (!bench_timer_open(&self.timer, call->operand, seconds))
         status = report("%s", self.timer.failure.text);
@@ -166,7 +177,9 @@ const command bench_command = {
     .description =
         "Measures how fast the device copies, multiplies matrices and takes calls. Then times\n"
         "each operator's benchmark cases, and shows what share each reaches of the ceiling that\n"
-        "bounds it. Cases are scaled down to the device's memory and speed.",
+        "bounds it. Cases are scaled down to the device's memory and speed.\n\n"
+        "With --collectives it times those instead, in f32 from 256 bytes to 16 MiB, among the\n"
+        "ranks that mpirun started.",
     .options =
         {
             [OPTION_OP] = {.name = "op", .value = "GLOB", .help = "only the operators that match"},
@@ -177,6 +190,8 @@ const command bench_command = {
                              .value = "SECONDS",
                              .help =
                                  "for each row; more allows larger shapes (default: up to 0.2)"},
+            [OPTION_COLLECTIVES] = {.name = "collectives",
+                                    .help = "time the collectives, as one rank of a job"},
         },
     .run = run_benchmark,
 };

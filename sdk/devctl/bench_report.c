@@ -12,6 +12,7 @@ enum {
     DTYPE_WIDTH = 6,
     ROUTE_WIDTH = 8,
     TIME_WIDTH = 7,
+    BYTES_WIDTH = 10,
     RATE_WIDTH = 12,
     SHARE_WIDTH = 18
 };
@@ -191,6 +192,41 @@ void bench_report_failure(bench_report *self, const bench_subject *subject, cons
     print_subject(self, subject);
     print_word(STYLE_BAD, ROUTE_WIDTH, "failed");
     print_word(STYLE_PLAIN, 0, reason);
+}
+
+bench_report bench_report_begin_collectives(const dp_device *device, json_t *job, bool json)
+{
+    if (json)
+        return (bench_report){.document =
+                                  json_pack("{so sO s[]}", "device",
+                                            text_json(dp_device_id(device)), "job", job, "cases")};
+    const bench_report self = {.name_width = (int)strlen("reduce_scatter")};
+    print_word(STYLE_HEADING, self.name_width, "COLLECTIVE");
+    print_word(STYLE_HEADING, DTYPE_WIDTH, "DTYPE");
+    print_word(STYLE_HEADING, BYTES_WIDTH, "SIZE");
+    print_word(STYLE_HEADING, TIME_WIDTH, "TIME");
+    print_word(STYLE_HEADING, RATE_WIDTH, "ALGORITHM");
+    print_word(STYLE_HEADING, 0, "BUS");
+    return self;
+}
+
+void bench_report_collective(bench_report *self, const collective_row *row)
+{
+    const double rate = (double)row->bytes / row->seconds;
+    if (self->document) {
+        json_array_append_new(
+            json_object_get(self->document, "cases"),
+            json_pack("{ss ss sI si sf sf sf}", "op", row->name, "dtype", dp_dtype_name(row->dtype),
+                      "bytes", (json_int_t)row->bytes, "calls", row->calls, "seconds", row->seconds,
+                      "algorithm_bandwidth", rate, "bus_bandwidth", rate * row->bus_factor));
+        return;
+    }
+    print_word(STYLE_PLAIN, self->name_width, row->name);
+    print_word(STYLE_PLAIN, DTYPE_WIDTH, row->bytes ? dp_dtype_name(row->dtype) : "-");
+    print_cell(STYLE_PLAIN, BYTES_WIDTH, text_size(row->bytes));
+    print_cell(STYLE_PLAIN, TIME_WIDTH, text_quantity(row->seconds, "s", ""));
+    print_cell(STYLE_PLAIN, RATE_WIDTH, text_rate(CEILING_MEMORY, rate));
+    print_cell(STYLE_PLAIN, 0, text_rate(CEILING_MEMORY, rate * row->bus_factor));
 }
 
 void bench_report_end(bench_report *self)

@@ -23,4 +23,17 @@ void bench_report_result(bench_report *self, const bench_subject *subject,
 void bench_report_failure(bench_report *self, const bench_subject *subject, const char *reason);
 void bench_report_end(bench_report *self);
 
+typedef struct collective_row {
+    const char *name;
+    dp_dtype dtype;
+    uint64_t bytes;
+    int calls;      /* how many were timed */
+    double seconds; /* of one */
+    double bus_factor;
+} collective_row;
+
+/* A report of collectives, which bench_report_end ends too. `job` describes the ranks. */
+bench_report bench_report_begin_collectives(const dp_device *device, json_t *job, bool json);
+void bench_report_collective(bench_report *self, const collective_row *row);
+
 #endif

@@ -130,6 +130,12 @@ static int compare_seconds(const void *left, const void *right)
     return (first > second) - (first < second);
 }
 
+double bench_median_of(double *samples, size_t count)
+{
+    qsort(samples, count, sizeof *samples, compare_seconds);
+    return (samples[(count - 1) / 2] + samples[count / 2]) / 2;
+}
+
 bool bench_median(bench_timer *self, bench_work work, double *out_seconds)
 {
     double samples[MOST_SAMPLES];
@@ -143,8 +149,7 @@ bool bench_median(bench_timer *self, bench_work work, double *out_seconds)
             return false;
         spent += samples[count++];
     }
-    qsort(samples, count, sizeof *samples, compare_seconds);
-    *out_seconds = (samples[(count - 1) / 2] + samples[count / 2]) / 2 / calls;
+    *out_seconds = bench_median_of(samples, count) / calls;
     return *out_seconds > 0 ||
            dp_report_fail(&self->failure, "the device's events show no time for %d calls", calls);
 }

@@ -50,4 +50,7 @@ bool bench_estimate(bench_timer *self, bench_work work, double *out_seconds);
 /* The median time of one call. */
 bool bench_median(bench_timer *self, bench_work work, double *out_seconds);
 
+/* Sorts the samples. */
+double bench_median_of(double *samples, size_t count);
+
 #endif

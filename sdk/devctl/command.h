@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
-enum { COMMAND_MAX_OPTIONS = 8 };
+enum { COMMAND_MAX_OPTIONS = 12 };
 enum { COMMAND_ALL_OPTIONS = COMMAND_MAX_OPTIONS + 2 }; /* with --json and --help */
 
 typedef struct command_option {

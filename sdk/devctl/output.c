@@ -49,7 +49,9 @@ int output_open(void)
         return report("cannot open /dev/null: %s", strerror(errno));
 
     const char *no_colour = getenv("NO_COLOR");
-    colour = is_terminal(descriptor) && !(no_colour && *no_colour);
+    /* mpirun gives each rank a terminal, wherever its own output goes. */
+    colour =
+        is_terminal(descriptor) && !(no_colour && *no_colour) && !getenv("OMPI_COMM_WORLD_SIZE");
     progress_wanted = is_terminal(STDERR_FILENO);
     dp_log_set_handler(log_line, NULL);
     /* With this, building a document cannot fail half way. */

@@ -51,3 +51,30 @@ char *reproduce_command(const results *run, const result *entry, bool native)
     text_append(&line, " ", "--seed %" PRIu64, run->seed);
     return line;
 }
+
+/* Where the ranks from `first` on stop naming the same device. */
+static size_t end_of_alike(const json_t *devices, size_t first)
+{
+    size_t end = first + 1;
+    while (json_equal(json_array_get(devices, end), json_array_get(devices, first)))
+        end++;
+    return end;
+}
+
+char *reproduce_job_command(const json_t *job, const char *name, uint64_t seed, bool native)
+{
+    const json_t *devices = json_object_get(job, "devices");
+    const size_t ranks = json_array_size(devices);
+    char *line = NULL;
+    append_settings(&line);
+    for (size_t first = 0, end; first < ranks; first = end) {
+        end = end_of_alike(devices, first);
+        if (ranks > 1)
+            text_append(&line, " ", "%s -n %zu", first == 0 ? "mpirun" : ":", end - first);
+        append_quoted(&line, " ", program_invocation_name);
+        append_quoted(&line, " test ", json_string_value(json_array_get(devices, first)));
+        append_quoted(&line, " --collectives --op ", name);
+        text_append(&line, " ", "--seed %" PRIu64 "%s", seed, native ? " --native" : "");
+    }
+    return line;
+}

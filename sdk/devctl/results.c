@@ -1,5 +1,6 @@
 #include "results.h"
 
+#include "command.h"
 #include "output.h"
 #include "text.h"
 
@@ -46,7 +47,15 @@ void results_free(results *self)
 
 size_t results_total(const results *self, dp_verdict verdict)
 {
-    return self->totals[PART_RUNTIME][verdict] + self->totals[PART_OPERATORS][verdict];
+    size_t total = 0;
+    for (result_part part = 0; part < PART_COUNT; part++)
+        total += self->totals[part][verdict];
+    return total;
+}
+
+bool results_have_part(const results *self, result_part part)
+{
+    return (part == PART_COLLECTIVES) == (self->job != NULL);
 }
 
 size_t results_group_end(const results *self, size_t first)
@@ -59,7 +68,8 @@ size_t results_group_end(const results *self, size_t first)
 
 const char *results_part_name(result_part part)
 {
-    return part == PART_RUNTIME ? "runtime" : "operators";
+    static const char *const names[PART_COUNT] = {"runtime", "operators", "collectives"};
+    return names[part];
 }
 
 char *results_deviation_names(uint32_t deviations)
@@ -126,7 +136,9 @@ void results_print_json(const results *self)
     json_t *cases = json_array();
     json_object_set_new(document, "device", text_json(self->device.text));
     json_object_set_new(document, "seed", json_integer((json_int_t)self->seed));
-    for (result_part part = 0; part < PART_COUNT; part++) {
+    if (self->job)
+        json_object_set(document, "job", self->job);
+    for (result_part part = 0; part < (self->job ? PART_COUNT : PART_COLLECTIVES); part++) {
         const size_t *totals = self->totals[part];
         json_object_set_new(document, results_part_name(part),
                             counts_json(totals[DP_PASSED], totals[DP_FAILED], totals[DP_SKIPPED]));
@@ -141,4 +153,15 @@ void results_print_json(const results *self)
     }
     json_object_set_new(document, "cases", cases);
     print_json(document);
+}
+
+int results_conclude(const results *self, bool json, output_file *junit)
+{
+    if (json)
+        results_print_json(self);
+    else
+        results_print_summary(self);
+    if (junit && results_write_junit(self, junit) != EXIT_DONE)
+        return EXIT_FAILED;
+    return results_total(self, DP_FAILED) > 0 ? EXIT_FAILED : EXIT_DONE;
 }

@@ -6,7 +6,7 @@
 #include <output_file.h>
 #include <suite.h>
 
-typedef enum result_part { PART_RUNTIME, PART_OPERATORS, PART_COUNT } result_part;
+typedef enum result_part { PART_RUNTIME, PART_OPERATORS, PART_COLLECTIVES, PART_COUNT } result_part;
 
 typedef struct result {
     char *name;
@@ -25,6 +25,7 @@ typedef struct result {
 typedef struct results {
     dp_report device;
     uint64_t seed;
+    json_t *job; /* describes the ranks in a run of the collectives, and else is NULL; borrowed */
     result *cases;
     size_t count;
     size_t capacity;
@@ -41,7 +42,10 @@ size_t results_total(const results *self, dp_verdict verdict);
 /* The index past the last case in the group of case `first`. */
 size_t results_group_end(const results *self, size_t first);
 
-/* "runtime" or "operators". */
+/* Whether a run of this kind has the part, with cases or without. */
+bool results_have_part(const results *self, result_part part);
+
+/* "runtime", "operators" or "collectives". */
 const char *results_part_name(result_part part);
 
 /* The names of the DP_DEVIATION_* that are set, with commas between. The caller frees the text,
@@ -56,5 +60,8 @@ void results_print_summary(const results *self);
 
 /* Writes and commits the file. Returns an EXIT_* status, having reported any failure. */
 int results_write_junit(const results *self, output_file *file);
+
+/* Prints the results and writes `junit`, unless that is NULL. Returns the command's status. */
+int results_conclude(const results *self, bool json, output_file *junit);
 
 #endif

@@ -1,4 +1,4 @@
-/* The report as JUnit XML: one suite for the runtime and one for the operators. */
+/* The report as JUnit XML: one suite for each part of the run. */
 #include "results.h"
 
 #include "command.h"
@@ -71,6 +71,8 @@ static void write_document(FILE *xml, const results *self)
                  results_total(self, DP_SKIPPED));
     for (result_part part = 0; part < PART_COUNT; part++) {
         const size_t *totals = self->totals[part];
+        if (!results_have_part(self, part))
+            continue;
         fputs("  <testsuite", xml);
         write_attribute(xml, "name", results_part_name(part));
         write_counts(xml, totals[DP_PASSED], totals[DP_FAILED], totals[DP_SKIPPED]);

@@ -161,7 +161,8 @@ void results_print_summary(const results *self)
     print_skips(self);
     print_deviations(self);
     print_failed_groups(self);
-    for (result_part part = 0; part < PART_COUNT; part++) {
+    /* The collectives are the only part of their run. */
+    for (result_part part = 0; !self->job && part < PART_COLLECTIVES; part++) {
         const size_t *totals = self->totals[part];
         print("%-11s", results_part_name(part));
         print_counts(totals[DP_PASSED], totals[DP_FAILED], totals[DP_SKIPPED], STYLE_PLAIN);

@@ -1,6 +1,9 @@
-/* `devctl test`: chooses the cases and has workers run them. No plugin is loaded here. */
+/* `devctl test`: chooses the cases and has workers run them, so that no plugin is loaded in this
+ * process. The collectives are the exception. */
 #include "command.h"
+#include "job.h"
 #include "output.h"
+#include "test_collectives.h"
 #include "worker_team.h"
 
 #include <fnmatch.h>
@@ -14,7 +17,8 @@ enum {
     OPTION_QUICK,
     OPTION_NATIVE,
     OPTION_TIMEOUT,
-    OPTION_JOBS
+    OPTION_JOBS,
+    OPTION_COLLECTIVES
 };
 
 enum { DEFAULT_SECONDS = 30 };
@@ -82,15 +86,21 @@ static int read_options(team *self, const invocation *call)
     return EXIT_DONE;
 }
 
-static int conclude(const results *all, bool json, output_file *junit)
+static int test_as_rank(const team *self, const invocation *call)
 {
-    if (json)
-        results_print_json(all);
-    else
-        results_print_summary(all);
-    if (junit && results_write_junit(all, junit) != EXIT_DONE)
-        return EXIT_FAILED;
-    return results_total(all, DP_FAILED) > 0 ? EXIT_FAILED : EXIT_DONE;
+    static const int refused[] = {OPTION_LARGE, OPTION_JOBS};
+    for (size_t index = 0; index < DP_COUNT_OF(refused); index++)
+        if (option_value(call, refused[index]))
+            return usage_error(call->command, "--%s is for operators, not for --collectives",
+                               call->command->options[refused[index]].name);
+    return test_collectives(&(collective_test_options){.device = call->operand,
+                                                       .glob = option_value(call, OPTION_OP),
+                                                       .junit = option_value(call, OPTION_JUNIT),
+                                                       .seed = self->results.seed,
+                                                       .seconds = self->seconds,
+                                                       .quick = self->request.quick,
+                                                       .native = self->native,
+                                                       .json = call->json});
 }
 
 static int test_device(const invocation *call)
@@ -100,11 +110,15 @@ static int test_device(const invocation *call)
     const char *path = option_value(call, OPTION_JUNIT);
     if (read_options(&self, call) != EXIT_DONE)
         return EXIT_USAGE;
+    if (option_value(call, OPTION_COLLECTIVES))
+        return test_as_rank(&self, call);
+    if (job_refuse_ranks(call) != EXIT_DONE)
+        return EXIT_USAGE;
     if (path && !(junit = output_file_create(path)))
         return report("%s", failure_message());
     int status = run_suite(&self, option_value(call, OPTION_OP));
     if (status == EXIT_DONE)
-        status = conclude(&self.results, call->json, junit);
+        status = results_conclude(&self.results, call->json, junit);
     output_file_destroy(junit);
     team_free(&self);
     return status;
@@ -119,6 +133,8 @@ const command test_command = {
         "hang fails one case. A case that takes the host route is skipped. Each failure comes\n"
         "with a command that reproduces it. GLOB matches operators; with a slash it matches\n"
         "whole cases, such as 'matmul/*/bf16/*' or 'runtime/*'.\n\n"
+        "With --collectives it tests those instead, among the ranks that mpirun started. They may\n"
+        "name different devices. GLOB then matches calls, such as all_reduce.\n\n"
         "example: devctl test cpu --op '*_norm' --junit report.xml",
     .options =
         {
@@ -137,6 +153,8 @@ const command test_command = {
                                 .help = "for each case, times 20 for a large one (default: 30)"},
             [OPTION_JOBS] = {"jobs", "N", .letter = 'j',
                              .help = "workers side by side (default: 1)"},
+            [OPTION_COLLECTIVES] = {.name = "collectives",
+                                    .help = "test the collectives, as one rank of a job"},
         },
     .run = test_device,
 };
