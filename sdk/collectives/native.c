@@ -5,7 +5,6 @@
 #include "core/util.h"
 
 #include <errno.h>
-#include <sched.h>
 #include <stdlib.h>
 
 static const double WATCH_SECONDS = 0.01;
@@ -97,10 +96,7 @@ static dp_status await(dpi_native *self, const char *operation)
             status = check_time(self, operation, waited);
         if (status != DP_OK)
             return give_up(self, status);
-        if (waited > 1e-3)
-            dpi_nap();
-        else
-            sched_yield();
+        dpi_bide(waited);
     }
 }
 

@@ -47,6 +47,16 @@ static inline void dpi_nap(void)
     nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL);
 }
 
+/* For a loop that polls: spins while an answer is likely, then sleeps. Yielding instead would cost
+ * a whole time slice whenever anything else wants the core. */
+static inline void dpi_bide(double waited_seconds)
+{
+    if (waited_seconds > 10e-3)
+        dpi_nap();
+    else if (waited_seconds > 150e-6)
+        nanosleep(&(struct timespec){.tv_nsec = 10000}, NULL);
+}
+
 /* Copies a struct that starts with its size into ours, which may be longer or shorter. */
 static inline void dpi_copy_sized(void *target, size_t target_size, const void *source)
 {

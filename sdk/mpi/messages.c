@@ -2,8 +2,6 @@
 
 #include "core/util.h"
 
-#include <sched.h>
-
 enum { KIND_BITS = 3, TAG_BITS = 15 }; /* MPI promises no more */
 
 int messages_tag(const dp_collective *call, uint64_t bytes, bool last)
@@ -79,7 +77,6 @@ static dp_status advance(const post *self, message *item)
     return status;
 }
 
-/* Spins while an answer is likely, then leaves the core to others. */
 static dp_status bide(const post *self, double waited)
 {
     const double timeout = *self->timeout;
@@ -90,10 +87,7 @@ static dp_status bide(const post *self, double waited)
         return job_fail("rank %d did not answer within %g s; " DPI_LATE_REMEDY, late->peer,
                         timeout);
     }
-    if (waited > 10e-3)
-        dpi_nap();
-    else if (waited > 20e-6)
-        sched_yield();
+    dpi_bide(waited);
     return DP_OK;
 }
 

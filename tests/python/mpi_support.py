@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import threading
 
 import pytest
 
@@ -14,12 +15,14 @@ SETTINGS = {
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_btl": "self,vader",
+    "OMPI_MCA_mpi_yield_when_idle": "0",
     "OMPI_MCA_osc": "pt2pt",
     "OMPI_MCA_oob_tcp_if_include": "lo",
     "OMPI_MCA_odls_base_sigkill_timeout": "0",
     "DEVPLUG_COMM_TIMEOUT": "120",
     "DEVPLUG_CPU_THREADS": "1",
     "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
 }
 
 
@@ -29,9 +32,17 @@ def require_mpi(prefix):
         missing("needs Open MPI's mpirun, and a devplug that was built with --enable-mpi")
 
 
+def end_job(process):
+    """Each rank has a process group of its own, in mpirun's session."""
+    for entry in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(ProcessLookupError):
+            if os.getsid(int(entry)) == process.pid:
+                os.kill(int(entry), signal.SIGKILL)
+
+
 @contextlib.contextmanager
-def started(*commands, options=(), env=None, wrapper=()):
-    """Starts a rank for each command, and gives mpirun's Popen. Nothing of it outlives the block."""
+def started(*commands, options=(), env=None, wrapper=(), timeout=3600):
+    """Starts a rank for each command, and gives mpirun's Popen. The job ends with the block."""
     line = [*wrapper, "mpirun", "--oversubscribe", "--bind-to", "none", *options]
     for rank, command in enumerate(commands):
         line += [":"] * (rank > 0) + ["-n", "1", *command]
@@ -45,14 +56,13 @@ def started(*commands, options=(), env=None, wrapper=()):
         encoding="utf-8",
         start_new_session=True,
     ) as process:
+        limit = threading.Timer(timeout, end_job, [process])
+        limit.start()
         try:
             yield process
         finally:
-            # Each rank has a process group of its own, in mpirun's session.
-            for entry in filter(str.isdigit, os.listdir("/proc")):
-                with contextlib.suppress(ProcessLookupError):
-                    if os.getsid(int(entry)) == process.pid:
-                        os.kill(int(entry), signal.SIGKILL)
+            limit.cancel()
+            end_job(process)
 
 
 def mpirun(*commands, timeout=600, **options):
