@@ -33,6 +33,8 @@ PACKAGED = (
 )
 # The libraries that a machine may lack, with the folders in which distributions keep licences.
 BUNDLED = {"libjansson": ("libjansson4", "jansson"), "libffi": ("libffi[0-9]*", "libffi")}
+# Packaged as it was linked, search path and all: its libmpi must be that of the user's mpirun.
+MPI_MODULE = "devplug-mpi.so"
 
 
 class BuildError(SystemExit):
@@ -182,7 +184,8 @@ def build_native(root: Path, work: Path, version: str) -> Path:
     build_extension(sdk, extension)
     programs = [extension, sdk / "bin/devctl", sdk / "lib/libdevplug.so.1"]
     for binary in programs + [path for path in (sdk / "lib/devplug").iterdir() if is_elf(path)]:
-        make_movable(binary, sdk)
+        if binary.name != MPI_MODULE:
+            make_movable(binary, sdk)
     return package
 
 

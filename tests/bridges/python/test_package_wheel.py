@@ -121,12 +121,24 @@ def test_the_wheel_is_typed_licensed_and_for_every_later_python(wheel):
 def test_its_binaries_need_only_the_c_library_and_each_other(sdk):
     files = [path for path in sdk.parent.rglob("*") if path.is_file()]
     binaries = [path for path in files if path.read_bytes().startswith(b"\x7fELF")]
+    binaries = [path for path in binaries if path.name != "devplug-mpi.so"]
     assert len(binaries) == 7 and not any(path.is_symlink() for path in files)
     for binary in binaries:
         for rpath in re.findall(r"PATH\).*\[(.*)\]", run("readelf", "-d", binary)):
             assert rpath.startswith("$ORIGIN") and ":" not in rpath
         for name, path in re.findall(r"(\S+) => (.*)", run("ldd", binary)):
             assert re.fullmatch(SYSTEM_LIBRARIES, name) or path.startswith(str(sdk.parent))
+
+
+def test_the_mpi_module_uses_the_machines_own_library(sdk):
+    if subprocess.run(["pkg-config", "--exists", "ompi-c"]).returncode != 0:
+        pytest.skip("needs Open MPI's headers")
+    needed = dict(re.findall(r"(\S+) => (\S+)", run("ldd", sdk / "lib/devplug/devplug-mpi.so")))
+    folder = run("pkg-config", "--variable=libdir", "ompi-c").strip()
+    (library,) = [path for name, path in needed.items() if name.startswith("libmpi.so.")]
+    assert Path(library).samefile(f"{folder}/libmpi.so")
+    bundled = {re.split(r"[-.]", path.name)[0] for path in sdk.glob("lib/*.so*")}
+    assert bundled == {"libdevplug", "libffi", "libjansson"}
 
 
 def test_a_c_program_builds_against_it(sdk, tmp_path):
@@ -185,6 +197,9 @@ def test_the_sdist_has_every_source_and_packages_an_installed_sdk(repository, tm
     packaged = [Path(name) for name in zipfile.ZipFile(wheel).namelist()]
     plugins = {path.name for path in packaged if path.parent == Path("devplug/sdk/lib/devplug")}
     assert plugins == {path.name for path in prefix.glob("lib/devplug/*") if path.suffix != ".la"}
+    for module in prefix.glob("lib/devplug/devplug-mpi.so"):
+        carried = zipfile.ZipFile(wheel).read(f"devplug/sdk/lib/devplug/{module.name}")
+        assert carried == module.read_bytes()
 
 
 def test_what_a_build_lacks_is_named(repository, tmp_path):

@@ -5,6 +5,7 @@ from ._dlpack import Array
 from ._dtypes import DType
 from ._errors import (
     BadDataError,
+    CommunicationError,
     DeviceError,
     DeviceLostError,
     Error,
@@ -28,6 +29,7 @@ __all__ = [
     "Argument",
     "Array",
     "BadDataError",
+    "CommunicationError",
     "DType",
     "Device",
     "DeviceError",

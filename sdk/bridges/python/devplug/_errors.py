@@ -67,6 +67,12 @@ class OperatingSystemError(Error):
     status = 10
 
 
+class CommunicationError(Error):
+    """Another rank of a collective is dead, late or in another call."""
+
+    status = 11
+
+
 class PluginWarning(UserWarning):
     """An installed package announces a plugin that cannot be found."""
 
