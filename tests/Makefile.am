@@ -26,7 +26,8 @@ test_core_LDADD = $(LDADD) $(CRITERION_LIBS) $(JANSSON_LIBS)
 test_core_SOURCES = \
     core/arguments.c core/copies.c core/devices.c core/fixture.c core/fixture.h core/memory.c \
     core/routes.c core/streams.c core/trace.c core/validate.c
-test_core_SOURCES += core/frameworks.c core/graphs.c core/graph_memory.c core/numbers.c
+test_core_SOURCES += core/collectives.c core/frameworks.c core/graphs.c core/graph_memory.c \
+    core/numbers.c
 test_warm_SOURCES = core/warm.c
 
 check_PROGRAMS += test-simt
@@ -44,4 +45,4 @@ AM_TESTS_ENVIRONMENT = \
     unset DEVPLUG_DEVICES DEVPLUG_DISABLE DEVPLUG_FALLBACK DEVPLUG_LOG DEVPLUG_PATH;
 
 EXTRA_DIST = bench plugins/broken.c plugins/discrete/discrete.json plugins/metered.c \
-    plugins/vendor.c bridges python requirements.txt
+    plugins/faulty_collectives.c plugins/vendor.c bridges python requirements.txt

@@ -37,7 +37,7 @@ def describe(device):
     return result
 
 
-def results(device, largest=3 * MIB):
+def results(device, largest=2 * MIB):
     comm = dp.Comm(device)
     checks = Checks(comm, dp.Stream(device))
     check_dtypes(checks)

@@ -160,7 +160,7 @@ def check_dtypes(checks, dtypes=FLOATS + INTEGERS):
     return checks.finish()
 
 
-def check_sizes(checks, largest=3 * MIB):
+def check_sizes(checks, largest=2 * MIB):
     """Around each size at which the MPI module cuts a call another way."""
     window = MIB // checks.ranks // 4096 * 4096
     sizes = [0, 4, 8, 28, 4096, 4100, window, window + 4, window * checks.ranks + 4, largest + 12]

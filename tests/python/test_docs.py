@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from mpi_support import mpirun, require_mpi
+
 DOCS = Path(__file__).parents[2] / "docs"
 
 
@@ -14,8 +16,9 @@ def code_blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (DOCS / page).read_text(), re.M | re.S)
 
 
-def test_the_framework_example_builds_with_pkg_config_and_runs(prefix, device, tmp_path):
-    (tmp_path / "example.c").write_text(code_blocks("frameworks.md", "c")[0])
+def build_example(page, prefix, tmp_path):
+    """Gives the settings that tmp_path/a.out runs with."""
+    (tmp_path / "example.c").write_text(code_blocks(page, "c")[0])
     flags = "$(pkg-config --cflags --libs devplug)"
     subprocess.run(
         f"cc -std=c99 -Wall -Wextra -Werror example.c {flags}",
@@ -24,11 +27,19 @@ def test_the_framework_example_builds_with_pkg_config_and_runs(prefix, device, t
         cwd=tmp_path,
         env=os.environ | {"PKG_CONFIG_PATH": str(prefix / "lib" / "pkgconfig")},
     )
-    printed = subprocess.check_output(
-        [tmp_path / "a.out", device.id],
-        env=os.environ | {"LD_LIBRARY_PATH": f"{prefix}/lib:{os.getenv('LD_LIBRARY_PATH', '')}"},
-        text=True,
-    )
+    return {"LD_LIBRARY_PATH": f"{prefix}/lib:{os.getenv('LD_LIBRARY_PATH', '')}"}
+
+
+def test_the_collectives_example_counts_the_ranks(prefix, device, tmp_path):
+    require_mpi(prefix)
+    env = build_example("collectives.md", prefix, tmp_path)
+    result = mpirun(*[[tmp_path / "a.out", device.id]] * 3, env=env)
+    assert (result.returncode, result.stdout) == (0, "3 ranks\n"), result.stderr
+
+
+def test_the_framework_example_builds_with_pkg_config_and_runs(prefix, device, tmp_path):
+    env = os.environ | build_example("frameworks.md", prefix, tmp_path)
+    printed = subprocess.check_output([tmp_path / "a.out", device.id], env=env, text=True)
     name, value = printed.split(" says ")
     assert name == device.id
     assert float(value) == pytest.approx(0.731059, abs=2e-6)
