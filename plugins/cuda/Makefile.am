@@ -8,7 +8,7 @@ plugin_DATA = cuda.json
 plugin_LTLIBRARIES = libdevplug-cuda.la
 libdevplug_cuda_la_SOURCES = blas.c blas.h blas_plan.h blas_search.c device.c device.h driver.c \
     driver.h image.c image.h launch.c launch.h memory.c memory.h module.c module.h plugin.c \
-    stream.c stream.h graph.c graph.h search.c search.h
+    stream.c stream.h collectives.c collectives.h graph.c graph.h search.c search.h
 libdevplug_cuda_la_SOURCES += hopper/args.h hopper/estimate.c hopper/estimate.h hopper/kernels.c \
     hopper/kernels.h hopper/plan.c hopper/plan.h hopper/problem.c hopper/problem.h hopper/run.c \
     hopper/tiling.c hopper/tiling.h

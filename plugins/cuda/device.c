@@ -5,6 +5,7 @@
 #include "blas.h"
 #include "chain/functions.h"
 #include "chain/kernels.h"
+#include "collectives.h"
 #include "dnn/kernels.h"
 #include "graph.h"
 #include "hopper/kernels.h"
@@ -31,6 +32,16 @@ dp_status cuda_device_count(int32_t *out_count)
     return cuda_check(cuda.cuDeviceGetCount(out_count), "counting GPUs");
 }
 
+/* The second version of the call tells the slices of a partitioned GPU apart. */
+static CUresult read_uuid(cuda_device *device)
+{
+    CUuuid uuid = {0};
+    const CUresult result = cuda.cuDeviceGetUuid_v2(&uuid, device->handle);
+    for (size_t i = 0; i < sizeof uuid.bytes; i++)
+        snprintf(device->uuid + 2 * i, sizeof "ff", "%02x", (unsigned char)uuid.bytes[i]);
+    return result;
+}
+
 static CUresult attach(cuda_device *device, int32_t index)
 {
     const struct {
@@ -45,6 +56,8 @@ static CUresult attach(cuda_device *device, int32_t index)
     CUresult result = cuda.cuDeviceGet(&device->handle, index);
     for (size_t i = 0; i < DP_COUNT_OF(facts) && result == CUDA_SUCCESS; i++)
         result = cuda.cuDeviceGetAttribute(facts[i].value, facts[i].attribute, device->handle);
+    if (result == CUDA_SUCCESS)
+        result = read_uuid(device);
     if (result != CUDA_SUCCESS)
         return result;
     return cuda.cuDevicePrimaryCtxRetain(&device->context, device->handle);
@@ -148,5 +161,7 @@ const void *cuda_device_extension(void *context, const char *name)
     (void)context;
     if (strcmp(name, DP_GRAPH_EXTENSION) == 0)
         return &cuda_graph_calls;
+    if (strcmp(name, DP_COLLECTIVES_EXTENSION) == 0)
+        return &cuda_collective_calls;
     return strcmp(name, DP_MODULE_EXTENSION) == 0 ? &cuda_module_calls : NULL;
 }

@@ -14,6 +14,7 @@ typedef struct cuda_device {
     CUcontext context;
     int major;
     int minor;
+    char uuid[2 * sizeof(CUuuid) + 1];
     dp_kernel *kernels; /* the plugin's own, then the portable ones */
     uint32_t kernel_count;
     gpu_modules modules;

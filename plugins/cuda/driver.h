@@ -16,6 +16,7 @@
     X(cuDeviceGetAttribute)                                                                        \
     X(cuDeviceGetCount)                                                                            \
     X(cuDeviceGetName)                                                                             \
+    X(cuDeviceGetUuid_v2)                                                                          \
     X(cuDevicePrimaryCtxRelease)                                                                   \
     X(cuDevicePrimaryCtxRetain)                                                                    \
     X(cuDeviceTotalMem)                                                                            \

@@ -8,7 +8,7 @@ plugin_DATA = hip.json
 plugin_LTLIBRARIES = libdevplug-hip.la
 libdevplug_hip_la_SOURCES = device.c device.h driver.c driver.h event.c event.h image.c image.h \
     launch.c launch.h memory.c memory.h metadata.c metadata.h module.c module.h plugin.c stream.c \
-    stream.h graph.c graph.h
+    stream.h collectives.c collectives.h graph.c graph.h
 libdevplug_hip_la_LIBADD = $(GPU_OBJECTS) -lm
 libdevplug_hip_la_LDFLAGS = $(GPU_LDFLAGS)
 CLEANFILES =

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "collectives.h"
 #include "event.h"
 #include "graph.h"
 #include "launch.h"
@@ -45,6 +46,8 @@ static hipError_t read_facts(hip_device *device)
         error = hip.hipDeviceGetAttribute(facts[i].value, facts[i].attribute, device->index);
     if (error == hipSuccess)
         error = hip.hipDeviceTotalMem(&device->memory_bytes, device->index);
+    if (error == hipSuccess)
+        error = hip.hipDeviceGetPCIBusId(device->bus_id, sizeof device->bus_id, device->index);
     return error == hipSuccess ? hip.hipRuntimeGetVersion(&device->runtime_version) : error;
 }
 
@@ -128,5 +131,7 @@ const void *hip_device_extension(void *context, const char *name)
     const hip_device *device = context;
     if (strcmp(name, DP_GRAPH_EXTENSION) == 0)
         return device->runtime_version / MAJOR >= 6 ? &hip_graph_calls : NULL;
+    if (strcmp(name, DP_COLLECTIVES_EXTENSION) == 0)
+        return &hip_collective_calls;
     return strcmp(name, DP_MODULE_EXTENSION) == 0 ? &hip_module_calls : NULL;
 }

@@ -15,6 +15,7 @@ typedef struct hip_device {
     size_t memory_bytes;
     hip_names names;
     char chip[HIP_NAME_BYTES]; /* the target without its features */
+    char bus_id[32];
     gpu_limits limits;
     gpu_modules modules;
 } hip_device;

@@ -10,6 +10,7 @@
 
 #define HIP_FUNCTIONS(X)                                                                           \
     X(hipDeviceGetAttribute)                                                                       \
+    X(hipDeviceGetPCIBusId)                                                                        \
     X(hipDeviceGetStreamPriorityRange)                                                             \
     X(hipDeviceTotalMem)                                                                           \
     X(hipEventCreateWithFlags)                                                                     \

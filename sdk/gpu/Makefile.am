@@ -28,6 +28,8 @@ nobase_dist_gpu_DATA = \
     host/cache.h \
     host/checks.c \
     host/checks.h \
+    host/collectives.c \
+    host/collectives.h \
     host/conv.c \
     host/conv_call.h \
     host/conv_launch.c \
@@ -60,6 +62,9 @@ nobase_dist_gpu_DATA = \
     host/matmul.c \
     host/moe_route.c \
     host/moe_rows.c \
+    host/nccl_abi.h \
+    host/nccl_library.c \
+    host/nccl_library.h \
     host/nms.c \
     host/norm_bwd.c \
     host/operators.h \

@@ -179,10 +179,11 @@ def test_info_shows_the_library_s_properties(devctl, device, device_name):
 
 def test_info_shows_extensions(devctl, device_name):
     info = json.loads(succeed(devctl("info", device_name, "--json")))
-    loads_modules = "module_formats" in info["properties"]
-    assert info["extensions"] == ["dp.module.1"] * loads_modules
+    expected = ["dp.module.1"] * ("module_formats" in info["properties"])
+    expected += ["dp.graph.1", "dp.collectives.1"] * ("compute_capability" in info["properties"])
+    assert info["extensions"] == expected
     shown = re.search("^  extensions +(.*)", succeed(devctl("info", device_name)), re.MULTILINE)
-    assert shown[1] == ("dp.module.1" if loads_modules else "none")
+    assert shown[1].replace(",", "").split() == (expected or ["none"])
 
 
 def test_ops_has_each_operator_with_its_dtypes(devctl, library):

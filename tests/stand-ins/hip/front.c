@@ -2,6 +2,7 @@
 #include "front.h"
 
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 static backend_chip chip;
@@ -160,6 +161,17 @@ static hipError_t read_attribute(int *out_value, hipDeviceAttribute_t attribute)
 hipError_t hipDeviceGetAttribute(int *pi, hipDeviceAttribute_t attr, int deviceId)
 {
     FRONT_CALL(exists(deviceId) ? read_attribute(pi, attr) : hipErrorInvalidDevice);
+}
+
+static hipError_t write_bus_id(char *text, int bytes, int device)
+{
+    const int length = snprintf(text, (size_t)bytes, "0000:%02x:00.0", device + 1);
+    return length < bytes ? hipSuccess : hipErrorInvalidValue;
+}
+
+hipError_t hipDeviceGetPCIBusId(char *pciBusId, int len, int device)
+{
+    FRONT_CALL(exists(device) ? write_bus_id(pciBusId, len, device) : hipErrorInvalidDevice);
 }
 
 hipError_t hipDeviceTotalMem(size_t *bytes, hipDevice_t device)
