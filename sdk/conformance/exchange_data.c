@@ -215,8 +215,8 @@ static bool check_untouched(const dp_exchange *exchange, const uint8_t *before,
         if (before[at] == after[at] || (at >= exchange->target_at && at < target_end))
             continue;
         if (at >= exchange->source_at && at < source_end)
-            return dp_report_fail(report, "source[%" PRIu64 "] was changed",
-                                  (at - exchange->source_at) / width);
+            return dp_report_fail(report, "byte %" PRIu64 " of the source was changed",
+                                  at - exchange->source_at);
         if (at >= target_end)
             return dp_report_fail(report, "byte %" PRIu64 " after the target was changed",
                                   at - target_end + 1);
