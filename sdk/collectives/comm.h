@@ -35,9 +35,9 @@ dp_status dpi_native_open(dp_device *device, const char **out_library, const cha
 /* Waits for the other ranks, and sets comm->native. */
 dp_status dpi_native_create(dp_comm *comm, const void *id);
 /* On the locked stream. */
-dp_status dpi_native_run(dpi_native *native, dp_stream *stream, const dp_collective *call);
+dp_status dpi_native_run(dpi_native *self, dp_stream *stream, const dp_collective *call);
 /* For these two, its streams are idle, and it may be NULL. The second waits for no other rank. */
-dp_status dpi_native_destroy(dpi_native *native);
-void dpi_native_abandon(dpi_native *native);
+dp_status dpi_native_destroy(dpi_native *self);
+void dpi_native_abandon(dpi_native *self);
 
 #endif

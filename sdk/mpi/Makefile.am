@@ -1,5 +1,5 @@
 AM_CPPFLAGS = $(DP_CPPFLAGS) -I$(top_srcdir)/sdk $(MPI_CFLAGS)
-AM_CFLAGS = $(DP_CFLAGS) -fvisibility=hidden -fopenmp-simd -fno-trapping-math
+AM_CFLAGS = $(DP_CFLAGS) -fvisibility=hidden -ftree-vectorize -fno-trapping-math
 
 plugin_LTLIBRARIES = devplug-mpi.la
 devplug_mpi_la_LDFLAGS = -module -avoid-version -Wl,-z,defs

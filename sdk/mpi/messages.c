@@ -121,5 +121,5 @@ dp_status messages_move(post *self)
             status = bide(self, now - since);
     }
     self->count = 0;
-    return status;
+    return status; /* NOLINT(clang-analyzer-optin.mpi.MPI-Checker): it does not know MPI_Test */
 }

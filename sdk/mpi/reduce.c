@@ -14,38 +14,36 @@ typedef union block {
     int64_t i64[BLOCK];
 } block;
 
-#define FOR_EACH(i, count) _Pragma("omp simd") for (size_t i = 0; (i) < (count); (i)++)
-
 /* A NaN wins over every number. */
 static void fold_f32(dp_reduction how, float *out, const float *a, const float *b, size_t count)
 {
     if (how == DP_REDUCE_PRODUCT)
-        FOR_EACH (i, count)
+        for (size_t i = 0; i < count; i++)
             out[i] = a[i] * b[i];
     else if (how == DP_REDUCE_MIN)
-        FOR_EACH (i, count)
+        for (size_t i = 0; i < count; i++)
             out[i] = a[i] <= b[i] || isnan(a[i]) ? a[i] : b[i];
     else if (how == DP_REDUCE_MAX)
-        FOR_EACH (i, count)
+        for (size_t i = 0; i < count; i++)
             out[i] = a[i] >= b[i] || isnan(a[i]) ? a[i] : b[i];
     else
-        FOR_EACH (i, count)
+        for (size_t i = 0; i < count; i++)
             out[i] = a[i] + b[i];
 }
 
 static void fold_f64(dp_reduction how, double *out, const double *a, const double *b, size_t count)
 {
     if (how == DP_REDUCE_PRODUCT)
-        FOR_EACH (i, count)
+        for (size_t i = 0; i < count; i++)
             out[i] = a[i] * b[i];
     else if (how == DP_REDUCE_MIN)
-        FOR_EACH (i, count)
+        for (size_t i = 0; i < count; i++)
             out[i] = a[i] <= b[i] || isnan(a[i]) ? a[i] : b[i];
     else if (how == DP_REDUCE_MAX)
-        FOR_EACH (i, count)
+        for (size_t i = 0; i < count; i++)
             out[i] = a[i] >= b[i] || isnan(a[i]) ? a[i] : b[i];
     else
-        FOR_EACH (i, count)
+        for (size_t i = 0; i < count; i++)
             out[i] = a[i] + b[i];
 }
 
@@ -53,16 +51,16 @@ static void fold_i64(dp_reduction how, int64_t *out, const int64_t *a, const int
                      size_t count)
 {
     if (how == DP_REDUCE_PRODUCT)
-        FOR_EACH (i, count)
+        for (size_t i = 0; i < count; i++)
             out[i] = (int64_t)((uint64_t)a[i] * (uint64_t)b[i]);
     else if (how == DP_REDUCE_MIN)
-        FOR_EACH (i, count)
+        for (size_t i = 0; i < count; i++)
             out[i] = a[i] < b[i] ? a[i] : b[i];
     else if (how == DP_REDUCE_MAX)
-        FOR_EACH (i, count)
+        for (size_t i = 0; i < count; i++)
             out[i] = a[i] > b[i] ? a[i] : b[i];
     else
-        FOR_EACH (i, count)
+        for (size_t i = 0; i < count; i++)
             out[i] = (int64_t)((uint64_t)a[i] + (uint64_t)b[i]);
 }
 
@@ -87,10 +85,10 @@ static void fold(dp_reduction how, dp_dtype wide, void *out, const void *a, cons
 static void divide(dp_dtype wide, void *sums, int32_t divisor, size_t count)
 {
     if (wide == DP_F32)
-        FOR_EACH (i, count)
+        for (size_t i = 0; i < count; i++)
             ((float *)sums)[i] /= (float)divisor;
     else
-        FOR_EACH (i, count)
+        for (size_t i = 0; i < count; i++)
             ((double *)sums)[i] /= divisor;
 }
 
@@ -98,22 +96,22 @@ static void divide(dp_dtype wide, void *sums, int32_t divisor, size_t count)
 static const void *widen(dp_dtype dtype, block *room, const void *source, size_t count)
 {
     if (dtype == DP_F16)
-        FOR_EACH (i, count)
+        for (size_t i = 0; i < count; i++)
             room->f32[i] = widen_f16(((const uint16_t *)source)[i]);
     else if (dtype == DP_BF16)
-        FOR_EACH (i, count)
+        for (size_t i = 0; i < count; i++)
             room->f32[i] = widen_bf16(((const uint16_t *)source)[i]);
     else if (dtype == DP_U8 || dtype == DP_BOOL)
-        FOR_EACH (i, count)
+        for (size_t i = 0; i < count; i++)
             room->i64[i] = ((const uint8_t *)source)[i];
     else if (dtype == DP_I8)
-        FOR_EACH (i, count)
+        for (size_t i = 0; i < count; i++)
             room->i64[i] = (int64_t)((const int8_t *)source)[i];
     else if (dtype == DP_I16)
-        FOR_EACH (i, count)
+        for (size_t i = 0; i < count; i++)
             room->i64[i] = ((const int16_t *)source)[i];
     else if (dtype == DP_I32)
-        FOR_EACH (i, count)
+        for (size_t i = 0; i < count; i++)
             room->i64[i] = ((const int32_t *)source)[i];
     else
         return source;
@@ -123,19 +121,19 @@ static const void *widen(dp_dtype dtype, block *room, const void *source, size_t
 static void narrow(dp_dtype dtype, void *target, const block *wide, size_t count)
 {
     if (dtype == DP_F16)
-        FOR_EACH (i, count)
+        for (size_t i = 0; i < count; i++)
             ((uint16_t *)target)[i] = narrow_f16(wide->f32[i]);
     else if (dtype == DP_BF16)
-        FOR_EACH (i, count)
+        for (size_t i = 0; i < count; i++)
             ((uint16_t *)target)[i] = narrow_bf16(wide->f32[i]);
     else if (dtype == DP_I32)
-        FOR_EACH (i, count)
+        for (size_t i = 0; i < count; i++)
             ((uint32_t *)target)[i] = (uint32_t)wide->i64[i];
     else if (dtype == DP_I16)
-        FOR_EACH (i, count)
+        for (size_t i = 0; i < count; i++)
             ((uint16_t *)target)[i] = (uint16_t)wide->i64[i];
     else
-        FOR_EACH (i, count)
+        for (size_t i = 0; i < count; i++)
             ((uint8_t *)target)[i] = (uint8_t)wide->i64[i];
 }
 
@@ -145,17 +143,19 @@ void reduce(const dp_collective *call, char *target, const char *const *parts, i
     const dp_dtype dtype = call->dtype;
     const dp_dtype wide = computed_as(dtype);
     const uint64_t width = (uint64_t)dp_dtype_bytes(dtype);
-    block folded;
+    block folded = {0};
     block next;
     for (uint64_t at = 0; at < bytes; at += BLOCK * width) {
         const size_t count = dpi_min(BLOCK, (bytes - at) / width);
         void *last = dtype == wide ? (void *)(target + at) : &folded;
         const void *so_far = widen(dtype, &folded, parts[0] + at, count);
-        for (int32_t part = 1; part < part_count; part++) {
-            fold(call->reduction, wide, part == part_count - 1 ? last : &folded, so_far,
+        for (int32_t part = 1; part < part_count - 1; part++) {
+            fold(call->reduction, wide, &folded, so_far,
                  widen(dtype, &next, parts[part] + at, count), count);
             so_far = &folded;
         }
+        fold(call->reduction, wide, last, so_far,
+             widen(dtype, &next, parts[part_count - 1] + at, count), count);
         if (call->reduction == DP_REDUCE_MEAN)
             divide(wide, last, part_count, count);
         if (dtype != wide)
