@@ -46,6 +46,14 @@ json_t *joined(json_t *object, json_t *more)
     return good ? object : NULL;
 }
 
+json_t *appended(json_t *array, json_t *item)
+{
+    if (json_array_append_new(array, item) == 0)
+        return array;
+    json_decref(array);
+    return NULL;
+}
+
 bool print_json(json_t *value)
 {
     char *line = json_dumps(value, JSON_REAL_PRECISION(7));

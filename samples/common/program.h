@@ -27,6 +27,8 @@ double now(void);
 
 /* Adds the keys of `more` to `object`, which it gives. */
 json_t *joined(json_t *object, json_t *more);
+/* The same for an item of an array. */
+json_t *appended(json_t *array, json_t *item);
 /* Prints no line end. */
 bool print_json(json_t *value);
 
