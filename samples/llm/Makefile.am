@@ -4,7 +4,7 @@ devplug_llm_SOURCES = main.c session.h report.c report.h options.c options.h pro
     speculate.c speculate.h sampler.c sampler.h perplexity.c perplexity.h pass.c pass.h \
     replay.c replay.h mailbox.c mailbox.h model.c model.h rope.c rope.h \
     weights.c weights.h loader.c loader.h upload.c upload.h \
-    config.c config.h \
+    share.c share.h parallel.c parallel.h config.c config.h \
     tokenizer.c tokenizer.h splitter.c splitter.h bpe.c bpe.h utf8.c utf8.h list.c list.h
 AM_CPPFLAGS = $(DP_CPPFLAGS) -I$(top_srcdir)/sdk/support -I$(srcdir)/../common
 AM_CFLAGS = $(DP_CFLAGS) $(JANSSON_CFLAGS) $(PCRE2_CFLAGS)

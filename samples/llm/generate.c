@@ -33,9 +33,15 @@ typedef struct engine {
     bool has_output; /* of any request */
 } engine;
 
+static bool is_split(const engine *self)
+{
+    return self->work->weights->share.comm != NULL;
+}
+
+/* A graph cannot hold a collective. */
 static replayer *graphs_of(engine *self)
 {
-    return self->work->no_graph ? NULL : &self->graphs;
+    return self->work->no_graph || is_split(self) ? NULL : &self->graphs;
 }
 
 static bool draft_init(engine *self, dp_stream *stream, model_sizes sizes)
@@ -83,7 +89,8 @@ static bool engine_init(engine *self, dp_stream *stream)
     return self->steps[0].spans && self->steps[1].spans &&
            model_init(&self->network, stream, work->config, work->weights, &sizes) &&
            (!limits->draft_tokens || draft_init(self, stream, sizes)) &&
-           (work->rule.temperature == 0 || tensor_alloc(stream, &self->chooser.probabilities)) &&
+           (work->rule.temperature == 0 || !work->weights->share.leads ||
+            tensor_alloc(stream, &self->chooser.probabilities)) &&
            mail_init(&self->mail, stream, mail_bytes(self));
 }
 
@@ -176,7 +183,9 @@ static bool read_step(engine *self, step *last)
     return true;
 }
 
-/* The host works ahead only while the last step runs, and not before the first prefill is timed. */
+/* The host works ahead only while the last step runs, and not before the first prefill is timed.
+ * Ranks do not ask whether it still runs: one that saw an end token early would leave out a step
+ * in which the others wait for it. */
 static bool read_if_due(engine *self, step *last)
 {
     int32_t ready = 0;
@@ -185,7 +194,8 @@ static bool read_if_due(engine *self, step *last)
     const span *first = last->spans;
     const bool timed =
         !self->has_output && first->first + first->count == (int64_t)first->owner->tokens.count;
-    return ok(dp_event_query(last->done, &ready)) && (!(ready || timed) || read_step(self, last));
+    return (is_split(self) || ok(dp_event_query(last->done, &ready))) &&
+           (!(ready || timed) || read_step(self, last));
 }
 
 /* A step is always planned before the one before it is read, however fast the device is. So timing

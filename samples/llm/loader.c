@@ -28,13 +28,25 @@ static dp_tensor as_stored(const loader *self, dp_tensor tensor)
     return stored_transposed(self) ? transposed(tensor) : tensor;
 }
 
-static bool find(const loader *self, const char *name, const char *suffix, dp_tensor like,
+/* Finds a part's tensor: a matrix, or a vector if `inputs` is NULL. */
+static bool find(const loader *self, const part *named, const char *suffix, const extent *inputs,
                  stored_tensor *out_source)
 {
     char full_name[128];
-    snprintf(full_name, sizeof full_name, "%s%s.%s", self->scope, name, suffix);
-    like = as_stored(self, like);
+    snprintf(full_name, sizeof full_name, "%s%s.%s", self->scope, named->name, suffix);
+    const int64_t shape[] = {named->rows.whole, inputs ? inputs->whole : 0};
+    const dp_tensor like = as_stored(self, dp_tensor_make(NULL, DP_F32, inputs ? 2 : 1, shape));
     return checkpoint_require(self->files, full_name, &like, out_source);
+}
+
+/* Fills `piece` from the output `row` and the input `column` on. */
+static bool upload_piece(loader *self, stored_tensor source, int64_t row, int64_t column,
+                         const dp_tensor *piece)
+{
+    const bool swapped = piece->rank == 2 && stored_transposed(self);
+    const dp_tensor target = as_stored(self, *piece);
+    return upload_stored(&self->uploads, source, swapped ? column : row, swapped ? row : column,
+                         &target);
 }
 
 static bool reserve(const loader *self, dp_tensor *tensor)
@@ -44,7 +56,8 @@ static bool reserve(const loader *self, dp_tensor *tensor)
 }
 
 /* Allocates `tensor` and fills it from its parts. */
-static bool load(loader *self, const part *parts, const char *suffix, dp_tensor *tensor)
+static bool load(loader *self, const part *parts, const char *suffix, const extent *inputs,
+                 dp_tensor *tensor)
 {
     if (!reserve(self, tensor))
         return false;
@@ -52,11 +65,11 @@ static bool load(loader *self, const part *parts, const char *suffix, dp_tensor 
         const bool norm = tensor->rank == 1 && strcmp(suffix, "weight") == 0;
         return norm ? upload_ones(&self->uploads, tensor) : upload_random(&self->uploads, tensor);
     }
-    for (int64_t row = 0; parts->name; row += parts++->rows) {
-        const dp_tensor rows = slice(*tensor, 0, row, parts->rows), target = as_stored(self, rows);
+    for (int64_t row = 0; parts->name; row += parts++->rows.count) {
+        const dp_tensor rows = slice(*tensor, 0, row, parts->rows.count);
         stored_tensor source;
-        if (!find(self, parts->name, suffix, rows, &source) ||
-            !upload_stored(&self->uploads, source, 0, &target))
+        if (!find(self, parts, suffix, inputs, &source) ||
+            !upload_piece(self, source, parts->rows.first, inputs ? inputs->first : 0, &rows))
             return false;
     }
     return true;
@@ -64,16 +77,17 @@ static bool load(loader *self, const part *parts, const char *suffix, dp_tensor 
 
 bool load_norm(loader *self, const char *name, affine *norm)
 {
-    const part parts[] = {{name, self->config->hidden}, {0}};
+    const part parts[] = {{name, all_of(self->config->hidden)}, {0}};
     norm->weight = norm->bias = vector(NULL, self->weights->dtype, self->config->hidden);
-    return load(self, parts, "weight", &norm->weight) &&
-           (self->config->family != FAMILY_GPT2 || load(self, parts, "bias", &norm->bias));
+    return load(self, parts, "weight", NULL, &norm->weight) &&
+           (self->config->family != FAMILY_GPT2 || load(self, parts, "bias", NULL, &norm->bias));
 }
 
 bool load_table(loader *self, const char *name, int64_t rows, dp_tensor *table)
 {
-    *table = matrix(NULL, self->weights->dtype, rows, self->config->hidden);
-    return load(self, (part[]){{name, rows}, {0}}, "weight", table);
+    const extent inputs = all_of(self->config->hidden);
+    *table = matrix(NULL, self->weights->dtype, rows, inputs.count);
+    return load(self, (part[]){{name, all_of(rows)}, {0}}, "weight", &inputs, table);
 }
 
 /* 0 leaves a layer as it is. A head suffers most: Llama's from 4 bits, and GPT-2's even from 8,
@@ -107,38 +121,39 @@ static bool quantize(const loader *self, const dp_tensor *piece, int64_t row, in
 }
 
 /* A piece is a run of the file's rows, which are the layer's columns if it is stored transposed. */
-static bool quantize_part(loader *self, const part *named, int64_t row, int64_t inputs,
+static bool quantize_part(loader *self, const part *named, int64_t row, extent inputs,
                           const affine *linear)
 {
-    const dp_tensor whole = matrix(NULL, self->weights->dtype, named->rows, inputs);
+    const dp_tensor whole = matrix(NULL, self->weights->dtype, named->rows.count, inputs.count);
     const int axis = stored_transposed(self);
     const int64_t length = whole.shape[axis], width = whole.shape[!axis];
     const int64_t step = divide_up(PIECE_ELEMENTS, width * GROUP_WEIGHTS) * GROUP_WEIGHTS;
     stored_tensor source = {0};
-    bool good = !self->files || find(self, named->name, "weight", whole, &source);
+    bool good = !self->files || find(self, named, "weight", &inputs, &source);
     for (int64_t first = 0; good && first < length; first += step) {
         const int64_t count = smaller(step, length - first);
         dp_tensor piece = matrix(NULL, whole.dtype, axis ? width : count, axis ? count : width);
         if (!tensor_alloc(self->stream, &piece))
             return false;
-        const dp_tensor target = as_stored(self, piece);
-        good = (self->files ? upload_stored(&self->uploads, source, first, &target)
+        const int64_t down = axis ? 0 : first, across = axis ? first : 0;
+        good = (self->files ? upload_piece(self, source, named->rows.first + down,
+                                           inputs.first + across, &piece)
                             : upload_random(&self->uploads, &piece)) &&
-               quantize(self, &piece, axis ? row : row + first, axis ? first : 0, linear);
+               quantize(self, &piece, row + down, across, linear);
         good = FREE_ALL(self->stream, piece.data) && good;
     }
     return good;
 }
 
-static bool load_matrix(loader *self, const part *parts, int64_t outputs, int64_t inputs,
+static bool load_matrix(loader *self, const part *parts, int64_t outputs, extent inputs,
                         affine *linear)
 {
     if (!bits_for(self, linear)) {
-        linear->weight = matrix(NULL, self->weights->dtype, outputs, inputs);
-        return load(self, parts, "weight", &linear->weight);
+        linear->weight = matrix(NULL, self->weights->dtype, outputs, inputs.count);
+        return load(self, parts, "weight", &inputs, &linear->weight);
     }
-    bool good = reserve_quantized(self, outputs, inputs, linear);
-    for (int64_t row = 0; good && parts->name; row += parts++->rows)
+    bool good = reserve_quantized(self, outputs, inputs.count, linear);
+    for (int64_t row = 0; good && parts->name; row += parts++->rows.count)
         good = quantize_part(self, parts, row, inputs, linear);
     return good;
 }
@@ -184,15 +199,17 @@ static bool pack_in_place(const loader *self, affine *linear, int64_t inputs)
            keep(self, packed, linear->weight, &linear->weight);
 }
 
-bool load_linear(loader *self, const part *parts, int64_t inputs, bool biased, affine *linear)
+bool load_linear(loader *self, const part *parts, extent inputs, bool biased, affine *linear)
 {
     int64_t outputs = 0;
     for (const part *at = parts; at->name; at++)
-        outputs += at->rows;
+        outputs += at->rows.count;
+    if (outputs == 0 || inputs.count == 0)
+        return true;
     linear->bias = vector(NULL, self->weights->dtype, outputs);
     return load_matrix(self, parts, outputs, inputs, linear) &&
-           (!biased || load(self, parts, "bias", &linear->bias)) &&
-           pack_in_place(self, linear, inputs);
+           (!biased || load(self, parts, "bias", NULL, &linear->bias)) &&
+           pack_in_place(self, linear, inputs.count);
 }
 
 static bool can_look_up(const loader *self, const dp_tensor *table, bool *out_native)

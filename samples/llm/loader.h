@@ -17,13 +17,14 @@ typedef struct loader {
 /* Some of the rows of a stacked weight. A list of them ends with one that has no name. */
 typedef struct part {
     const char *name;
-    int64_t rows;
+    extent rows; /* of the stored tensor, as [outputs, inputs] */
 } part;
 
 /* What these allocate belongs to the result, even after a failure. */
 bool load_norm(loader *self, const char *name, affine *norm);
 bool load_table(loader *self, const char *name, int64_t rows, dp_tensor *table);
-bool load_linear(loader *self, const part *parts, int64_t inputs, bool biased, affine *linear);
+/* Loads nothing if this rank has none of the layer. */
+bool load_linear(loader *self, const part *parts, extent inputs, bool biased, affine *linear);
 
 /* Loads the model's token table and its head from one stored table. */
 bool load_tied(loader *self, const char *name);

@@ -13,25 +13,36 @@ static bool create_buffer(const model *self, int64_t rows, int64_t width, dp_ten
     return tensor_alloc(self->stream, out_buffer);
 }
 
+static bool clear(const model *self, const dp_tensor *x)
+{
+    return ok(
+        dp_op_full(self->stream, dp_float(0), dp_ints(x->shape, (uint32_t)x->rank), x->dtype, x));
+}
+
+/* Columns of `attended` that belong to another rank's heads stay 0. */
 static bool create_buffers(model *self, int64_t rows)
 {
     const model_config *config = self->config;
-    const layer_weights *layer = &self->weights->layers[0];
+    const model_share *share = &self->weights->share;
+    const int64_t qkv = (share->heads.count + 2 * share->kv_heads.count) * config->head_size;
+    const bool padded = share->attended.count > share->heads.count * config->head_size;
     activations *buffers = &self->buffers;
     return create_buffer(self, rows, config->hidden, &buffers->residual) &&
            create_buffer(self, rows, config->hidden, &buffers->update) &&
            create_buffer(self, rows, config->hidden, &buffers->normed) &&
-           create_buffer(self, rows, layer->qkv.weight.shape[0], &buffers->qkv) &&
-           create_buffer(self, rows, config->heads * config->head_size, &buffers->attended) &&
-           create_buffer(self, rows, config->intermediate, &buffers->inner) &&
+           create_buffer(self, rows, qkv, &buffers->qkv) &&
+           create_buffer(self, rows, share->attended.count, &buffers->attended) &&
+           (!padded || clear(self, &buffers->attended)) &&
+           create_buffer(self, rows, share->inner.count, &buffers->inner) &&
            (config->family != FAMILY_LLAMA ||
-            create_buffer(self, rows, 2 * config->intermediate, &buffers->gate_up));
+            create_buffer(self, rows, 2 * share->inner.count, &buffers->gate_up));
 }
 
 static bool create_caches(model *self, int64_t pages)
 {
     const model_config *config = self->config;
-    const int64_t shape[] = {pages, config->kv_heads, PAGE_TOKENS, config->head_size};
+    const int64_t shape[] = {pages, self->weights->share.kv_heads.count, PAGE_TOKENS,
+                             config->head_size};
     self->caches = allocate(2 * config->layers, sizeof *self->caches);
     for (int64_t i = 0; self->caches && i < 2 * config->layers; i++) {
         self->caches[i] = dp_tensor_make(NULL, self->weights->dtype, 4, shape);
@@ -52,7 +63,8 @@ bool model_init(model *self, dp_stream *stream, const model_config *config,
                     .sizes = *sizes,
                     .ids = vector(NULL, DP_I64, sizes->rows)};
     return tensor_alloc(stream, &self->ids) &&
-           create_buffer(self, sizes->outputs, config->vocabulary, &self->logits) &&
+           create_buffer(self, sizes->outputs, weights->share.leads ? config->vocabulary : 0,
+                         &self->logits) &&
            create_buffers(self, sizes->rows) && create_caches(self, sizes->pages) &&
            (config->family != FAMILY_LLAMA ||
             rope_tables_create(stream, config, sizes->positions, &self->cos, &self->sin));
@@ -86,8 +98,10 @@ static activations rows_of(const activations *all, int64_t count)
 /* [rows, heads * size] seen as [rows, heads, size]. */
 static dp_tensor by_head(const dp_tensor *rows, int64_t size)
 {
-    const int64_t shape[] = {rows->shape[0], rows->shape[1] / size, size};
-    return dp_tensor_make(rows->data, rows->dtype, 3, shape);
+    dp_tensor heads =
+        dp_tensor_make(rows->data, rows->dtype, SHAPE(rows->shape[0], rows->shape[1] / size, size));
+    heads.strides[0] = rows->strides[0];
+    return heads;
 }
 
 static bool linear(const model *self, const affine *layer, int activation, const dp_tensor *x,
@@ -151,11 +165,15 @@ static bool attention(const model *self, int64_t index, const batch *step, const
     const layer_weights *layer = &self->weights->layers[index];
     const dp_tensor *keys = &self->caches[2 * index], *values = keys + 1;
     const dp_tensor heads = by_head(&x->qkv, config->head_size);
-    const dp_tensor q = slice(heads, 1, 0, config->heads);
-    const dp_tensor k = slice(heads, 1, config->heads, config->kv_heads);
-    const dp_tensor v = slice(heads, 1, config->heads + config->kv_heads, config->kv_heads);
-    const dp_tensor qk = slice(heads, 1, 0, config->heads + config->kv_heads);
-    const dp_tensor out = by_head(&x->attended, config->head_size);
+    const model_share *share = &self->weights->share;
+    const int64_t queries = share->heads.count, kv_heads = share->kv_heads.count;
+    const dp_tensor q = slice(heads, 1, 0, queries);
+    const dp_tensor k = slice(heads, 1, queries, kv_heads);
+    const dp_tensor v = slice(heads, 1, queries + kv_heads, kv_heads);
+    const dp_tensor qk = slice(heads, 1, 0, queries + kv_heads);
+    const extent own = times(share->heads, config->head_size);
+    const dp_tensor columns = slice(x->attended, 1, own.first - share->attended.first, own.count);
+    const dp_tensor out = by_head(&columns, config->head_size);
     const dp_paged_attention_options options = {dp_float(attention_scale(config, index))};
 
     return project(self, &layer->qkv, &x->normed, &x->qkv) &&
@@ -177,6 +195,15 @@ static bool mlp(const model *self, const layer_weights *layer, const activations
     return widened && project(self, &layer->mlp_out, &x->inner, &x->update);
 }
 
+/* Sums `update` over the ranks, of which those without a part in it give 0. */
+static bool add_up(const model *self, bool took_part, const dp_tensor *update)
+{
+    dp_comm *comm = self->weights->share.comm;
+    return !comm || ((took_part || clear(self, update)) &&
+                     ok(dp_comm_all_reduce(self->stream, comm, update->data, update->data,
+                                           dp_tensor_count(update), update->dtype, DP_REDUCE_SUM)));
+}
+
 static bool head(const model *self, const batch *step, const activations *x,
                  const dp_tensor *logits)
 {
@@ -190,14 +217,17 @@ static bool head(const model *self, const batch *step, const activations *x,
 bool model_forward(const model *self, const batch *step, const dp_tensor *logits)
 {
     const activations x = rows_of(&self->buffers, step->ids.shape[0]);
+    const model_share *share = &self->weights->share;
+    const bool attends = share->heads.count > 0, widens = share->inner.count > 0;
     bool good = embed(self, step, &x);
     for (int64_t index = 0; good && index < self->config->layers; index++) {
         const layer_weights *layer = &self->weights->layers[index];
         good = (index == 0 || add_and_normalize(self, &layer->attention_norm, &x)) &&
-               attention(self, index, step, &x) && add_and_normalize(self, &layer->mlp_norm, &x) &&
-               mlp(self, layer, &x);
+               (!attends || attention(self, index, step, &x)) && add_up(self, attends, &x.update) &&
+               add_and_normalize(self, &layer->mlp_norm, &x) && (!widens || mlp(self, layer, &x)) &&
+               add_up(self, widens, &x.update);
     }
-    return good && head(self, step, &x, logits);
+    return good && (!share->leads || head(self, step, &x, logits));
 }
 
 bool model_not_finite(const model *self, const char *whose)

@@ -47,7 +47,8 @@ bool model_init(model *self, dp_stream *stream, const model_config *config,
                 const model_weights *weights, const model_sizes *sizes);
 bool model_release(model *self);
 
-/* Adds the batch's keys and values to the cache, and fills `logits` [output rows, vocabulary]. */
+/* Adds the batch's keys and values to the cache, and fills `logits` [output rows, vocabulary]. On a
+ * rank that does not lead, they have no columns. */
 bool model_forward(const model *self, const batch *step, const dp_tensor *logits);
 
 /* Fails with the message for logits that are not finite, which `whose` begins. */

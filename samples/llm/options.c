@@ -37,6 +37,7 @@ const char options_help[] =
     "  --batch N           the most sequences that run at once (default: 32)\n"
     "  --batch-tokens N    the most tokens in a step (default: 512)\n"
     "  --cache-tokens N    the size of the cache (default: all that the batch can use)\n"
+    "  --tensor-parallel   split the model among the ranks that mpirun starts\n"
     "\n"
     "For benchmarks:\n"
     "  --ignore-eos        do not stop at the end token\n"
@@ -115,6 +116,7 @@ static bool read_options(int argc, char **argv, options *self, int *out_words)
         {"batch", parse_whole, &self->limits.sequences, 1, MAX_STEP_TOKENS},
         {"batch-tokens", parse_whole, &self->limits.step_tokens, 1, MAX_STEP_TOKENS},
         {"cache-tokens", parse_whole, &self->limits.cache_tokens, 1, INT32_MAX},
+        {"tensor-parallel", NULL, &self->tensor_parallel, 0, 0},
         {"ignore-eos", NULL, &self->ignore_eos, 0, 0},
         {"random-weights", NULL, &self->random_weights, 0, 0},
         {"warm-up", NULL, &self->warm_up, 0, 0},

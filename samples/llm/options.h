@@ -13,6 +13,7 @@ typedef struct options {
     batch_limits limits;
     dp_dtype dtype; /* 0 for the checkpoint's */
     int bits;       /* of quantised weights, or 0 */
+    bool tensor_parallel;
     bool json, quoted, tokenize, random_weights, ignore_eos, warm_up, no_graph, help, version;
 } options;
 

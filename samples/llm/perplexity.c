@@ -24,30 +24,42 @@ static bool scorer_init(scorer *self, dp_stream *stream, const model_config *con
     for (int32_t page = 0; page < sizes->pages; page++)
         if (!tokens_append(&self->window.pages, &page, 1))
             return false;
-    self->logits = matrix(NULL, DP_F32, sizes->outputs, config->vocabulary);
+    self->logits =
+        matrix(NULL, DP_F32, sizes->outputs, weights->share.leads ? config->vocabulary : 0);
     return model_init(&self->network, stream, config, weights, sizes) &&
            tensor_alloc(stream, &self->logits) &&
            mail_init(&self->mail, stream, pass_mail_bytes(sizes, 1));
+}
+
+static bool find_losses(const scorer *self, const pass *step, const dp_tensor *targets,
+                        const dp_tensor *losses)
+{
+    dp_stream *stream = self->mail.stream;
+    const dp_tensor logits = slice(self->logits, 0, 0, losses->shape[0]);
+    const dp_cross_entropy_options options = {.reduction = DP_REDUCTION_NONE};
+    return ok(dp_op_cast(stream, &step->logits, DP_F32, &logits)) &&
+           ok(dp_op_cross_entropy_with(stream, &logits, targets, losses, &options));
 }
 
 static bool score_chunk(scorer *self, int64_t first, int64_t count)
 {
     mailboxes *mail = &self->mail;
     const span run = {&self->window, first, count, count};
-    const dp_tensor logits = slice(self->logits, 0, 0, count);
-    const dp_cross_entropy_options options = {.reduction = DP_REDUCTION_NONE};
+    const bool leads = self->network.weights->share.leads;
     dp_tensor targets = vector(NULL, DP_I32, count), losses = vector(NULL, DP_F32, count);
     pass step;
     dp_event *done;
     mail_begin(mail);
     memcpy(mail_input(mail, &targets), self->window.tokens.items + first + 1,
            dp_tensor_bytes(&targets));
-    mail_output(mail, &losses);
+    if (leads)
+        mail_output(mail, &losses);
     if (!pass_queue(mail, NULL, &self->network, &run, 1, &step) ||
-        !ok(dp_op_cast(mail->stream, &step.logits, DP_F32, &logits)) ||
-        !ok(dp_op_cross_entropy_with(mail->stream, &logits, &targets, &losses, &options)) ||
-        !mail_end(mail, &done) || !ok(dp_event_synchronize(done)))
+        (leads && !find_losses(self, &step, &targets, &losses)) || !mail_end(mail, &done) ||
+        !ok(dp_event_synchronize(done)))
         return false;
+    if (!leads)
+        return true;
     const float *values = mail_on_host(mail, &losses);
     for (int64_t i = 0; i < count; i++)
         self->loss += values[i];

@@ -12,7 +12,8 @@ typedef struct text_score {
 } text_score;
 
 /* Reads `text` in windows as long as the context, or as the cache if `limits` bound it. Each starts
- * afresh at the last token of the one before. The text and a window have at least two tokens. */
+ * afresh at the last token of the one before. The text and a window have at least two tokens. Only
+ * rank 0 gets the loss. */
 bool perplexity_measure(dp_stream *stream, const model_config *config, const model_weights *weights,
                         const batch_limits *limits, const token_list *text, text_score *out_score);
 

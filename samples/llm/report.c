@@ -35,19 +35,34 @@ static bool filled_context(const session *self, int64_t index)
 }
 
 /* clang-format off */
-static json_t *describe_model(const session *self, uint64_t cache_bytes,
-                              const dp_memory_stats *memory)
+static json_t *describe_holding(const holding *held)
+{
+    return json_pack("{s:s, s:I, s:I, s:I}",
+                     "device", held->device,
+                     "weight_bytes", (json_int_t)held->weight_bytes,
+                     "cache_bytes", (json_int_t)held->cache_bytes,
+                     "peak_device_bytes", (json_int_t)held->peak_device_bytes);
+}
+
+static json_t *describe_ranks(const session *self)
+{
+    json_t *ranks = json_array();
+    for (int32_t rank = 0; rank < self->crew.ranks; rank++)
+        ranks = appended(ranks, describe_holding(&self->holdings[rank]));
+    return json_pack("{s:o}", "ranks", ranks);
+}
+
+static json_t *describe_model(const session *self)
 {
     const model_weights *weights = &self->target.weights;
-    return json_pack("{s:o, s:s, s:s, s:s?, s:I, s:I, s:I, s:I}",
-                     "routes", describe_routes(self->device),
-                     "device", dp_device_id(self->device),
-                     "dtype", dp_dtype_name(weights->dtype),
-                     "weights", weights->bits == 8 ? "int8" : weights->bits ? "int4" : NULL,
-                     "weight_bytes", (json_int_t)weights->bytes,
-                     "weight_bytes_per_token", (json_int_t)weights->bytes_per_token,
-                     "cache_bytes", (json_int_t)cache_bytes,
-                     "peak_device_bytes", (json_int_t)memory->peak_held_bytes);
+    const char *quantized = weights->bits == 8 ? "int8" : weights->bits ? "int4" : NULL;
+    json_t *report = json_pack("{s:o, s:s, s:s?, s:I}",
+                               "routes", describe_routes(self->device),
+                               "dtype", dp_dtype_name(weights->dtype),
+                               "weights", quantized,
+                               "weight_bytes_per_token", (json_int_t)weights->bytes_per_token);
+    report = joined(report, describe_holding(self->holdings));
+    return self->settings.tensor_parallel ? joined(report, describe_ranks(self)) : report;
 }
 
 static json_t *describe_batch(const session *self)
@@ -116,11 +131,7 @@ bool report_tokens(const session *self)
 
 static bool print_generation(const session *self)
 {
-    dp_memory_stats memory = {.size = sizeof memory};
-    if (!ok(dp_memory_get_stats(self->device, &memory)))
-        return false;
-    json_t *shared =
-        joined(describe_model(self, self->figures.cache_bytes, &memory), describe_batch(self));
+    json_t *shared = joined(describe_model(self), describe_batch(self));
     const bool printed = shared ? print_objects(self, shared) : FAIL("out of host memory");
     json_decref(shared);
     return printed;
@@ -174,19 +185,16 @@ bool report_perplexity(const session *self, const text_score *score)
 {
     const double perplexity = exp(score->loss);
     const json_int_t predicted = (json_int_t)self->prompts.items->prompt.count - 1;
-    dp_memory_stats memory = {.size = sizeof memory};
     if (!isfinite(perplexity))
         return FAIL("the perplexity is too large to print: its logarithm is %g", score->loss);
     if (!self->settings.json) {
         printf("%.7g\n", perplexity);
         return flush_output();
     }
-    if (!ok(dp_memory_get_stats(self->device, &memory)))
-        return false;
     json_t *report = json_pack("{s:f, s:f, s:I, s:I, s:I}", "perplexity", perplexity, "loss",
                                score->loss, "predicted_tokens", predicted, "window",
                                (json_int_t)score->window, "windows", (json_int_t)score->windows);
-    if (!print_json(joined(report, describe_model(self, score->cache_bytes, &memory))))
+    if (!print_json(joined(report, describe_model(self))))
         return false;
     putchar('\n');
     return flush_output();

@@ -1,4 +1,4 @@
-/* What is printed when the work is done. */
+/* What is printed when the work is done, and the holdings are gathered. */
 #ifndef LLM_REPORT_H
 #define LLM_REPORT_H
 

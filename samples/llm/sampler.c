@@ -67,6 +67,15 @@ static bool sample(const sampler *self, mailboxes *mail, pass *step)
                                         &options));
 }
 
+static bool choose(const sampler *self, mailboxes *mail, pass *step)
+{
+    if (self->rule.temperature > 0)
+        return sample(self, mail, step);
+    const dp_argmax_options by_row = {.axis = dp_int(1)};
+    return find_peaks(mail, &step->logits, &step->peaks) &&
+           ok(dp_op_argmax_with(mail->stream, &step->logits, &step->choices, &by_row));
+}
+
 bool sampler_choose(const sampler *self, mailboxes *mail, pass *step)
 {
     step->choices = vector(NULL, DP_I64, step->logits.shape[0]);
@@ -75,15 +84,15 @@ bool sampler_choose(const sampler *self, mailboxes *mail, pass *step)
     for (const span *run = step->spans; run < step->spans + step->count; run++)
         for (int64_t output = 0; output < run->outputs; output++)
             run->owner->places[predicted(run, output) % DP_COUNT_OF(run->owner->places)] = place++;
-    if (self->rule.temperature > 0)
-        return sample(self, mail, step);
-    const dp_argmax_options by_row = {.axis = dp_int(1)};
-    return find_peaks(mail, &step->logits, &step->peaks) &&
-           ok(dp_op_argmax_with(mail->stream, &step->logits, &step->choices, &by_row));
+    const model_share *share = &step->network->weights->share;
+    return (!share->leads || choose(self, mail, step)) &&
+           (!share->comm || ok(dp_comm_broadcast(mail->stream, share->comm, step->choices.data,
+                                                 step->choices.shape[0], DP_I64, 0)));
 }
 
 bool sampler_check(const mailboxes *mail, const pass *step, int64_t row, const char *whose)
 {
-    return isfinite(dp_load(step->peaks.dtype, mail_on_host(mail, &step->peaks), row)) ||
+    return !step->network->weights->share.leads ||
+           isfinite(dp_load(step->peaks.dtype, mail_on_host(mail, &step->peaks), row)) ||
            model_not_finite(step->network, whose);
 }

@@ -9,7 +9,8 @@ typedef struct sampler {
     dp_tensor probabilities; /* f32 [outputs, vocabulary]; has no data if the rule is greedy */
 } sampler;
 
-/* Queues the pass's `choices` and `peaks`, and tells its sequences where their next tokens are. */
+/* Queues the pass's `choices` and `peaks`, and tells its sequences where their next tokens are.
+ * Rank 0 chooses for all ranks, since devices may round differently; only it has `peaks`. */
 bool sampler_choose(const sampler *self, mailboxes *mail, pass *step);
 
 /* Once the mail has come back, fails if a row of the pass's logits was not finite. Ask only of rows

@@ -12,7 +12,14 @@ typedef struct loaded_model {
     model_weights weights;
 } loaded_model;
 
+/* What one rank has of the main model. */
+typedef struct holding {
+    char device[DEVICE_ID_BYTES];
+    uint64_t weight_bytes, cache_bytes, peak_device_bytes;
+} holding;
+
 typedef struct session {
+    team crew;
     options settings;
     prompt_set prompts;
     loaded_model target, draft;
@@ -22,6 +29,7 @@ typedef struct session {
     outcome *outcomes;
     int64_t printed; /* results of --prompts */
     job_figures figures;
+    holding *holdings; /* one for each rank, once the work is done */
 } session;
 
 #endif

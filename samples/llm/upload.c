@@ -47,6 +47,24 @@ static bool send_piece(uploader *self, void *target, uint64_t bytes)
            ok(dp_event_record(self->copied[self->turn], self->stream));
 }
 
+static int64_t stored_row_bytes(stored_tensor source)
+{
+    return (int64_t)dp_tensor_bytes(&source.entry->tensor) / source.entry->tensor.shape[0];
+}
+
+static bool read_rows(stored_tensor source, uint64_t offset, const dp_tensor *piece, char *staging)
+{
+    const uint64_t rows = piece->shape[0], width = piece->strides[0] * dp_dtype_bytes(piece->dtype);
+    const uint64_t stride = stored_row_bytes(source);
+    if (width == stride)
+        return safetensors_read(source.file, source.entry, offset, staging, rows * width);
+    for (uint64_t row = 0; row < rows; row++)
+        if (!safetensors_read(source.file, source.entry, offset + row * stride,
+                              staging + row * width, width))
+            return false;
+    return true;
+}
+
 static bool upload_rows(uploader *self, stored_tensor source, uint64_t offset,
                         const dp_tensor *target)
 {
@@ -54,7 +72,7 @@ static bool upload_rows(uploader *self, stored_tensor source, uint64_t offset,
         dp_tensor_make(self->unconverted, source.entry->tensor.dtype, target->rank, target->shape);
     const uint64_t bytes = dp_tensor_bytes(&piece);
     void *staging = begin_piece(self);
-    if (!staging || !safetensors_read(source.file, source.entry, offset, staging, bytes))
+    if (!staging || !read_rows(source, offset, &piece, staging))
         return false;
     if (piece.dtype == target->dtype && dp_tensor_is_contiguous(target))
         return send_piece(self, target->data, bytes);
@@ -62,15 +80,15 @@ static bool upload_rows(uploader *self, stored_tensor source, uint64_t offset,
            ok(dp_op_cast(self->stream, &piece, target->dtype, target));
 }
 
-bool upload_stored(uploader *self, stored_tensor source, int64_t first, const dp_tensor *target)
+bool upload_stored(uploader *self, stored_tensor source, int64_t row, int64_t column,
+                   const dp_tensor *target)
 {
-    const int64_t rows = target->shape[0];
-    const dp_tensor *stored = &source.entry->tensor;
-    const int64_t row_bytes = (int64_t)dp_tensor_bytes(stored) / stored->shape[0];
+    const int64_t rows = target->shape[0], row_bytes = stored_row_bytes(source);
+    const int64_t start = row * row_bytes + column * dp_dtype_bytes(source.entry->tensor.dtype);
     const int64_t step = PIECE_BYTES / row_bytes;
-    for (int64_t row = 0; row < rows; row += step) {
-        const dp_tensor part = slice(*target, 0, row, smaller(step, rows - row));
-        if (!upload_rows(self, source, (uint64_t)((first + row) * row_bytes), &part))
+    for (int64_t done = 0; done < rows; done += step) {
+        const dp_tensor part = slice(*target, 0, done, smaller(step, rows - done));
+        if (!upload_rows(self, source, (uint64_t)(start + done * row_bytes), &part))
             return false;
     }
     return true;

@@ -21,8 +21,10 @@ bool uploader_init(uploader *self, dp_stream *stream);
 /* Waits for the uploads. */
 bool uploader_destroy(uploader *self);
 
-/* Converts to the dtype and strides of `target`, which takes the stored rows from `first` on. */
-bool upload_stored(uploader *self, stored_tensor source, int64_t first, const dp_tensor *target);
+/* Converts to the dtype and strides of `target`, which takes the stored values from `row` and
+ * `column` on. Nothing else is read. */
+bool upload_stored(uploader *self, stored_tensor source, int64_t row, int64_t column,
+                   const dp_tensor *target);
 
 /* For contiguous targets, all of one dtype. */
 bool upload_random(uploader *self, const dp_tensor *target);

@@ -3,11 +3,7 @@
 #define LLM_WEIGHTS_H
 
 #include "checkpoint.h"
-#include "config.h"
-#include "tensors.h"
-
-/* How many quantised weights of a row share a scale. */
-enum { GROUP_WEIGHTS = 128 };
+#include "share.h"
 
 /* A linear layer, whose weight is [outputs, inputs] and packed, or a norm. */
 typedef struct affine {
@@ -27,6 +23,7 @@ typedef struct layer_weights {
 } layer_weights;
 
 typedef struct model_weights {
+    model_share share;
     dp_dtype dtype;
     int bits;                 /* of the layers' matrices; 0 if they are in `dtype` */
     dp_tensor token_table;    /* if tied and not quantised, the same memory as head.weight */
@@ -37,9 +34,9 @@ typedef struct model_weights {
     uint64_t bytes_per_token; /* without the tables of which a step reads one row */
 } model_weights;
 
-/* Random weights if `files` is NULL. Release even after a failure. */
-bool weights_load(dp_stream *stream, const model_config *config, const checkpoint *files, int bits,
-                  model_weights *out_weights);
+/* Loads this rank's share. Random weights if `files` is NULL. Release even after a failure. */
+bool weights_load(dp_stream *stream, const team *crew, const model_config *config,
+                  const checkpoint *files, int bits, model_weights *out_weights);
 bool weights_release(dp_stream *stream, const model_config *config, model_weights *weights);
 
 static inline const dp_tensor *bias_of(const affine *layer)
