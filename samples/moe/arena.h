@@ -6,7 +6,7 @@
 
 #include <devplug/ops.h>
 
-enum { ARENA_ROOM = 96 };
+enum { ARENA_ROOM = 128 };
 
 /* Starts as all zeros, but for its stream. */
 typedef struct arena {

@@ -3,9 +3,9 @@
 #include <math.h>
 
 /* Pass i runs between events i and i + 1. */
-static bool time_once(const layer *of, dp_event *const *events, double *fastest)
+static bool time_once(layer *of, dp_event *const *events, double *fastest)
 {
-    dp_stream *stream = of->products.stream;
+    dp_stream *stream = of->stream;
     if (!ok(dp_event_record(events[FORWARD], stream)) || !layer_forward(of) ||
         !ok(dp_event_record(events[BACKWARD], stream)) || !layer_backward(of) ||
         !ok(dp_event_record(events[PASS_COUNT], stream)) || !ok(dp_stream_synchronize(stream)))
@@ -19,9 +19,9 @@ static bool time_once(const layer *of, dp_event *const *events, double *fastest)
     return true;
 }
 
-bool measure_time(const layer *of, int64_t repeats, double out_seconds[PASS_COUNT])
+bool measure_time(layer *of, int64_t repeats, double out_seconds[PASS_COUNT])
 {
-    dp_device *device = dp_stream_device(of->products.stream);
+    dp_device *device = dp_stream_device(of->stream);
     dp_event *events[PASS_COUNT + 1] = {0};
     bool good = true;
     out_seconds[FORWARD] = out_seconds[BACKWARD] = INFINITY;
@@ -52,10 +52,10 @@ static dp_tensor piece_of(const dp_tensor *tensor, int64_t first, int64_t count)
 /* `values` may be the room itself. */
 static bool add_squares(const comparison *self, const dp_tensor *values, double *total)
 {
-    const dp_tensor squares = piece_of(&self->room, 0, values->shape[0]);
+    const dp_tensor squared = piece_of(&self->room, 0, values->shape[0]);
     float sum = 0;
-    const bool good = ok(dp_op_multiply(self->stream, values, values, &squares)) &&
-                      ok(dp_op_sum(self->stream, &squares, &self->sum)) &&
+    const bool good = ok(dp_op_multiply(self->stream, values, values, &squared)) &&
+                      ok(dp_op_sum(self->stream, &squared, &self->sum)) &&
                       ok(dp_copy_to_host(self->stream, &sum, self->sum.data, sizeof sum)) &&
                       ok(dp_stream_synchronize(self->stream));
     *total += sum;
@@ -63,10 +63,9 @@ static bool add_squares(const comparison *self, const dp_tensor *values, double 
 }
 
 static bool compare(const comparison *self, const dp_tensor *actual, const dp_tensor *wanted,
-                    double *out_error)
+                    squares *out_error)
 {
-    double noise = 0;
-    double signal = 0;
+    *out_error = (squares){0};
     for (int64_t first = 0, left = dp_tensor_count(wanted); left > 0;
          first += PIECE, left -= PIECE) {
         const int64_t count = left < PIECE ? left : PIECE;
@@ -75,22 +74,21 @@ static bool compare(const comparison *self, const dp_tensor *actual, const dp_te
         const dp_tensor difference = piece_of(&self->room, 0, count);
         if (!ok(dp_op_cast(self->stream, &x, DP_F32, &difference)) ||
             !ok(dp_op_subtract(self->stream, &difference, &y, &difference)) ||
-            !add_squares(self, &difference, &noise) || !add_squares(self, &y, &signal))
+            !add_squares(self, &difference, &out_error->noise) ||
+            !add_squares(self, &y, &out_error->signal))
             return false;
     }
-    *out_error = noise == 0 ? 0 : sqrt(noise / signal);
     return true;
 }
 
-bool measure_errors(const layer *actual, const layer *wanted, double out_errors[RESULT_COUNT])
+bool measure_errors(const layer *actual, const layer *wanted, squares out_errors[RESULT_COUNT])
 {
-    arena memory = {.stream = actual->products.stream};
+    arena memory = {.stream = actual->stream};
     comparison self = {.stream = memory.stream};
     self.room = arena_tensor(&memory, DP_F32, SHAPE(PIECE));
     self.sum = arena_tensor(&memory, DP_F32, 0, NULL);
     bool good = !memory.failed;
     for (int i = 0; good && i < RESULT_COUNT; i++)
-        good = compare(&self, &actual->results[i], &wanted->results[i], &out_errors[i]) &&
-               (isfinite(out_errors[i]) || FAIL("the error of %s is not finite", result_names[i]));
+        good = compare(&self, &actual->results[i], &wanted->results[i], &out_errors[i]);
     return arena_release(&memory) && good;
 }

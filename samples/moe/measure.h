@@ -1,4 +1,4 @@
-/* A layer's time and error. Both functions wait for the device. */
+/* The time and error of this rank's part of a layer. Both functions wait for the device. */
 #ifndef MOE_MEASURE_H
 #define MOE_MEASURE_H
 
@@ -7,9 +7,13 @@
 enum { FORWARD, BACKWARD, PASS_COUNT };
 
 /* Runs the layer `repeats` times, and gives each pass's shortest time on the device. */
-bool measure_time(const layer *of, int64_t repeats, double out_seconds[PASS_COUNT]);
+bool measure_time(layer *of, int64_t repeats, double out_seconds[PASS_COUNT]);
 
-/* ‖actual − wanted‖/‖wanted‖ for each result. It fails if one is not finite. */
-bool measure_errors(const layer *actual, const layer *wanted, double out_errors[RESULT_COUNT]);
+typedef struct squares {
+    double noise;  /* ‖actual − wanted‖² */
+    double signal; /* ‖wanted‖² */
+} squares;
+
+bool measure_errors(const layer *actual, const layer *wanted, squares out_errors[RESULT_COUNT]);
 
 #endif

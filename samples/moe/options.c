@@ -8,6 +8,7 @@ const char options_help[] =
     "Usage: devplug-moe [OPTION]...\n"
     "Run one mixture-of-experts layer in fp8, forward and backward, on any devplug device.\n"
     "Print its time, and the error of each result against the same layer in f32.\n"
+    "Under mpirun, the experts and the tokens are spread over the ranks.\n"
     "\n"
     "  --device NAME   a name from 'devctl list' (default: auto)\n"
     "  --tokens T      rows of the input (default: 4096)\n"

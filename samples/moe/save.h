@@ -5,7 +5,8 @@
 #include "layer.h"
 #include "output_file.h"
 
-/* Writes and commits the file. Results are named like "fp8.dx" and "f32.dx". */
+/* Writes and commits the file. Results are named like "fp8.dx" and "f32.dx". The ranks but 0 have
+ * no file, and hand their parts in. */
 bool save_tensors(output_file *file, const layer *fp8, const layer *f32);
 
 #endif
