@@ -7,7 +7,6 @@ import os
 from ctypes import POINTER, byref, c_char_p, c_double, c_int32, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 
-import ml_dtypes
 import numpy as np
 
 INVALID_ARGUMENT, UNSUPPORTED, COMMUNICATION = 1, 3, 11
@@ -16,14 +15,14 @@ REDUCTIONS = ("sum", "product", "min", "max", "mean")
 ID_BYTES = 256
 
 # DLPack's codes.
-CODES = {np.bool_: 6, np.uint8: 1, ml_dtypes.bfloat16: 4, ml_dtypes.float8_e4m3fn: 10}
-CODES |= dict.fromkeys([np.int8, np.int16, np.int32, np.int64], 0)
-CODES |= dict.fromkeys([np.float16, np.float32, np.float64], 2)
+CODES = {"bool": 6, "uint8": 1, "bfloat16": 4, "float8_e4m3fn": 10}
+CODES |= dict.fromkeys(["int8", "int16", "int32", "int64"], 0)
+CODES |= dict.fromkeys(["float16", "float32", "float64"], 2)
 
 
 def dtype_code(dtype):
     dtype = np.dtype(dtype)
-    return CODES[dtype.type] | dtype.itemsize * 8 << 8 | 1 << 16
+    return CODES[dtype.name] | dtype.itemsize * 8 << 8 | 1 << 16
 
 
 class Error(Exception):

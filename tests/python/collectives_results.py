@@ -2,22 +2,31 @@
 data. `exact` data gives the same sums in any order and precision, as a vendor's library needs."""
 
 import functools
+import importlib
 import math
 
-import ml_dtypes
 import numpy as np
 
-FLOATS = (np.float32, np.float16, ml_dtypes.bfloat16, np.float64)
-INTEGERS = (np.uint8, np.int8, np.int16, np.int32, np.int64)
+FLOATS = ("float32", "float16", "bfloat16", "float64")
+INTEGERS = ("uint8", "int8", "int16", "int32", "int64")
 FOLDS = {"sum": np.add, "product": np.multiply, "min": np.minimum, "max": np.maximum}
 MIB = 1 << 20
 GUARD = 3
 
 
+def named(name):
+    """ml_dtypes takes most of a second to import, so only the ranks that need it pay."""
+    return getattr(np, name, None) or getattr(importlib.import_module("ml_dtypes"), name)
+
+
+def is_float(dtype):
+    return np.dtype(dtype).name in FLOATS
+
+
 def fold(parts, reduction):
     """In rank order, with one rounding to 16 bits."""
     dtype = parts[0].dtype
-    wide = np.float32 if dtype in (np.float16, ml_dtypes.bfloat16) else dtype
+    wide = np.float32 if dtype.name in ("float16", "bfloat16") else dtype
     with np.errstate(all="ignore"):
         result = functools.reduce(FOLDS.get(reduction, np.add), (x.astype(wide) for x in parts))
         return (result / len(parts) if reduction == "mean" else result).astype(dtype)
@@ -33,9 +42,9 @@ class Checks:
         self.pending, self.count = [], 0
 
     def data(self, count, dtype):
-        if dtype in FLOATS and self.exact:
+        if is_float(dtype) and self.exact:
             return self.random.integers(-3, 4, count).astype(dtype)
-        if dtype in FLOATS:
+        if is_float(dtype):
             return (self.random.random(count, np.float32) * 8 - 4).astype(dtype)
         bits = np.frombuffer(self.random.bytes(count * np.dtype(dtype).itemsize), np.uint8)
         return bits % 2 == 1 if dtype == np.bool_ else bits.view(dtype)
@@ -136,7 +145,7 @@ class Checks:
     def finish(self):
         self.stream.synchronize()
         for name, got, wanted in self.pending:
-            if wanted.dtype in FLOATS:
+            if is_float(wanted.dtype):
                 with np.errstate(invalid="ignore"):
                     got, wanted = got.astype(np.float64), wanted.astype(np.float64)
                 same = np.array_equal(got, wanted, equal_nan=True)
@@ -149,14 +158,14 @@ class Checks:
 
 
 def check_dtypes(checks, dtypes=FLOATS + INTEGERS):
-    for dtype in dtypes:
-        for reduction in [*FOLDS, "mean"] if dtype in FLOATS else FOLDS:
+    for dtype in map(named, dtypes):
+        for reduction in [*FOLDS, "mean"] if is_float(dtype) else FOLDS:
             if not (checks.exact and reduction == "mean" and checks.ranks & (checks.ranks - 1)):
                 checks.reductions(checks.everyones(1031, dtype), reduction)
         checks.moves(37, dtype)
     for reduction in ("min", "max"):
         checks.reductions(checks.everyones(67, np.bool_), reduction)
-    checks.moves(5, ml_dtypes.float8_e4m3fn)
+    checks.moves(5, named("float8_e4m3fn"))
     return checks.finish()
 
 
@@ -174,7 +183,7 @@ def check_sizes(checks, largest=2 * MIB):
 
 def check_every_half(checks):
     """Each 16-bit number, with subnormals, infinities and NaNs, meets others at random."""
-    for dtype in (np.float16, ml_dtypes.bfloat16):
+    for dtype in (np.float16, named("bfloat16")):
         numbers = np.arange(1 << 16, dtype=np.uint16).view(dtype)
         near = [np.roll(numbers, 700 * rank) for rank in range(checks.ranks)]
         far = [checks.random.permutation(numbers) for _ in range(checks.ranks)]
