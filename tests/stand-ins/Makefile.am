@@ -44,6 +44,11 @@ rocm7_libamdhip64_la_CPPFLAGS = $(AM_CPPFLAGS) -DROCM=7
 rocm7_libamdhip64_la_LDFLAGS = $(driver_flags) -version-info 7
 rocm7_libamdhip64_la_LIBADD = libcpu.la
 
+check_LTLIBRARIES += rocm7/librccl.la
+rocm7_librccl_la_SOURCES = rccl/calls.c rccl/comm.c rccl/comm.h rccl/fold.c rccl/links.c
+rocm7_librccl_la_LDFLAGS = $(driver_flags) -version-info 1
+rocm7_librccl_la_LIBADD = libcommon.la rocm7/libamdhip64.la -lm
+
 # The sample's image, with its twins beside it.
 sample = $(top_builddir)/samples/custom-kernel
 check_DATA = saxpy.hsaco saxpy.hsaco.so
