@@ -4,11 +4,12 @@ from torch_devplug import _loading
 
 _loading.load_extension()
 
-from torch_devplug import _C, device, ops  # noqa: E402
+from torch_devplug import _C, device, distributed, ops  # noqa: E402
 
 _loading.register(device)
+distributed._register()
 
-__all__ = ["ops", "stream_handle"]
+__all__ = ["distributed", "ops", "stream_handle"]
 
 
 def stream_handle(index: int) -> int:

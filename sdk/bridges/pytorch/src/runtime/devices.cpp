@@ -115,6 +115,7 @@ void fail(dp_status status)
     const std::string message = dp_last_error();
     TORCH_CHECK_WITH(OutOfMemoryError, status != DP_ERROR_OUT_OF_MEMORY, message);
     TORCH_CHECK_NOT_IMPLEMENTED(status != DP_ERROR_UNSUPPORTED, message);
+    TORCH_CHECK_WITH(DistBackendError, status != DP_ERROR_COMMUNICATION, message);
     C10_THROW_ERROR(Error, message);
 }
 

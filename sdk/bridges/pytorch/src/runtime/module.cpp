@@ -1,4 +1,5 @@
 /* torch_devplug._C: what the device module cannot ask of torch.accelerator. */
+#include "../distributed/bindings.h"
 #include "generator.h"
 #include "memory.h"
 
@@ -53,6 +54,9 @@ void translate(std::exception_ptr thrown)
 {
     try {
         std::rethrow_exception(std::move(thrown));
+    } catch (const c10::DistBackendError &error) {
+        const py::object type = py::module_::import("torch.distributed").attr("DistBackendError");
+        PyErr_SetString(type.ptr(), error.what_without_backtrace());
     } catch (const c10::Error &error) {
         PyErr_SetString(PyExc_RuntimeError, error.what_without_backtrace());
     }
@@ -86,6 +90,7 @@ PYBIND11_MODULE(_C, module)
     });
     module.def("memory_limit",
                [](int64_t index) { return memory_stats(existing(index)).limit_bytes; });
+    bind_distributed(module);
 }
 
 } // namespace torch_devplug
