@@ -21,7 +21,8 @@ libcore_la_SOURCES = \
     core/properties.h core/reference_plugin.c core/registry.c core/registry.h core/route.c \
     core/route.h core/scratch.c core/scratch.h core/search.c core/search.h core/segments.c \
     core/services.c core/signature.c core/signature.h core/staging.c core/stream.c core/stream.h \
-    core/summary.c core/summary.h core/table.c core/table.h core/util.h core/vendor_ops.c \
+    core/summary.c core/summary.h core/table.c core/table.h core/thread.h core/util.h \
+    core/vendor_ops.c \
     core/recorder.h core/fallback.c core/fallback.h core/numbering.c core/extensions.c \
     core/hand_over.c core/promise.h
 

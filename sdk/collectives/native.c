@@ -2,6 +2,7 @@
  * waits for ever, so the watcher aborts the communicator when a call has run for too long. */
 #include "comm.h"
 
+#include "core/thread.h"
 #include "core/util.h"
 
 #include <errno.h>
@@ -171,7 +172,7 @@ dp_status dpi_native_create(dp_comm *comm, const void *id)
     if (status == DP_OK)
         status = await(self, operation);
     if (status == DP_OK) {
-        errno = pthread_create(&self->watcher, NULL, watch, self);
+        errno = dpi_thread_start(&self->watcher, watch, self);
         if (errno != 0)
             status = give_up(self, dpi_error(DP_ERROR_SYSTEM, "cannot start a thread: %m"));
     }

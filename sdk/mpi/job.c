@@ -1,5 +1,6 @@
 #include "job.h"
 
+#include "core/thread.h"
 #include "core/util.h"
 
 #include <errno.h>
@@ -34,6 +35,9 @@ static pthread_mutex_t failure_lock = PTHREAD_MUTEX_INITIALIZER;
 static char failure_text[400];
 static _Atomic bool failed;
 
+enum { STOPPING = -1 };
+static _Atomic int64_t holds;
+
 dp_status job_fail(const char *format, ...)
 {
     pthread_mutex_lock(&failure_lock);
@@ -66,6 +70,20 @@ const char *job_failure(void)
 const char *job_library(void)
 {
     return library;
+}
+
+bool job_hold(void)
+{
+    int64_t seen = holds;
+    while (seen != STOPPING)
+        if (atomic_compare_exchange_weak(&holds, &seen, seen + 1))
+            return true;
+    return false;
+}
+
+void job_release(void)
+{
+    holds--;
 }
 
 static void *keep(void *unused)
@@ -106,6 +124,19 @@ static dp_status send_keeper(int (*errand)(void), const char *function)
     return code == MPI_SUCCESS ? DP_OK : job_fail_with_code(code, function);
 }
 
+/* MPI_Finalize would pull MPI from under the threads that run them. */
+static dp_status outlast_calls(void)
+{
+    const double since = dpi_seconds();
+    while (!failed && !atomic_compare_exchange_strong(&holds, &(int64_t){0}, STOPPING)) {
+        if (dpi_seconds() - since > keeper.timeout)
+            return job_fail("a call was still queued %g s after the process began to exit",
+                            keeper.timeout);
+        dpi_nap();
+    }
+    return failed ? DP_ERROR_COMMUNICATION : DP_OK;
+}
+
 /* MPI_Finalize waits for the other ranks, who may be waiting for this one. A process that fails
  * leaves without it, and mpirun then ends the job at once. */
 static void stop(int exit_status, void *unused)
@@ -117,7 +148,7 @@ static void stop(int exit_status, void *unused)
         pthread_mutex_trylock(&keeper.turn) != 0)
         return;
     /* The host program's log handler may be gone by now. */
-    if (send_keeper(MPI_Finalize, "MPI_Finalize") != DP_OK)
+    if (outlast_calls() != DP_OK || send_keeper(MPI_Finalize, "MPI_Finalize") != DP_OK)
         fprintf(stderr, "devplug: %s\n", failure_text);
     job_fail("MPI has stopped, since the process is ending");
     pthread_mutex_unlock(&keeper.turn);
@@ -153,7 +184,7 @@ static dp_status start(const dp_job_info *job)
 {
     pthread_t thread;
     if (!keeper.process) {
-        errno = pthread_create(&thread, NULL, keep, NULL);
+        errno = dpi_thread_start(&thread, keep, NULL);
         if (errno != 0)
             return dp_fail(DP_ERROR_SYSTEM, "cannot start a thread for MPI: %m");
         pthread_detach(thread);
@@ -172,7 +203,10 @@ static dp_status start(const dp_job_info *job)
 
 static int make_comm(void)
 {
-    const int code = MPI_Comm_create_group(MPI_COMM_WORLD, wanted_group, 0, &made_comm);
+    /* Against the standard, Open MPI 4 takes the host program's messages of this tag for its own.
+     */
+    enum { RARE_TAG = 32749 };
+    const int code = MPI_Comm_create_group(MPI_COMM_WORLD, wanted_group, RARE_TAG, &made_comm);
     MPI_Group_free(&wanted_group);
     return code == MPI_SUCCESS ? MPI_Comm_set_errhandler(made_comm, MPI_ERRORS_RETURN) : code;
 }
@@ -214,6 +248,9 @@ dp_status job_join(const dpi_mpi_setup *setup, MPI_Comm *out_comm)
 
 void job_leave(MPI_Comm comm)
 {
+    if (!job_hold())
+        return;
     if (is_running() && MPI_Comm_free(&comm) != MPI_SUCCESS)
         dp_log(DP_LOG_ERROR, "MPI_Comm_free failed");
+    job_release();
 }

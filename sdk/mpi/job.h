@@ -10,6 +10,11 @@
 dp_status job_join(const dpi_mpi_setup *setup, MPI_Comm *out_comm);
 void job_leave(MPI_Comm comm);
 
+/* MPI does not stop while it is held, which a call is from its queueing to its end. False if MPI is
+ * stopping already. */
+bool job_hold(void);
+void job_release(void);
+
 const char *job_library(void);
 
 /* MPI cannot take back a message that is under way, and would go on using its buffer. So after a

@@ -4,6 +4,9 @@
 
 enum { KIND_BITS = 3, TAG_BITS = 15 }; /* MPI promises no more */
 
+/* Open MPI copies a message of up to this size when it is sent. */
+enum { COPIED_BYTES = 2 << 10 };
+
 int messages_tag(const dp_collective *call, uint64_t bytes, bool last)
 {
     const uint64_t root = call->kind == DP_COLLECTIVE_BROADCAST ? (uint64_t)call->from : 0;
@@ -62,9 +65,19 @@ static dp_status start_receiving(const post *self, message *item)
 static dp_status start_sending(const post *self, message *item)
 {
     item->started = true;
+    /* NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): it does not know MPI_Test */
     return check(MPI_Isend(item->at, (int)item->bytes, MPI_BYTE, item->peer, item->tag, self->comm,
                            &item->request),
                  "MPI_Isend");
+}
+
+/* The receiver of a larger message reads the sender's memory, even if the sender has given up and
+ * put something else there. So an empty message follows, which says that it has not. */
+static dp_status start_sealing(const post *self, message *item)
+{
+    item->bytes = 0;
+    item->started = false;
+    return item->incoming ? DP_OK : start_sending(self, item);
 }
 
 static dp_status advance(const post *self, message *item)
@@ -73,6 +86,8 @@ static dp_status advance(const post *self, message *item)
     dp_status status = item->started ? DP_OK : start_receiving(self, item);
     if (status == DP_OK && item->started)
         status = check(MPI_Test(&item->request, &done, MPI_STATUS_IGNORE), "MPI_Test");
+    if (status == DP_OK && done && item->bytes > COPIED_BYTES)
+        return start_sealing(self, item);
     item->done = done;
     return status;
 }

@@ -46,6 +46,11 @@ static void destroy(dpi_mpi_comm *comm)
     job_leave(members);
 }
 
+static dp_status refuse_at_exit(void)
+{
+    return dp_fail(DP_ERROR_COMMUNICATION, "MPI has stopped, since the process is ending");
+}
+
 static dp_status share(dpi_mpi_comm *comm, void *all, const void *own, uint64_t bytes)
 {
     const dp_collective call = {.kind = DP_COLLECTIVE_ALL_GATHER,
@@ -54,7 +59,11 @@ static dp_status share(dpi_mpi_comm *comm, void *all, const void *own, uint64_t 
                                 .source = own,
                                 .target_count = bytes * (uint64_t)comm->setup.ranks,
                                 .source_count = bytes};
-    return pipeline_run_now(comm->pipeline, &call);
+    if (!job_hold())
+        return refuse_at_exit();
+    const dp_status status = pipeline_run_now(comm->pipeline, &call);
+    job_release();
+    return status;
 }
 
 static dp_status check(const dpi_mpi_comm *comm)
@@ -71,14 +80,19 @@ static dp_status check(const dpi_mpi_comm *comm)
 static dp_status run(dpi_mpi_comm *comm, void *stream, const dp_collective *call,
                      dpi_promise promise)
 {
-    dp_status status = check(comm);
+    const bool held = job_hold();
+    dp_status status = held ? check(comm) : refuse_at_exit();
     if (status == DP_OK && (comm->setup.has_streams || !comm->setup.host_addressable)) {
         status = pipeline_queue(comm->pipeline, stream, call, promise);
         comm->broken = status != DP_OK;
         return status;
     }
     promise.settle(&promise, DP_OK, NULL, NULL);
-    return status == DP_OK ? pipeline_run_now(comm->pipeline, call) : status;
+    if (status == DP_OK)
+        status = pipeline_run_now(comm->pipeline, call);
+    if (held)
+        job_release();
+    return status;
 }
 
 const dpi_mpi_calls *dp_mpi_entry(const dp_host *host)

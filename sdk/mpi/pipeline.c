@@ -8,8 +8,9 @@
  * Neither the callbacks nor the thread call the driver. */
 #include "pipeline.h"
 
+#include "core/thread.h"
+
 #include <errno.h>
-#include <pthread.h>
 #include <stdlib.h>
 
 typedef struct task {
@@ -34,6 +35,8 @@ struct pipeline {
     task *first, *last; /* callbacks come in this order */
     task *handed;       /* the thread is to run its round `handed_round` */
     uint64_t handed_round;
+    bool calling; /* a callback is under way */
+    bool closing; /* pipeline_destroy waits for that */
     bool has_thread, stopping;
     pthread_t thread;
 };
@@ -97,33 +100,39 @@ static void settle(task *work, const char *failure)
     work->promise.settle(&work->promise, failure ? DP_ERROR_COMMUNICATION : DP_OK,
                          dp_collective_name(work->call.kind), failure);
     free(work);
+    job_release();
+}
+
+static void finish(pipeline *self, task *work)
+{
+    if (!self->stage)
+        work->failed = pipeline_run_now(self, &work->call) != DP_OK;
+    else if (work->rounds == 1)
+        run_staged(self, work, 0);
+    settle(work, work->failed ? job_failure() : NULL);
 }
 
 static void call_back(void *argument)
 {
     pipeline *self = argument;
     pthread_mutex_lock(&self->lock);
+    self->calling = true;
     while (self->handed)
         pthread_cond_wait(&self->changed, &self->lock);
     task *work = self->first;
-    const bool threaded = self->stage && work->rounds > 1;
-    const bool goes_on = threaded && work->callbacks_run < work->rounds;
-    if (goes_on) {
+    if (self->stage && work->rounds > 1 && work->callbacks_run < work->rounds) {
         self->handed = work;
         self->handed_round = work->callbacks_run++;
     } else {
         self->first = work->next;
+        pthread_mutex_unlock(&self->lock);
+        finish(self, work);
+        pthread_mutex_lock(&self->lock);
     }
-    pthread_mutex_unlock(&self->lock);
-    if (goes_on) {
+    self->calling = false;
+    if (self->handed || self->closing)
         pthread_cond_broadcast(&self->changed);
-        return;
-    }
-    if (!self->stage)
-        work->failed = pipeline_run_now(self, &work->call) != DP_OK;
-    else if (!threaded)
-        run_staged(self, work, 0);
-    settle(work, work->failed ? job_failure() : NULL);
+    pthread_mutex_unlock(&self->lock);
 }
 
 static dp_status queue_callback(pipeline *self, void *stream)
@@ -201,6 +210,7 @@ dp_status pipeline_queue(pipeline *self, void *stream, const dp_collective *call
     task *work = make_task(self, call);
     if (!work) {
         promise.settle(&promise, DP_OK, NULL, NULL);
+        job_release();
         return dp_fail(DP_ERROR_OUT_OF_MEMORY, "out of host memory");
     }
     const uint64_t rounds = work->rounds;
@@ -220,7 +230,7 @@ static dp_status add_stage(pipeline *self)
     if (status != DP_OK)
         return status;
     self->stage = stage;
-    errno = pthread_create(&self->thread, NULL, serve, self);
+    errno = dpi_thread_start(&self->thread, serve, self);
     self->has_thread = errno == 0;
     return self->has_thread ? DP_OK : dp_fail(DP_ERROR_SYSTEM, "cannot start a thread: %m");
 }
@@ -251,6 +261,9 @@ void pipeline_destroy(pipeline *self)
     if (!self)
         return;
     pthread_mutex_lock(&self->lock);
+    self->closing = true;
+    while (self->calling)
+        pthread_cond_wait(&self->changed, &self->lock);
     self->stopping = true;
     pthread_cond_broadcast(&self->changed);
     pthread_mutex_unlock(&self->lock);

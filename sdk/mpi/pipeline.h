@@ -9,10 +9,12 @@ typedef struct pipeline pipeline;
 
 /* Both outlive the pipeline. */
 dp_status pipeline_create(const dpi_mpi_setup *setup, group *members, pipeline **out_pipeline);
-/* No callback is pending, or none will run. Takes NULL too. */
+/* No further callback will start. Waits for one that is under way, as a lost device's
+ * synchronisation does not. Takes NULL too. */
 void pipeline_destroy(pipeline *self);
 
-/* Calls on different streams are ordered by the caller. A failure may leave a part queued. */
+/* Calls on different streams are ordered by the caller. A failure may leave a part queued. Takes
+ * over a hold of the job, whatever it returns. */
 dp_status pipeline_queue(pipeline *self, void *stream, const dp_collective *call,
                          dpi_promise promise);
 

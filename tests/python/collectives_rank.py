@@ -8,6 +8,7 @@ import signal
 import sys
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -15,6 +16,7 @@ import binding_collectives as dp
 from collectives_results import MIB, Checks, check_dtypes, check_every_half, check_sizes
 
 CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+KEPT = []  # what queued work uses after its scene has ended
 
 
 def command(device, scene, *arguments):
@@ -143,13 +145,82 @@ def early_exit(device):
     stream.synchronize()
 
 
+def unawaited(device, answered):
+    """Rank 0 exits while its send is queued."""
+    comm, stream = dp.Comm(device), dp.Stream(device)
+    memory = stream.upload(np.full(MIB, comm.rank, np.int32))
+    wait(stream)
+    comm.set_timeout(20 if answered == "yes" else 0.5)
+    if comm.rank == 0:
+        return comm.send(stream, memory, 1)
+    if answered == "no":
+        return None
+    time.sleep(0.2)
+    comm.receive(stream, memory, 0)
+    values = stream.download(memory)
+    stream.synchronize()
+    return {"values": np.unique(values).tolist()}
+
+
+def latecomer(device, folder):
+    """Rank 1 comes to its receive when rank 0 has given up, and has used the memory again."""
+    comm, stream = dp.Comm(device), dp.Stream(device)
+    memory = stream.upload(np.ones(10_000, np.int32))
+    comm.set_timeout(0.2)
+    reused, done = Path(folder, "reused"), Path(folder, "done")
+    if comm.rank == 0:
+        comm.send(stream, memory, 1)
+        comm.send(stream, stream.upload(np.full(memory.count, 2, np.int32)), 1)
+        error = error_of(lambda: wait(stream))
+        reused.touch()
+    while not (reused if comm.rank else done).exists():
+        time.sleep(0.01)
+    if comm.rank == 1:
+        comm.receive(stream, memory, 0)
+        error = error_of(lambda: wait(stream))
+        done.touch()
+    return {"error": error}
+
+
+def hasty_end(device):
+    """For a device whose synchronisation does not wait, as when it is lost."""
+    comm, stream = dp.Comm(device), dp.Stream(device)
+    if comm.rank == 1:
+        time.sleep(60)
+    comm.set_timeout(0.5)
+    started, start = threading.Event(), time.monotonic()
+    KEPT.extend([stream, note := CALLBACK(lambda _: started.set())])
+    memory = stream.upload(np.ones(1))
+    dp.call("dp_stream_callback", stream, note, None)
+    comm.receive(stream, memory, 1)
+    started.wait(20)
+    time.sleep(0.2)
+    comm.destroy()
+    return {"seconds": time.monotonic() - start}
+
+
+def signals(device):
+    """A signal that the program blocks, to take it later, must not find a thread of ours."""
+    before = set(os.listdir("/proc/self/task"))
+    dp.Comm(device)
+    tasks = set(os.listdir("/proc/self/task")) - before
+    states = [Path(f"/proc/self/task/{task}/status").read_text() for task in tasks]
+    masks = [int(state.split("SigBlk:")[1].split()[0], 16) for state in states]
+    return {"blocked": [bool(mask >> (signal.SIGUSR1 - 1) & 1) for mask in masks]}
+
+
 def guest(device, level):
     """The host program starts and stops MPI, and uses it between our calls."""
     mpi = ctypes.CDLL("libmpi.so.40", ctypes.RTLD_GLOBAL)
     world = ctypes.byref(ctypes.c_char.in_dll(mpi, "ompi_mpi_comm_world"))
     assert mpi.MPI_Init_thread(None, None, int(level), ctypes.byref(ctypes.c_int())) == 0
+    byte = ctypes.byref(ctypes.c_char.in_dll(mpi, "ompi_mpi_byte"))
+    peer, letter = 1 - dp.job().rank, ctypes.create_string_buffer(4)
     try:
+        assert mpi.MPI_Send(b"own", 4, byte, peer, 0, world) == 0
         checks = Checks(dp.Comm(device), dp.Stream(device))
+        assert mpi.MPI_Recv(letter, 4, byte, peer, 0, world, None) == 0
+        assert letter.value == b"own"
         assert mpi.MPI_Barrier(world) == 0
         check_sizes(checks, 100)
     finally:

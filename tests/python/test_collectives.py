@@ -90,6 +90,18 @@ def test_the_host_program_may_own_mpi():
     assert "MPI runs without MPI_THREAD_MULTIPLE" in rank.reports(result.stdout)[0]["error"]
 
 
+def test_an_exit_waits_for_queued_calls():
+    assert run(["discrete"] * 2, rank.unawaited, "yes")[1]["values"] == [0]
+    result = mpirun(*[rank.command("discrete", rank.unawaited, "no")] * 2, timeout=100)
+    assert result.returncode == 1
+    assert "devplug: rank 1 did not answer" in result.stderr
+
+
+def test_the_threads_take_none_of_the_host_programs_signals():
+    for report in run(["discrete", "cpu"], rank.signals):
+        assert set(report["blocked"]) == {True}
+
+
 def test_a_forked_child_is_refused_and_leaves_the_job_alone():
     for report in run(["cpu"] * 2, rank.child):
         assert (report["child"], report["checks"] > 0) == (0, True)

@@ -45,6 +45,20 @@ def test_plain_mpirun_ends_with_a_failure(fate):
     assert mpirun(*commands, env={"DEVPLUG_COMM_TIMEOUT": 0.5}, timeout=100).returncode != 0
 
 
+def test_a_late_rank_gets_no_data_from_a_rank_that_has_given_up(tmp_path):
+    commands = [rank.command("discrete", rank.latecomer, tmp_path)] * 2
+    reports = rank.reports(mpirun(*commands, options=["--enable-recovery"], timeout=100).stdout)
+    assert "rank 1 did not answer" in reports[0]["error"]
+    assert "rank 0 did not answer" in reports[1]["error"]
+
+
+def test_a_communicator_outlives_a_callback_that_is_under_way():
+    commands = [rank.command("discrete", rank.hasty_end)] * 2
+    env = {"DISCRETE_FAULT": "early-stream-synchronize"}
+    with started(*commands, env=env, timeout=100) as process:
+        assert rank.reports(process.stdout.readline())[0]["seconds"] >= 0.5
+
+
 def test_a_rank_that_fails_by_itself_ends_the_job_at_once():
     commands = [rank.command("cpu", rank.early_exit)] * 2
     assert mpirun(*commands, env={"DEVPLUG_COMM_TIMEOUT": 3600}, timeout=100).returncode == 3

@@ -204,7 +204,8 @@ typedef struct dp_collective_calls {
      * depends on the kind, the dtype and the reduction alone. It is the answer to unknown ones. */
     dp_status (*run)(void *context, void *comm, void *stream, const dp_collective *call);
     /* Whether the latest `create`, `run` or `finish` still has work to do on the host. Fails if
-     * the communicator has. */
+     * the communicator has. Queued work that fails holds its stream until `destroy`, so that the
+     * core can report the failure first. */
     dp_status (*poll)(void *context, void *comm, int32_t *out_busy);
     /* Starts an orderly end. No work is pending. */
     dp_status (*finish)(void *context, void *comm);
