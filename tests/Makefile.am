@@ -46,3 +46,8 @@ AM_TESTS_ENVIRONMENT = \
 
 EXTRA_DIST = bench plugins/broken.c plugins/discrete/discrete.json plugins/metered.c \
     plugins/faulty_collectives.c plugins/vendor.c bridges python requirements.txt
+
+CLEANFILES =
+include $(srcdir)/compat/local.mk
+include $(srcdir)/fuzz/local.mk
+include $(srcdir)/lifetime/local.mk
