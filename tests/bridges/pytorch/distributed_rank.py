@@ -87,9 +87,11 @@ def main(spawned_rank, folder, launcher, ending):
     for check in CHECKS.values():
         check(rank, ranks)
     library = torch_devplug.distributed.library()
-    if library != "gloo":
-        overlap(rank, ranks)
     seen = {"library": library, "device": torch.devplug.get_device_properties().id}
+    has_streams = [seen["device"] != "cpu:0"]
+    dist.broadcast_object_list(has_streams, 0)
+    if library != "gloo" and has_streams[0]:
+        overlap(rank, ranks)
     report = Path(folder, f"{rank}.json")
     report.write_text(json.dumps(seen))
     if ending == "destroy":

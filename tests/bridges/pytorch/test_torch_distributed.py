@@ -3,6 +3,7 @@ what one rank can show is shown in this process."""
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -33,11 +34,11 @@ def reports(folder, job, ranks):
     return [json.loads(path.read_text()) for path in paths]
 
 
-def mpirun(folder, devices, ending, *options):
+def mpirun(folder, devices, ending, *options, **settings):
     mpi_support.require_mpi(Path(os.environ["DEVPLUG_TEST_PREFIX"]))
     rank = [sys.executable, RANK, folder, "mpirun", ending]
     commands = [["env", f"DEVPLUG_DEVICES={names}", *rank] for names in devices]
-    return mpi_support.mpirun(*commands, options=options, env=SETTINGS | {"DEVPLUG_VALIDATE": 1})
+    return mpi_support.mpirun(*commands, options=options, env=SETTINGS | settings)
 
 
 def run(command, devices, **settings):
@@ -74,9 +75,10 @@ def test_a_mix_of_devices_under_mpirun_and_then_a_dead_rank(tmp_path):
     ],
 )
 def test_ranks_take_devices_in_turn_and_end_well(tmp_path, devices, expected, ending):
-    job = mpirun(tmp_path, [devices] * len(expected), ending)
+    job = mpirun(tmp_path, [devices] * len(expected), ending, DEVPLUG_VALIDATE=1)
     assert [rank["device"] for rank in reports(tmp_path, job, len(expected))] == expected
     assert job.returncode == 0 and STAGING not in job.stderr, job.stderr
+    assert not re.findall("validation: (?!leak).*", job.stderr)
 
 
 @pytest.mark.parametrize(

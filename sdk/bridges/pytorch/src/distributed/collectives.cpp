@@ -73,7 +73,7 @@ bool are_even(const Counts &counts)
 
 Tensor room_for(const Counts &counts, const Tensor &model)
 {
-    const int64_t total = std::accumulate(counts.begin(), counts.end(), int64_t{0});
+    const int64_t total = c10::sum_integers(counts);
     return empty({total}, model.scalar_type(), model.device().index());
 }
 
