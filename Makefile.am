@@ -29,7 +29,8 @@ SUBDIRS += tests
 endif
 DIST_SUBDIRS = sdk/ops sdk sdk/gpu $(PROGRAM_DIRS) $(PLUGINS) sdk/mpi samples/llm tests
 
-EXTRA_DIST = .ci .clang-format .clang-tidy README.md docs pyproject.toml scripts sdk/bridges
+EXTRA_DIST = .ci .clang-format .clang-tidy README.md docs pyproject.toml scripts sdk/bridges \
+    tests/installed
 
 # A tarball has every plugin, also those that this machine cannot configure.
 dist-hook:
@@ -40,6 +41,20 @@ dist-hook:
 	        tar -C "$(distdir)" -x || exit; \
 	done
 	chmod -R u+w "$(distdir)" && find "$(distdir)" -name __pycache__ -prune -exec rm -r {} +
+
+# Links and folders of our own count as left behind too.
+override distuninstallcheck_listfiles = find . ! -type d -o -name 'devplug*'
+
+# Other vendors' plugins may still be in one of them.
+uninstall-hook:
+	for folder in '$(pkgincludedir)' '$(pkgdatadir)' '$(plugindir)' '$(libdir)/cmake/devplug'; do \
+	    test ! -d "$(DESTDIR)$$folder" || find "$(DESTDIR)$$folder" -type d -empty -delete || exit; \
+	done
+
+if BUILD_CPU
+installcheck-local:
+	CC='$(CC)' $(srcdir)/tests/installed/check.sh '$(prefix)' '$(bindir)' '$(libdir)'
+endif
 
 # The uninstalled library finds the uninstalled plugins beside itself, as the installed one does.
 all-local:

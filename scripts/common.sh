@@ -14,7 +14,7 @@ build_packages=(autoconf automake gcc libc6-dev libffi-dev libjansson-dev libpcr
     pkg-config)
 
 step() {
-    printf '\n== %s\n' "$*"
+    printf '\n== %s (at %d:%02d)\n' "$*" $((SECONDS / 60)) $((SECONDS % 60))
 }
 
 die() {
@@ -69,4 +69,9 @@ configure_in() {
     [[ -x $root/configure ]] || quietly "$folder/autoreconf.log" autoreconf -i "$root"
     (cd "$folder" && quietly configure.log "$root/configure" --prefix="$folder/install" "$@")
     sed -n '/to be installed in/,$p' "$folder/configure.log"
+}
+
+make_check() {
+    make -C "$1" -j"$(nproc)" --silent check VERBOSE=1 LIBTOOLFLAGS=--silent
+    grep -h Synthesis "$1"/tests/test-*.log
 }

@@ -26,6 +26,7 @@ LITTER = ("*.o", "*.lo", "*.la", ".deps", ".libs", "Makefile", "config.status", 
 PACKAGED = (
     "bin/devctl",
     "include/devplug",
+    "lib/cmake/devplug",
     "lib/devplug",
     "lib/libdevplug.so.1",
     "lib/pkgconfig/devplug.pc",
