@@ -271,9 +271,6 @@ dp_status dp_memory_get_stats(dp_device *device, dp_memory_stats *stats)
 {
     if (!device || !stats)
         return dpi_null_argument();
-    const uint32_t size = stats->size;
-    if (size <= offsetof(dp_memory_stats, driver_allocations))
-        return dpi_invalid("dp_memory_get_stats: set stats->size to sizeof *stats");
     uint64_t available = 0;
     dp_status status = dpi_device_check(device);
     if (status == DP_OK)
@@ -283,11 +280,11 @@ dp_status dp_memory_get_stats(dp_device *device, dp_memory_stats *stats)
     if (status != DP_OK)
         return status;
     dpi_allocator_lock(&device->allocator);
-    memcpy(stats, &device->allocator.stats, dpi_min(size, sizeof *stats));
+    dp_memory_stats whole = device->allocator.stats;
     dpi_allocator_unlock(&device->allocator);
-    stats->size = size;
-    stats->available_bytes = available;
-    return DP_OK;
+    whole.size = sizeof whole;
+    whole.available_bytes = available;
+    return dpi_give_sized(stats, &whole, "a dp_memory_stats");
 }
 
 dp_status dp_memory_set_limit(dp_device *device, uint64_t bytes)

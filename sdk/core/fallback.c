@@ -55,18 +55,23 @@ dp_status dpi_fallback_account(dp_device *device, dp_op op, const dp_host_call *
     return status;
 }
 
-static dp_status check_host_call(const dp_stream *stream, const dp_host_call *call)
+static dp_status read_host_call(const dp_stream *stream, const dp_host_call *given,
+                                dp_host_call *out_call)
 {
-    if (call->size <= offsetof(dp_host_call, seconds))
+    dpi_copy_sized(out_call, sizeof *out_call, given);
+    if (given->size < offsetof(dp_host_call, copied_bytes))
         return dpi_invalid("%s: set a host call's size to its sizeof", stream->device->id);
-    if (!call->name || !call->reason)
+    if (!out_call->name || !out_call->reason)
         return dpi_invalid("%s: a host call needs a name and a reason", stream->device->id);
     return dpi_device_check(stream->device);
 }
 
 dp_status dp_host_call_begin(dp_stream *stream, const dp_host_call *call)
 {
-    dp_status status = stream && call ? check_host_call(stream, call) : dpi_null_argument();
+    if (!stream || !call)
+        return dpi_null_argument();
+    dp_host_call whole;
+    dp_status status = read_host_call(stream, call, &whole);
     if (status != DP_OK)
         return status;
     dpi_stream_lock(stream);
@@ -77,7 +82,7 @@ dp_status dp_host_call_begin(dp_stream *stream, const dp_host_call *call)
         status = dpi_stream_check_plain(stream, deed.data);
     }
     if (status == DP_OK)
-        status = dpi_fallback_check(stream, call);
+        status = dpi_fallback_check(stream, &whole);
     if (status == DP_OK)
         status = dpi_stream_drain(stream);
     dpi_stream_unlock(stream);
@@ -86,10 +91,13 @@ dp_status dp_host_call_begin(dp_stream *stream, const dp_host_call *call)
 
 dp_status dp_host_call_end(dp_stream *stream, const dp_host_call *call)
 {
-    const dp_status status = stream && call ? check_host_call(stream, call) : dpi_null_argument();
+    if (!stream || !call)
+        return dpi_null_argument();
+    dp_host_call whole;
+    const dp_status status = read_host_call(stream, call, &whole);
     if (status != DP_OK)
         return status;
     atomic_fetch_add_explicit(&stream->device->route_counts[DP_ROUTE_HOST], 1,
                               memory_order_relaxed);
-    return dpi_fallback_account(stream->device, 0, call, "the framework's own");
+    return dpi_fallback_account(stream->device, 0, &whole, "the framework's own");
 }

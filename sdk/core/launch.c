@@ -36,7 +36,7 @@ static dp_status note_stream(dp_module *module, dp_stream *stream)
 
 static dp_status read_extents(const dp_launch *given, dp_launch *out_launch, bool *out_empty)
 {
-    if (given->size <= offsetof(dp_launch, shared_bytes))
+    if (given->size < offsetof(dp_launch, shared_bytes))
         return dpi_invalid("set launch->size to sizeof *launch");
     if (given->size == sizeof *given)
         *out_launch = *given;

@@ -61,7 +61,7 @@ static inline void describe(const dpi_arguments *arguments, key *out_key)
             describe_list(value, &writer);
         else if (arguments->op->varying >> i & 1) /* an older kernel may need it at its default */
             append(&writer, value->kind,
-                   value->as.integer == def->args[i].default_value.as.integer);
+                   def->args[i].flags & DP_ARG_OPTIONAL && dpi_argument_is_default(arguments, i));
         else
             append(&writer, value->kind, (uint64_t)value->as.integer);
     }

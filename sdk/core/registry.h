@@ -26,8 +26,8 @@ const dpi_op *dpi_op_by_name(const char *name);
 /* Adds all of a plugin's operators, or none. The caller holds the lock of device.c. */
 dp_status dpi_registry_add(const char *plugin, const dp_op_def *const *defs);
 
-/* vendor_ops.c. Checks a definition of any size, and gives a full-sized copy with `args` on the
- * heap. */
+/* vendor_ops.c. Checks a definition of any size, and gives a full-sized copy whose `args` is a
+ * block of the heap that holds `cases` too. */
 dp_status dpi_vendor_op_adopt(const char *plugin, const dp_op_def *given, dp_op_def *out_def);
 
 /* The position of `dtype` in a list that ends with 0, or -1. */

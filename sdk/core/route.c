@@ -16,13 +16,28 @@ const dp_kernel *dpi_kernel_next(const dp_device *device, const dpi_op *op, uint
     return NULL;
 }
 
+bool dpi_argument_is_default(const dpi_arguments *arguments, uint32_t index)
+{
+    const dp_value *value = &arguments->values[index];
+    const dp_value *usual = &arguments->op->def.args[index].default_value;
+    if (!(arguments->op->scalars >> index & 1) || usual->kind == DP_VALUE_NONE)
+        return dpi_values_equal(value, usual);
+    /* A scalar has become a number of the call's dtype, even where it was left out. */
+    const bool real = usual->kind == DP_VALUE_FLOAT;
+    if (value->kind != DP_VALUE_FLOAT)
+        return value->kind == DP_VALUE_INT && !real && value->as.integer == usual->as.integer;
+    const double exact = real ? usual->as.real : (double)usual->as.integer;
+    const bool rounded = (float)exact != exact && dpi_arguments_dtype(arguments) != DP_F64;
+    return value->as.integer == dp_float(rounded ? (float)exact : exact).as.integer;
+}
+
 const char *dpi_kernel_mismatch(const dp_kernel *kernel, const dpi_arguments *arguments)
 {
     const dp_op_def *def = &arguments->op->def;
     if (dpi_dtype_position(kernel->dtypes, dpi_arguments_dtype(arguments)) < 0)
         return "it does not take this dtype";
     for (uint32_t i = kernel->arg_count; i < def->arg_count; i++)
-        if (!dpi_values_equal(&arguments->values[i], &def->args[i].default_value))
+        if (!dpi_argument_is_default(arguments, i))
             return "it was built before an argument that is set here existed";
     return NULL;
 }

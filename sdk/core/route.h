@@ -57,6 +57,9 @@ static inline dpi_frame dpi_frame_make(dp_device *device, dpi_arguments *argumen
                        .mode = DPI_PURE};
 }
 
+/* Whether argument `index` is as if it were left out, so that a kernel need not know it. */
+bool dpi_argument_is_default(const dpi_arguments *arguments, uint32_t index);
+
 /* Adds to `why` what was chosen, or why each way was not. */
 dp_status dpi_route_choose(dp_device *device, dpi_arguments *arguments, const dpi_frame *parent,
                            dpi_choice *out_choice, dpi_text *why);

@@ -60,7 +60,7 @@ dp_status dp_device_route_summary(dp_device *device, dp_route_loss *losses, uint
     if (!device || !out_count || (!losses && capacity > 0))
         return dpi_null_argument();
     const uint32_t size = capacity > 0 ? losses->size : sizeof *losses;
-    if (size <= offsetof(dp_route_loss, seconds))
+    if (size <= sizeof size)
         return dpi_invalid("dp_device_route_summary: set losses[0].size to sizeof *losses");
     if (dpi_device_is_inherited(device))
         return dpi_device_check(device);
@@ -68,7 +68,8 @@ dp_status dp_device_route_summary(dp_device *device, dp_route_loss *losses, uint
     pthread_mutex_lock(&summary->lock);
     *out_count = summary->count;
     for (uint32_t i = 0; i < summary->count && i < capacity; i++)
-        dpi_copy_sized((char *)losses + (size_t)i * size, size, &summary->losses[i]);
+        dpi_copy_sized_by((char *)losses + (size_t)i * size, size, &summary->losses[i],
+                          _Alignof(dp_route_loss));
     pthread_mutex_unlock(&summary->lock);
     return DP_OK;
 }

@@ -57,13 +57,21 @@ static inline void dpi_bide(double waited_seconds)
         nanosleep(&(struct timespec){.tv_nsec = 10000}, NULL);
 }
 
-/* Copies a struct that starts with its size into ours, which may be longer or shorter. */
-static inline void dpi_copy_sized(void *target, size_t target_size, const void *source)
+static inline void dpi_copy_sized_by(void *target, uint32_t target_size, const void *source,
+                                     size_t unit)
 {
+    uint32_t source_size;
+    memcpy(&source_size, source, sizeof source_size);
     memset(target, 0, target_size);
-    memcpy(target, source, dpi_min(target_size, *(const uint32_t *)source));
-    *(uint32_t *)target = (uint32_t)target_size;
+    memcpy(target, source, dpi_min(target_size, source_size) / unit * unit);
+    memcpy(target, &target_size, sizeof target_size);
 }
+
+/* Copies a struct that starts with its size into one that may be longer or shorter. The rest of
+ * `target` becomes 0, and so does a member that either size cuts: half a pointer would be called.
+ */
+#define dpi_copy_sized(target, target_size, source)                                                \
+    dpi_copy_sized_by(target, target_size, source, __alignof__(*(target)))
 
 /* Element `index` of an array of structs that start with their size. */
 static inline const void *dpi_sized_at(const void *array, uint32_t index)

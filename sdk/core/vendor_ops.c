@@ -49,6 +49,9 @@ static const char *schema_flaw(const dp_op_def *def)
             return flaw;
         writes |= (def->args[i].flags & (DP_ARG_OUTPUT | DP_ARG_IN_PLACE)) != 0;
     }
+    for (uint32_t i = 0; i < def->case_count; i++)
+        if (!def->cases[i].name || !def->cases[i].text)
+            return "each case needs a name and a text";
     if (!writes)
         return "it has no output";
     const dp_arg_def *source = def->dtype_arg < def->arg_count ? &def->args[def->dtype_arg] : NULL;
@@ -72,12 +75,27 @@ static const char *outline_flaw(const dp_op_def *def)
         return "it needs 1 to 32 arguments, each starting with its size";
     if (!def->cases || def->case_count == 0 || def->cases->size <= offsetof(dp_op_case, text))
         return "it needs a case, starting with its size";
-    for (uint32_t i = 0; i < def->case_count; i++) {
-        const dp_op_case *example = dpi_sized_at(def->cases, i);
-        if (!example->name || !example->text)
-            return "each case needs a name and a text";
-    }
     return NULL;
+}
+
+/* Points the definition at full-sized copies of its arguments and cases, in one block. */
+static dp_status widen_arrays(dp_op_def *def)
+{
+    dp_arg_def *args = malloc(def->arg_count * sizeof *args + def->case_count * sizeof *def->cases);
+    if (!args)
+        return dpi_no_host_memory();
+    dp_op_case *cases = (dp_op_case *)(args + def->arg_count);
+    for (uint32_t i = 0; i < def->arg_count; i++) {
+        dpi_copy_sized(&args[i], sizeof *args, dpi_sized_at(def->args, i));
+        args[i].doc = args[i].doc ? args[i].doc : "";
+        if (args[i].default_value.kind == DP_VALUE_NONE)
+            args[i].default_value = dp_none();
+    }
+    for (uint32_t i = 0; i < def->case_count; i++)
+        dpi_copy_sized(&cases[i], sizeof *cases, dpi_sized_at(def->cases, i));
+    def->args = args;
+    def->cases = cases;
+    return DP_OK;
 }
 
 dp_status dpi_vendor_op_adopt(const char *plugin, const dp_op_def *given, dp_op_def *out_def)
@@ -90,19 +108,14 @@ dp_status dpi_vendor_op_adopt(const char *plugin, const dp_op_def *given, dp_op_
                          "its operator \"%s\" is malformed: its name must start with \"%s.\"",
                          out_def->name, plugin);
     if (!flaw) {
-        dp_arg_def *args = calloc(out_def->arg_count, sizeof *args);
-        if (!args)
-            return dpi_no_host_memory();
-        for (uint32_t i = 0; i < out_def->arg_count; i++) {
-            dpi_copy_sized(&args[i], sizeof *args, dpi_sized_at(out_def->args, i));
-            args[i].doc = args[i].doc ? args[i].doc : "";
-        }
-        out_def->args = args;
+        const dp_status status = widen_arrays(out_def);
+        if (status != DP_OK)
+            return status;
         out_def->doc = out_def->doc ? out_def->doc : "";
         flaw = schema_flaw(out_def);
         if (!flaw)
             return DP_OK;
-        free(args);
+        free((void *)out_def->args);
     }
     return dpi_error(DP_ERROR_PLUGIN, "its operator \"%.100s\" is malformed: %s",
                      out_def->name ? out_def->name : "", flaw);

@@ -26,17 +26,12 @@ dp_status dp_graph_get_info(dp_graph *graph, dp_graph_info *info)
 {
     if (!graph || !info)
         return dpi_null_argument();
-    const uint32_t size = info->size;
-    if (size <= offsetof(dp_graph_info, memory_bytes))
-        return dpi_invalid("dp_graph_get_info: set info->size to sizeof *info");
     if (dpi_device_is_inherited(graph->device))
         return dpi_device_check(graph->device);
     pthread_mutex_lock(&graph->lock);
     const dp_graph_info whole = summarise(graph);
     pthread_mutex_unlock(&graph->lock);
-    memcpy(info, &whole, dpi_min(size, sizeof whole));
-    info->size = size;
-    return DP_OK;
+    return dpi_give_sized(info, &whole, "a dp_graph_info");
 }
 
 /* Names and reasons come from plugins and modules, so only printable ASCII is written as it is. */
