@@ -7,6 +7,8 @@ pkginclude_HEADERS = \
     include/devplug/op_def.h include/devplug/op_ids.h include/devplug/ops.h \
     include/devplug/plugin.h include/devplug/types.h
 pkgconfig_DATA = devplug.pc
+cmakedir = $(libdir)/cmake/devplug
+cmake_DATA = devplug-config.cmake devplug-config-version.cmake
 
 noinst_LTLIBRARIES = libcore.la
 libcore_la_LIBADD = ops/libops.la $(JANSSON_LIBS)
@@ -24,7 +26,7 @@ libcore_la_SOURCES = \
     core/summary.c core/summary.h core/table.c core/table.h core/thread.h core/util.h \
     core/vendor_ops.c \
     core/recorder.h core/fallback.c core/fallback.h core/numbering.c core/extensions.c \
-    core/hand_over.c core/promise.h
+    core/hand_over.c core/promise.h core/library.c core/library.h
 
 # Plugins keep pointers into the library, so it is never unloaded either.
 lib_LTLIBRARIES = libdevplug.la
@@ -45,7 +47,7 @@ libdevplug_la_LIBADD = libcore.la
 libdevplug_la_LDFLAGS = -version-info 1:0:0 -Wl,-z,defs -Wl,-z,nodelete \
     -Wl,--version-script=$(srcdir)/libdevplug.map
 EXTRA_libdevplug_la_DEPENDENCIES = libdevplug.map
-EXTRA_DIST = libdevplug.map devplug.pc.in
+EXTRA_DIST = libdevplug.map $(CLEANFILES:=.in)
 
 # It has its own copy of the core, so it runs wherever the library finds it.
 probeexecdir = $(plugindir)
@@ -56,11 +58,12 @@ devplug_probe_LDADD = libcore.la
 all-local: devplug-probe$(EXEEXT)
 	$(AM_V_at)$(MKDIR_P) .libs/devplug && ln -sf ../../devplug-probe .libs/devplug/
 
-# Its folders are relative to the file itself, so an installed tree can be moved.
-CLEANFILES = devplug.pc
-devplug.pc: devplug.pc.in Makefile
+# Their folders are relative to the file itself, so an installed tree can be moved.
+CLEANFILES = $(pkgconfig_DATA) $(cmake_DATA)
+home = $(if $(filter %.pc,$@),$(pkgconfigdir),$(cmakedir))
+$(CLEANFILES): %: %.in Makefile
 	$(AM_V_GEN)path() { realpath -m -s --relative-to="$${2:-$(prefix)/}" "$$1/"; } && \
-	sed -e "s|[@]prefix@|$$(path '$(prefix)' '$(pkgconfigdir)')|" \
+	sed -e "s|[@]prefix@|$$(path '$(prefix)' '$(home)')|" \
 	    -e "s|[@]bindir@|$$(path '$(bindir)')|" -e "s|[@]libdir@|$$(path '$(libdir)')|" \
 	    -e "s|[@]includedir@|$$(path '$(includedir)')|" -e "s|[@]datadir@|$$(path '$(datadir)')|" \
-	    -e 's|[@]PACKAGE_VERSION@|$(PACKAGE_VERSION)|' $(srcdir)/devplug.pc.in >$@
+	    -e 's|[@]PACKAGE_VERSION@|$(PACKAGE_VERSION)|' $< >$@

@@ -1,6 +1,7 @@
 /* What the launcher says of this process, and the MPI module. */
 #include "comm.h"
 
+#include "core/library.h"
 #include "core/search.h"
 
 #include <dlfcn.h>

@@ -1,11 +1,11 @@
 #include "loader.h"
 
+#include "library.h"
 #include "registry.h"
 #include "util.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #define broken(...) dpi_error(DP_ERROR_PLUGIN, __VA_ARGS__)
 
@@ -165,19 +165,6 @@ dp_status dpi_plugin_adopt(const dp_plugin *table, dpi_plugin *out_plugin)
         calls->pinned_free = plain_free;
     }
     return DP_OK;
-}
-
-dp_status dpi_library_open(const char *path, void **out_library)
-{
-    struct stat file;
-    if (stat(path, &file) != 0)
-        return broken("cannot load %s: %m", path);
-    if (!S_ISREG(file.st_mode))
-        return broken("cannot load %s: it is not a regular file", path);
-    if (file.st_mode & S_IWOTH)
-        return broken("refusing %s, which anyone may write to; run chmod o-w on it", path);
-    *out_library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-    return *out_library ? DP_OK : broken("cannot load the library: %s", dlerror());
 }
 
 static dp_status enter(void *library, const char *path, loaded **out_entry)

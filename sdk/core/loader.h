@@ -17,9 +17,6 @@ typedef struct dpi_plugin {
 /* The caller holds the lock of device.c. The result lasts as long as the process. */
 dp_status dpi_plugin_load(const dpi_manifest *manifest, const dpi_plugin **out_plugin);
 
-/* dlopen, for good, of a file that is safe to load. */
-dp_status dpi_library_open(const char *path, void **out_library);
-
 /* Checks a table of any size, and fills in the defaults. */
 dp_status dpi_plugin_adopt(const dp_plugin *table, dpi_plugin *out_plugin);
 
