@@ -98,7 +98,9 @@ static bool run_device(const char *id, const char *folder)
         formats.kind != DP_VALUE_STRING)
         printf("%s: has no modules\n", id);
     else if (!choose_module(folder, formats.as.string, path))
-        printf("%s: saxpy was not built in any of its formats (%s)\n", id, formats.as.string);
+        printf("%s: saxpy was not built in any of its formats (%.*s)\n", id,
+               (int)strspn(formats.as.string, "abcdefghijklmnopqrstuvwxyz0123456789,"),
+               formats.as.string);
     else if (run_module(device, path))
         printf("%s: %s gave %d right results\n", id, strrchr(path, '/') + 1, COUNT);
     else

@@ -1,5 +1,6 @@
 #include "report.h"
 
+#include "printable.h"
 #include "program.h"
 
 #include <inttypes.h>
@@ -64,10 +65,11 @@ static json_t *describe_top(const model_config *config, const candidate *order, 
 /* Names come from other people's files, and must not steer the terminal. */
 static void print_line(const char *text)
 {
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-        const bool c1_control = at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0;
-        at += c1_control;
-        putchar(c1_control || *at < 0x20 || *at == 0x7f ? '?' : *at);
+    for (int length = 0; *text; text += length) {
+        if (printable_next(text, &length))
+            fwrite(text, 1, (size_t)length, stdout);
+        else
+            putchar('?');
     }
     putchar('\n');
 }

@@ -1,5 +1,7 @@
 #include "error.h"
 
+#include "support/printable.h"
+
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -50,7 +52,8 @@ static void set_message(const char *format, va_list arguments, bool keep_old, bo
     text_add_list(&text, format, arguments);
     if (keep_old)
         dpi_text_add(&text, ": %s", message);
-    memcpy(message, text.data, text.length + 1);
+    /* Host programs show it as it is. A compiler's log keeps its lines. */
+    printable_copy(message, sizeof message, text.data, "\n\t");
     message_is_plugins = from_plugin;
 }
 

@@ -1,6 +1,8 @@
 /* The log: its level from DEVPLUG_LOG, and its way to stderr or to the host program. */
 #include "error.h"
 
+#include "support/printable.h"
+
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -33,11 +35,13 @@ static void renew_lock(void)
     lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 }
 
-static void write_line(dp_log_level level, char *line)
+static void write_line(dp_log_level level, const char *raw)
 {
-    for (char *at = line; *at; at++)
-        if ((unsigned char)*at < ' ' || *at == 0x7f)
-            *at = ' ';
+    static const char spaces[] = "\n\t";
+    char line[DPI_TEXT_BYTES];
+    printable_copy(line, sizeof line, raw, spaces);
+    for (char *at = line; (at = strpbrk(at, spaces));)
+        *at = ' ';
     take_lock();
     if (host_handler)
         host_handler(host_user, level, line);

@@ -1,5 +1,7 @@
 #include "manifest.h"
 
+#include "support/printable.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -58,7 +60,7 @@ static dp_status parse_descriptor(int descriptor, json_t **out_document)
 static dp_status parse_file(const char *path, json_t **out_document)
 {
     /* Without O_NONBLOCK, opening a FIFO waits for a writer. */
-    const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (descriptor < 0)
         return broken("cannot be opened: %m");
     const dp_status status = parse_descriptor(descriptor, out_document);
@@ -106,6 +108,8 @@ static dp_status check_name(const char *key, const char *name)
     if (length == 0 || length >= DPI_NAME_BYTES || strspn(name, allowed) != length)
         return broken("\"%s\" takes 1 to %d letters, digits, '_' or '-', not \"%.100s\"", key,
                       DPI_NAME_BYTES - 1, name);
+    if (name[0] == '-')
+        return broken("\"%s\" may not be \"%s\", which would be read as an option", key, name);
     if (strcasecmp(name, "auto") == 0 || strcasecmp(name, "ref") == 0)
         return broken("\"%s\" may not be \"%s\", which is reserved", key, name);
     return DP_OK;
@@ -163,7 +167,8 @@ static dp_status read_library(dpi_manifest *manifest)
     char folder[PATH_MAX] = "";
     if (library[0] != '/') {
         if (!realpath(manifest->path, folder))
-            return broken("cannot be located: %m");
+            return broken("cannot be located%s: %m",
+                          manifest->path[0] == '/' ? "" : " from the working directory");
         strrchr(folder, '/')[1] = '\0';
     }
     if (asprintf(&manifest->library, "%s%s", folder, library) >= 0)
@@ -210,6 +215,16 @@ static dp_status read_members(dpi_manifest *manifest)
     return status == DP_OK ? read_library(manifest) : status;
 }
 
+static void name_after_file(dpi_manifest *manifest)
+{
+    const char *file = basename(manifest->path);
+    const char *ending = strrchr(file, '.');
+    char stem[NAME_MAX + 1];
+    snprintf(stem, sizeof stem, "%.*s", (int)(ending ? (size_t)(ending - file) : strlen(file)),
+             file);
+    printable_copy(manifest->name, sizeof manifest->name, stem, "");
+}
+
 dp_status dpi_manifest_read(const char *path, dpi_manifest *out_manifest)
 {
     *out_manifest = (dpi_manifest){.status = DP_PLUGIN_NOT_PROBED,
@@ -220,10 +235,7 @@ dp_status dpi_manifest_read(const char *path, dpi_manifest *out_manifest)
                                    .priority = DEFAULT_PRIORITY};
     if (!out_manifest->path)
         return dpi_no_host_memory();
-    const char *file = basename(path);
-    const char *ending = strrchr(file, '.');
-    snprintf(out_manifest->name, sizeof out_manifest->name, "%.*s",
-             (int)(ending ? (size_t)(ending - file) : strlen(file)), file);
+    name_after_file(out_manifest);
 
     dp_status status = parse_file(path, &out_manifest->document);
     if (status == DP_OK)

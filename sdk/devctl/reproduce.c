@@ -4,8 +4,22 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <printable.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+/* The line is itself printable, so that what is shown is what runs. */
+static void append_character(char **line, const char *character, int *out_length)
+{
+    if (!printable_next(character, out_length)) {
+        for (int index = 0; index < *out_length; index++)
+            text_append(line, "", "'$'\\%03o''", (unsigned char)character[index]);
+    } else if (*character == '\'') {
+        text_append(line, "", "'\\''");
+    } else {
+        text_append(line, "", "%.*s", *out_length, character);
+    }
+}
 
 static void append_quoted(char **line, const char *separator, const char *word)
 {
@@ -16,8 +30,8 @@ static void append_quoted(char **line, const char *separator, const char *word)
         return;
     }
     text_append(line, separator, "'");
-    for (; *word; word++)
-        text_append(line, "", "%.*s", *word == '\'' ? 4 : 1, *word == '\'' ? "'\\''" : word);
+    for (int length = 0; *word; word += length)
+        append_character(line, word, &length);
     text_append(line, "", "'");
 }
 

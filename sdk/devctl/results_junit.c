@@ -7,24 +7,14 @@
 
 #include <stdlib.h>
 
-/* Besides control characters, XML has no way at all to write U+FFFE and U+FFFF. */
-static bool is_forbidden(const char *text)
-{
-    return strncmp(text, "\xef\xbf\xbe", 3) == 0 || strncmp(text, "\xef\xbf\xbf", 3) == 0;
-}
-
 static void write_escaped(FILE *xml, const char *raw)
 {
     char *text = text_printable(raw);
     for (const char *cursor = text; *cursor; cursor++) {
-        if (is_forbidden(cursor)) {
-            fputs("&#xfffd;", xml);
-            cursor += 2;
-        } else if (strchr("<>&\"", *cursor)) {
+        if (strchr("<>&\"", *cursor))
             fprintf(xml, "&#%d;", *cursor);
-        } else {
+        else
             fputc(*cursor, xml);
-        }
     }
     free(text);
 }

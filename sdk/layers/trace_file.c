@@ -1,6 +1,7 @@
 #include "trace_file.h"
 
 #include "core/util.h"
+#include "support/printable.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -136,13 +137,7 @@ void dpi_trace_file_write(json_t *events)
 
 json_t *dpi_trace_text(const char *text)
 {
-    json_t *string = json_string(text);
-    char *plain = string ? NULL : strdup(text);
-    for (char *at = plain; at && *at; at++)
-        if (*at & 0x80)
-            *at = '?';
-    if (plain)
-        string = json_string(plain);
-    free(plain);
-    return string;
+    char printable[DPI_TEXT_BYTES];
+    printable_copy(printable, sizeof printable, text, "");
+    return json_string(printable);
 }

@@ -17,7 +17,7 @@ double dpi_trace_file_time(double seconds);
 /* Appends the events of an array, which it releases. The file is valid JSON after every call. */
 void dpi_trace_file_write(json_t *events);
 
-/* A JSON string of any bytes: those that are not UTF-8 become '?'. */
+/* A JSON string of any bytes: those that are not printable become \xNN. */
 json_t *dpi_trace_text(const char *text);
 
 #endif

@@ -1,5 +1,7 @@
 #include "failure.h"
 
+#include "printable.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,10 +23,12 @@ void failure_set(const char *format, ...)
 
     /* Names come from other people's files, and must not steer the terminal. */
     char *out = message;
-    for (const unsigned char *in = (const unsigned char *)text; *in; in++) {
-        const bool c1_control = in[0] == 0xc2 && in[1] >= 0x80 && in[1] < 0xa0;
-        in += c1_control;
-        *out++ = (char)(c1_control || *in < 0x20 || *in == 0x7f ? '?' : *in);
+    int length = 0;
+    for (const char *in = text; *in; in += length) {
+        if (printable_next(in, &length))
+            out = mempcpy(out, in, (size_t)length);
+        else
+            *out++ = '?';
     }
     *out = '\0';
 }

@@ -230,7 +230,7 @@ def test_odd_names_spoil_neither_json_nor_a_terminal(classifier, model, tmp_path
     options = {"cwd": tmp_path, "errors": "replace"}
     report = json.loads(classifier.process(model, "--json", "--", name, **options).stdout)
     assert report["images"][0]["file"] == "-?\x1b.png"
-    assert classifier.process(model, "--", name, **options).stdout.startswith("-\ufffd?.png\n")
+    assert classifier.process(model, "--", name, **options).stdout.startswith("-??.png\n")
 
 
 @pytest.mark.parametrize(
