@@ -30,6 +30,28 @@ bool flush_output(void)
            FAIL("cannot write the standard output: %s", strerror(errno));
 }
 
+static bool point_output_at(int descriptor)
+{
+    return dup2(descriptor, STDOUT_FILENO) >= 0 ||
+           FAIL("cannot redirect the standard output: %s", strerror(errno));
+}
+
+bool open_device(dp_status (*opener)(const char *, dp_device **), const char *name,
+                 dp_device **out_device)
+{
+    const int results = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    if (results < 0)
+        return FAIL("cannot keep the standard output: %s", strerror(errno));
+    bool good = flush_output() && point_output_at(STDERR_FILENO) &&
+                (opener(name, out_device) == DP_OK || FAIL("%s", dp_last_error()));
+    /* A banner that cannot be written is no failure of the results. */
+    fflush(stdout);
+    clearerr(stdout);
+    good = point_output_at(results) && good;
+    close(results);
+    return good;
+}
+
 double now(void)
 {
     struct timespec time;

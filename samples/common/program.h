@@ -20,6 +20,11 @@ bool hold_standard_streams(void);
 /* Fails if anything could not be written to the standard output. */
 bool flush_output(void);
 
+/* Calls `opener`, such as dp_device_open. What the plugin prints meanwhile goes to the standard
+ * error, and not among the results. */
+bool open_device(dp_status (*opener)(const char *, dp_device **), const char *name,
+                 dp_device **out_device);
+
 /* In seconds. */
 double now(void);
 

@@ -39,8 +39,8 @@ bool team_release(team *self)
 bool team_open_device(team *self, const char *name, dp_device **out_device)
 {
     if (self->ranks == 1)
-        return ok(dp_device_open(name, out_device));
-    return team_agree(self, ok(dp_job_open_device(name, out_device))) &&
+        return open_device(dp_device_open, name, out_device);
+    return team_agree(self, open_device(dp_job_open_device, name, out_device)) &&
            ok(dp_comm_create(*out_device, NULL, &self->devices));
 }
 

@@ -118,7 +118,7 @@ static bool session_release(session *self)
 
 static int run(session *self, int argc, char **argv)
 {
-    if (!team_join(&self->crew))
+    if (!hold_standard_streams() || !team_join(&self->crew))
         return EXIT_FAILURE;
     if (!team_agree(&self->crew, options_parse(argc, argv, &self->settings)) ||
         !compare_options(self))

@@ -1,6 +1,7 @@
 #include "classifier.h"
 
 #include "models.h"
+#include "program.h"
 
 #include <devplug/numeric.h>
 
@@ -11,7 +12,7 @@ bool classifier_init(classifier *self, const char *folder, const model_config *c
 {
     *self = (classifier){
         .config = config, .graph_flags = graph_flags, .weights.files = checkpoint_open(folder)};
-    return self->weights.files && ok(dp_device_open(device, &self->device)) &&
+    return self->weights.files && open_device(dp_device_open, device, &self->device) &&
            ok(dp_stream_create(self->device, &self->stream)) &&
            ok(dp_stream_create(self->device, &self->weights.stream));
 }
