@@ -1,5 +1,7 @@
-/* A plugin with two devices in host memory and no kernel, and one fault that is chosen when it is
- * compiled: -DFAULT=FAULT_CRASH and so on. Loading it creates the file $BROKEN_PLUGIN_MARK. */
+/* A plugin with two devices in host memory and one fault that is chosen when it is
+ * compiled: -DFAULT=FAULT_CRASH and so on. Each time that it is loaded or entered, it adds a line
+ * to the file $BROKEN_PLUGIN_MARK. */
+#include <devplug/op_ids.h>
 #include <devplug/plugin.h>
 
 #include <math.h>
@@ -21,23 +23,38 @@
 #define FAULT_NO_DRIVER 9
 #define FAULT_OPEN_FAILS 10
 #define FAULT_UNRULY 11 /* works, but prints while loading and has strings that are not text */
+#define FAULT_UNRULY_KERNELS 12 /* the same, with kernels that decline or fail in such strings */
+#define FAULT_TWIN 13           /* works, and has the globals of FAULT_NONE with other values */
 
 #ifndef FAULT
 #define FAULT FAULT_NONE
 #endif
 
-#if FAULT == FAULT_NO_ENTRY
-#define dp_plugin_entry misnamed_entry
-#elif FAULT == FAULT_NEWER_ABI
+#define IS_UNRULY (FAULT == FAULT_UNRULY || FAULT == FAULT_UNRULY_KERNELS)
+
+#if FAULT == FAULT_NEWER_ABI
 #undef DP_ABI_MAJOR
 #define DP_ABI_MAJOR 2
 #endif
 
-/* An escape sequence, a bell, DEL, a new line, CSI as UTF-8, a stray byte, a surrogate, an accent.
- */
-#define UNRULY_TEXT "a\033[31m\a\177\n\302\233\377\355\240\200caf\303\251"
-
 void function_that_nobody_defines(void);
+
+/* Exported, as a plugin's globals are unless its author hides them. */
+const char *model = FAULT == FAULT_TWIN ? "Twin T2" : "Acme N1";
+const char *model_name(void);
+
+const char *model_name(void)
+{
+    return model;
+}
+
+/* By default an escape sequence, a bell, DEL, a new line, CSI as UTF-8, a stray byte, a surrogate
+ * and an accent. */
+static const char *unruly_text(void)
+{
+    const char *text = getenv("BROKEN_PLUGIN_TEXT");
+    return text ? text : "a\033[31m\a\177\n\302\233\377\355\240\200caf\303\251";
+}
 
 static void crash(void)
 {
@@ -45,18 +62,23 @@ static void crash(void)
     raise(SIGSEGV);
 }
 
-__attribute__((constructor)) static void load(void)
+static void mark(const char *line)
 {
     const char *path = getenv("BROKEN_PLUGIN_MARK");
-    FILE *mark = path ? fopen(path, "w") : NULL;
-    if (mark)
-        fclose(mark);
+    FILE *file = path ? fopen(path, "a") : NULL;
+    if (file && (fputs(line, file) < 0 || fclose(file) != 0))
+        abort();
+}
+
+__attribute__((constructor)) static void load(void)
+{
+    mark("loaded\n");
     if (FAULT == FAULT_CRASH_LOADING)
         crash();
-    if (FAULT == FAULT_UNRULY) {
+    if (IS_UNRULY) {
         puts("a banner, flushed at once");
         fflush(stdout);
-        puts("a banner, flushed at exit");
+        puts("a banner, left in the buffer");
     }
 }
 
@@ -85,9 +107,9 @@ static dp_status device_open(int32_t index, void **out_context)
     static int context;
     *out_context = &context;
     if (FAULT == FAULT_OPEN_FAILS)
-        return dp_fail(DP_ERROR_DEVICE, "card %d is on fire: %s", index, UNRULY_TEXT);
-    if (FAULT == FAULT_UNRULY)
-        dp_log(DP_LOG_WARN, "%s", UNRULY_TEXT);
+        return dp_fail(DP_ERROR_DEVICE, "card %d is on fire: %s", index, unruly_text());
+    if (IS_UNRULY)
+        dp_log(DP_LOG_WARN, "%s", unruly_text());
     return DP_OK;
 }
 
@@ -103,12 +125,12 @@ static dp_status device_describe(void *context, dp_properties *properties)
 {
     (void)context;
     dp_set_property(properties, DP_PROPERTY_NAME,
-                    dp_string(FAULT == FAULT_UNRULY ? UNRULY_TEXT : "Acme N1"));
+                    dp_string(IS_UNRULY ? unruly_text() : model_name()));
     dp_set_property(properties, DP_PROPERTY_MEMORY_BYTES, dp_int(INT64_C(6) << 30));
     dp_set_property(properties, "driver_version", dp_string("7.8.9"));
-    dp_set_property(properties, "clock_ghz", dp_float(FAULT == FAULT_UNRULY ? NAN : 1.5));
-    if (FAULT == FAULT_UNRULY)
-        dp_set_property(properties, UNRULY_TEXT, dp_bool(1));
+    dp_set_property(properties, "clock_ghz", dp_float(IS_UNRULY ? NAN : 1.5));
+    if (IS_UNRULY)
+        dp_set_property(properties, unruly_text(), dp_bool(1));
     return DP_OK;
 }
 
@@ -134,6 +156,60 @@ static dp_status copy(void *context, void *stream, void *target, const void *sou
     return DP_OK;
 }
 
+static const char *decline(const dp_call *call)
+{
+    (void)call;
+    return unruly_text();
+}
+
+static dp_status fail(const dp_call *call)
+{
+    (void)call;
+    return dp_fail(DP_ERROR_DEVICE, "%s", unruly_text());
+}
+
+static dp_status idle(const dp_call *call)
+{
+    (void)call;
+    return DP_OK;
+}
+
+static dp_status device_kernels(void *context, const dp_kernel **out_kernels, uint32_t *out_count)
+{
+    static const dp_dtype dtypes[] = {DP_F32, 0};
+    static dp_kernel kernels[] = {
+        {.op = "relu", .arg_count = DP_RELU_ARG_COUNT, .run = idle},
+        {.op = "gelu", .arg_count = DP_GELU_ARG_COUNT, .run = fail},
+        {.op = "softmax", .arg_count = DP_SOFTMAX_ARG_COUNT, .accepts = decline, .run = fail},
+        {.op = "elementwise_chain",
+         .arg_count = DP_ELEMENTWISE_CHAIN_ARG_COUNT,
+         .accepts = decline,
+         .run = fail},
+    };
+    (void)context;
+    for (size_t i = 0; i < DP_COUNT_OF(kernels); i++) {
+        kernels[i].size = sizeof *kernels;
+        kernels[i].name = unruly_text();
+        kernels[i].dtypes = dtypes;
+    }
+    *out_kernels = kernels;
+    *out_count = FAULT == FAULT_UNRULY_KERNELS ? DP_COUNT_OF(kernels) : 0;
+    return DP_OK;
+}
+
+#define dp_plugin_entry give_table
+static const dp_plugin *give_table(const dp_host *host);
 DP_PLUGIN(.device_count = device_count, .device_open = device_open, .device_close = device_close,
           .alloc = alloc, .free = release, .copy = FAULT == FAULT_NO_COPY ? NULL : copy,
-          .device_describe = device_describe)
+          .device_describe = device_describe, .device_kernels = device_kernels)
+#undef dp_plugin_entry
+
+#if FAULT == FAULT_NO_ENTRY
+#define dp_plugin_entry misnamed_entry
+#endif
+
+const dp_plugin *dp_plugin_entry(const dp_host *host)
+{
+    mark("entered\n");
+    return give_table(host);
+}

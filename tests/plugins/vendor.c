@@ -1,6 +1,7 @@
 /* A plugin in host memory, named acme, with one operator of its own: acme.noise adds random numbers
  * to x. $ACME_FLAW spoils the operator's definition, its kernel or the device. With
- * $ACME_BY_DTYPE, the optional `dtype` is the dtype of the call. */
+ * $ACME_BY_DTYPE, the optional `dtype` is the dtype of the call. $ACME_NAME, $ACME_ARGUMENT and
+ * $ACME_CASE rename the operator, its output and its case. */
 #include <devplug/numeric.h>
 #include <devplug/plugin.h>
 
@@ -111,9 +112,13 @@ static dp_op_def define_noise(void)
         [DTYPE] = {sizeof(dp_arg_def), DP_VALUE_DTYPE, DP_ARG_OPTIONAL, .name = "dtype"},
         [OUT] = {sizeof(dp_arg_def), DP_VALUE_TENSOR, DP_ARG_OUTPUT, .name = "out"},
     };
-    static const dp_op_case sound = {sizeof sound, 0, "it's <small> & \"odd\"", "x=[67] seed=7"};
+    static dp_op_case sound = {sizeof sound, 0, "it's <small> & \"odd\"", "x=[67] seed=7"};
     static const dp_op_case garbled = {sizeof garbled, 0, "garbled", "x=[67] sead=7"};
     const char *name = getenv("ACME_NAME");
+    if (getenv("ACME_ARGUMENT"))
+        args[OUT].name = getenv("ACME_ARGUMENT");
+    if (getenv("ACME_CASE"))
+        sound.name = getenv("ACME_CASE");
     args[DTYPE].default_value = has_flaw("no-default") ? dp_none() : dp_dtype_value(DP_F32);
     return (dp_op_def){.size = sizeof(dp_op_def),
                        .name = name ? name : "acme.noise",

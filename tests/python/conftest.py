@@ -139,6 +139,17 @@ def broken_library(prefix, missing, tmp_path_factory):
     return build
 
 
+@pytest.fixture(scope="session")
+def vendor_library(prefix, tmp_path_factory):
+    source = Path(__file__).parents[1] / "plugins" / "vendor.c"
+    path = tmp_path_factory.mktemp("vendor") / "libacme.so"
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", f"-I{prefix}/include", source, "-o", path], check=True
+    )
+    path.chmod(0o755)
+    return path
+
+
 @pytest.fixture
 def add_plugin(broken_library, tmp_path, monkeypatch):
     """add_plugin(name, fault, **keys) writes a manifest, by default on DEVPLUG_PATH.

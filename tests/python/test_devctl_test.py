@@ -1,8 +1,6 @@
 """`devctl test`: its reports, its usage, and what it makes of a vendor's operator."""
 
 import json
-import subprocess
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -10,17 +8,6 @@ import torch
 from safetensors.torch import save_file
 
 from suite_support import cases_of, reproduce, run_suite
-
-
-@pytest.fixture(scope="module")
-def vendor_library(prefix, tmp_path_factory):
-    source = Path(__file__).parents[1] / "plugins" / "vendor.c"
-    path = tmp_path_factory.mktemp("vendor") / "libacme.so"
-    subprocess.run(
-        ["cc", "-shared", "-fPIC", f"-I{prefix}/include", source, "-o", path], check=True
-    )
-    path.chmod(0o755)
-    return path
 
 
 @pytest.fixture

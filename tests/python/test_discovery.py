@@ -6,9 +6,16 @@ import json
 import os
 import re
 import shutil
+import struct
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+
+from discovery_support import assert_error, named
+
+pytest_plugins = ["discovery_fixtures"]
 
 # Long enough for a sound plugin on a busy machine.
 TIMEOUT = 4
@@ -25,36 +32,27 @@ FAULTS = {
 }
 
 
+# Opens the devices in one new process, which spares itself the import of PyTorch.
+HOST = """
+import ctypes, sys
+devplug = ctypes.CDLL(sys.argv[1])
+for name in sys.argv[2:]:
+    device, value = ctypes.c_void_p(), (ctypes.c_char_p * 2)()
+    assert devplug.dp_device_open(name.encode(), ctypes.byref(device)) == 0
+    assert devplug.dp_device_property(device, b"name", value) == 0
+    print(value[0].decode())
+"""
+
+
 @pytest.fixture
-def listing(devctl):
-    def run(*arguments, **options):
-        result = devctl("list", "--json", *arguments, **options)
-        assert result.returncode == 0, result.stderr
-        return json.loads(result.stdout)["plugins"]
+def host(prefix):
+    """host(*devices, **settings) gives what the devices call themselves."""
+
+    def run(*devices, **settings):
+        command = [sys.executable, "-c", HOST, prefix / "lib/libdevplug.so.1", *devices]
+        return subprocess.check_output(command, env=os.environ | settings, text=True).splitlines()
 
     return run
-
-
-@pytest.fixture
-def opened(devctl):
-    """What `devctl info` says of the device that a name opens."""
-
-    def run(name, **options):
-        result = devctl("info", name, "--json", **options)
-        assert result.returncode == 0, result.stderr
-        return json.loads(result.stdout)
-
-    return run
-
-
-def named(plugins, name):
-    (plugin,) = (plugin for plugin in plugins if plugin["name"] == name)
-    return plugin
-
-
-def assert_error(plugin, pattern):
-    assert (plugin["status"], plugin["devices"]) == ("error", [])
-    assert re.search(pattern, plugin["reason"]), plugin["reason"]
 
 
 def test_each_faulty_plugin_has_its_own_reason_beside_cpu(add_plugin, listing):
@@ -123,61 +121,6 @@ def test_cuda_without_a_driver_says_what_to_install(listing, devctl):
         assert "install the NVIDIA driver" in result.stderr
 
 
-@pytest.mark.parametrize(
-    ("keys", "pattern"),
-    [
-        ({"format": None}, "format"),
-        ({"name": None}, "name"),
-        ({"abi": None}, "abi"),
-        ({"library": None}, "library"),
-        ({"format": 2}, "format"),
-        ({"abi": "one"}, "abi"),
-        ({"name": "two:words"}, "name"),
-        ({"aliases": [1]}, "alias"),
-        ({"priority": "high"}, "priority"),
-        ({"library": 5}, "library"),
-    ],
-    ids=str,
-)
-def test_bad_key_is_named(add_plugin, listing, keys, pattern):
-    manifest = add_plugin("acme", **keys)
-    assert_error(named(listing("--no-probe"), "acme"), f"{re.escape(str(manifest))}.*{pattern}")
-
-
-@pytest.mark.parametrize("content", [b"", b"[]", b"\xff\x00\x01", b'{"format": 1'], ids=repr)
-def test_manifest_that_is_no_object(add_plugin, listing, content):
-    manifest = add_plugin("acme")
-    manifest.write_bytes(content)
-    plugin = named(listing("--no-probe"), "acme")
-    assert_error(plugin, "JSON|UTF-")
-    assert plugin["manifest"] == str(manifest)
-
-
-@pytest.mark.parametrize(
-    "save",
-    [
-        pytest.param(lambda text: "\ufeff" + text, id="byte-order mark"),
-        pytest.param(lambda text: text.replace("\n", "\r\n"), id="CRLF"),
-        pytest.param(lambda text: text.replace('"1.0"', "1.0"), id="abi as a number"),
-    ],
-)
-def test_manifest_as_people_save_it(add_plugin, listing, save):
-    manifest = add_plugin("acme")
-    before = named(listing(), "acme")
-    manifest.write_bytes(save(manifest.read_text()).encode())
-    assert named(listing(), "acme") == before
-
-
-def test_relative_library_is_beside_the_real_manifest(
-    add_plugin, broken_library, listing, tmp_path
-):
-    real = add_plugin("acme", folder=tmp_path / "caf\u00e9 and spaces", library="libacme.so")
-    shutil.copy(broken_library("NONE"), real.parent / "libacme.so")
-    (tmp_path / "plugins").mkdir()
-    (tmp_path / "plugins" / "acme.json").symlink_to(real)
-    assert named(listing(), "acme")["status"] == "ready"
-
-
 def test_no_probe_runs_no_plugin_code(add_plugin, listing, tmp_path):
     add_plugin("acme")
     mark = tmp_path / "loaded"
@@ -236,6 +179,113 @@ def test_what_is_not_a_file_costs_one_entry(add_plugin, listing):
         assert_error(named(plugins, name), "not a regular file|No such file")
 
 
+def test_a_plugin_reached_in_many_ways_starts_once(
+    add_plugin, broken_library, listing, host, tmp_path
+):
+    manifest = add_plugin("acme")
+    folder = manifest.parent
+    (tmp_path / "link").symlink_to(folder)
+    (folder / "again.json").symlink_to(manifest)
+    (tmp_path / "liblink.so").symlink_to(broken_library("NONE"))
+    add_plugin("other", library=f"{tmp_path}//liblink.so")
+    places = [folder, f"{tmp_path}//plugins/", tmp_path / "link", folder, manifest]
+    env = {"DEVPLUG_PATH": ":".join(map(str, places))}
+    ours = [p for p in listing(env=env) if p["version"] == "2.3.4"]
+    assert [(p["name"], p["status"]) for p in ours] == [("acme", "ready"), ("other", "ready")]
+
+    mark = tmp_path / "mark"
+    assert host("acme", "acme:1", "other", BROKEN_PLUGIN_MARK=str(mark), **env) == ["Acme N1"] * 3
+    assert mark.read_text().split() == ["loaded", "entered"]
+
+
+def test_globals_of_the_same_name_stay_apart(add_plugin, host):
+    add_plugin("acme")
+    add_plugin("twin", "TWIN")
+    assert host("acme", "twin", "acme:1") == ["Acme N1", "Twin T2", "Acme N1"]
+
+
+def test_what_cannot_be_read_costs_one_entry(add_plugin, broken_library, devctl, missing, tmp_path):
+    locked = add_plugin("hidden", folder=tmp_path / "locked").parent
+    blind = add_plugin("unreachable", folder=tmp_path / "blind").parent
+    library = Path(shutil.copy(broken_library("NONE"), tmp_path))
+    add_plugin("sealed", library=str(library))
+    secret = add_plugin("secret")
+    add_plugin("acme")
+    command = [devctl.path, "list", "--json"]
+    if os.geteuid() == 0:
+        if not shutil.which("setpriv"):
+            missing("setpriv is needed to make root obey permissions")
+        rights = "-dac_override,-dac_read_search"
+        command = ["setpriv", f"--bounding-set={rights}", f"--inh-caps={rights}", *command]
+    for path, mode in ((locked, 0), (blind, 0o400), (library, 0), (secret, 0)):
+        path.chmod(mode)
+    env = os.environ | {"DEVPLUG_PATH": f"{locked}:{blind}:{secret.parent}", "LC_ALL": "C"}
+    result = subprocess.run(command, env=env, capture_output=True, text=True)
+    for folder in (locked, blind):
+        folder.chmod(0o700)
+    assert f"cannot search {locked} for plugins: Permission denied" in result.stderr
+    plugins = json.loads(result.stdout)["plugins"]
+    for name in ("unreachable", "sealed", "secret"):
+        assert_error(named(plugins, name), "Permission denied")
+    assert named(plugins, "acme")["status"] == "ready"
+
+
+def test_a_deleted_working_directory_costs_the_relative_entries(add_plugin, devctl, tmp_path):
+    folder = add_plugin("acme").parent
+    add_plugin("nearby", folder=tmp_path / "beside", library="libnearby.so")
+    gone = tmp_path / "gone"
+    gone.mkdir()
+    env = {"DEVPLUG_PATH": f"below:.:../beside:{folder}"}
+    result = devctl("list", "--json", env=env, cwd=gone, preexec_fn=gone.rmdir)
+    assert "cannot search below for plugins: No such file" in result.stderr
+    plugins = json.loads(result.stdout)["plugins"]
+    assert_error(named(plugins, "nearby"), "working directory")
+    assert named(plugins, "acme")["status"] == named(plugins, "cpu")["status"] == "ready"
+
+
+def for_risc_v(path):
+    with path.open("r+b") as file:
+        file.seek(18)  # e_machine
+        file.write(struct.pack("=H", 243))
+
+
+def for_32_bits(path):
+    with path.open("r+b") as file:
+        file.seek(4)  # EI_CLASS
+        file.write(b"\1")
+
+
+def replace_by_fifo(path):
+    path.unlink()
+    os.mkfifo(path)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "pattern"),
+    [
+        (for_risc_v, r"another architecture \(RISC-V, not "),
+        (for_32_bits, "ELFCLASS32"),
+        (replace_by_fifo, "not a regular file"),
+        pytest.param(lambda path: os.truncate(path, 5000), "cut short", id="half a copy"),
+        pytest.param(lambda path: path.write_text("text " * 99), "ELF header", id="text"),
+        pytest.param(lambda path: path.chmod(0o757), "anyone may write.*chmod o-w", id="writable"),
+    ],
+)
+def test_an_unfit_library_is_refused_before_it_runs(
+    add_plugin, broken_library, listing, devctl, tmp_path, spoil, pattern
+):
+    spoil(Path(shutil.copy(broken_library("NONE"), tmp_path / "real.so")))
+    (tmp_path / "libacme.so").symlink_to("real.so")
+    add_plugin("acme", library="../libacme.so")
+    env = {"BROKEN_PLUGIN_MARK": tmp_path / "mark"}
+    plugins = listing(env=env)
+    assert_error(named(plugins, "acme"), rf"libacme\.so.*{pattern}")
+    assert named(plugins, "cpu")["status"] == "ready"
+    result = devctl("info", "acme", env=env)
+    assert result.returncode == 1 and re.search(pattern, result.stderr)
+    assert not (tmp_path / "mark").exists()
+
+
 @pytest.mark.parametrize(
     ("name", "device"),
     [("acme", "acme:0"), ("ACME:1", "acme:1"), ("npu", "acme:0"), ("Npu:1", "acme:1")],
@@ -252,6 +302,17 @@ def test_auto_is_the_working_device_of_the_highest_priority(add_plugin, opened):
     add_plugin("winner", priority=9001)
     assert opened("AUTO")["id"] == "winner:0"
     assert opened("auto", env={"DEVPLUG_DISABLE": "winner"})["id"] == "lesser:0"
+
+
+def test_auto_survives_a_plugin_that_crashes_exits_or_hangs(add_plugin, devctl):
+    faults = {"HANG": "hangs", "CRASH": "crashed", "CRASH_LOADING": "crashed", "EXIT": "exited"}
+    for fault in faults:
+        add_plugin(fault.lower(), fault, priority=9001)
+    add_plugin("winner", priority=9000)
+    result = devctl("info", "auto", "--json")
+    assert json.loads(result.stdout)["id"] == "winner:0"
+    for fault, fate in faults.items():
+        assert f"auto: passing over {fault.lower()}: the plugin {fate}" in result.stderr
 
 
 def test_unknown_name_is_answered_with_those_that_exist(add_plugin, devctl):
