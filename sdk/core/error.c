@@ -1,6 +1,7 @@
 #include "error.h"
 
 #include "support/printable.h"
+#include "util.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -102,14 +103,12 @@ void dpi_error_save(dpi_text *saved)
     dpi_text_add(saved, "%s", message);
 }
 
-dp_status dpi_give_sized(void *callers, const void *whole, const char *what)
+dp_status dpi_give_sized_by(void *callers, const void *whole, const char *what, size_t unit)
 {
     const uint32_t room = *(const uint32_t *)callers;
-    const uint32_t known = *(const uint32_t *)whole;
     if (room <= sizeof room)
         return dpi_invalid("set the size of %s to its sizeof", what);
-    memcpy((char *)callers + sizeof room, (const char *)whole + sizeof room,
-           (room < known ? room : known) - sizeof room);
+    dpi_copy_sized_by(callers, room, whole, unit);
     return DP_OK;
 }
 

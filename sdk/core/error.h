@@ -31,8 +31,10 @@ void dpi_error_prefix(const char *format, ...) DP_PRINTF(1);
 #define dpi_null_argument() dpi_invalid("%s: a required argument is NULL", __func__)
 #define dpi_no_host_memory() dpi_error(DP_ERROR_OUT_OF_MEMORY, "out of host memory")
 
-/* Fills as much of a caller's struct as its size says, from ours. `what` is such as "a dp_x". */
-dp_status dpi_give_sized(void *callers, const void *whole, const char *what);
+/* Fills a caller's struct of any size from ours, as dpi_copy_sized does. `what`: "a dp_x". */
+#define dpi_give_sized(callers, whole, what)                                                       \
+    dpi_give_sized_by(callers, whole, what, __alignof__(*(whole)))
+dp_status dpi_give_sized_by(void *callers, const void *whole, const char *what, size_t unit);
 
 /* The `fail` service of plugins. */
 dp_status dpi_error_from_plugin(dp_status status, const char *format, ...) DP_PRINTF(2);
