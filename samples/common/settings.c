@@ -1,5 +1,6 @@
 #include "settings.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <errno.h>
 #include <getopt.h>
@@ -76,12 +77,12 @@ static bool read_words(int argc, char **argv, const setting *table, const struct
 
 bool settings_parse(int argc, char **argv, const setting *table, int count, int *out_words)
 {
-    struct option *known = allocate(count + 1, sizeof *known);
-    for (int i = 0; known && i < count; i++)
+    /* On the stack, because callers take any failure here for wrong usage. */
+    struct option known[64] = {0};
+    assert(count < (int)DP_COUNT_OF(known));
+    for (int i = 0; i < count; i++)
         known[i] = (struct option){table[i].name, table[i].parse ? required_argument : no_argument,
                                    NULL, FIRST_KEY + i};
     *out_words = 0;
-    const bool good = known && read_words(argc, argv, table, known, out_words);
-    free(known);
-    return good;
+    return read_words(argc, argv, table, known, out_words);
 }

@@ -42,7 +42,9 @@ static bool read_file(const char *path, byte_list *text)
 static bool encode_quoted(tokenizer *words, const char *line, size_t bytes, token_list *tokens)
 {
     json_error_t error;
-    json_t *value = json_loadb(line, bytes, JSON_DECODE_ANY | JSON_ALLOW_NUL, &error);
+    json_t *value = NULL;
+    if (!input_text_parse(line, bytes, JSON_ALLOW_NUL, &value, &error))
+        return false;
     const bool good =
         json_is_string(value)
             ? tokenizer_encode(words, json_string_value(value), json_string_length(value), tokens)

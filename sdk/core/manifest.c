@@ -15,6 +15,38 @@ enum { FORMAT = 1, MAX_FILE_BYTES = 1 << 20, DEFAULT_PRIORITY = 50 };
 
 #define broken(...) dpi_error(DP_ERROR_PLUGIN, __VA_ARGS__)
 
+typedef struct feed {
+    const char *next, *end;
+    bool starved;
+} feed;
+
+/* Jansson calls a failed allocation bad syntax, or drops a character and goes on. Its allocator is
+ * the host program's to set, so errno is looked at after each byte, before a number resets it. */
+static size_t feed_byte(void *buffer, size_t room, void *user)
+{
+    (void)room;
+    feed *self = user;
+    self->starved |= errno == ENOMEM;
+    if (self->starved || self->next == self->end)
+        return 0;
+    *(char *)buffer = *self->next++;
+    return 1;
+}
+
+/* False for want of memory. It tries twice, since a malloc that succeeds may set errno too. */
+static bool load_json(const char *text, const char *end, json_t **out_document,
+                      json_error_t *out_error)
+{
+    for (int attempt = 0; attempt < 2; attempt++) {
+        feed source = {text, end, false};
+        errno = 0;
+        *out_document = json_load_callback(feed_byte, &source, JSON_REJECT_DUPLICATES, out_error);
+        if (*out_document || (!source.starved && errno != ENOMEM))
+            return true;
+    }
+    return false;
+}
+
 static dp_status parse_text(const char *text, size_t length, json_t **out_document)
 {
     if (length >= 2 && (!text[0] || !text[1] || memcmp(text, "\xff\xfe", 2) == 0 ||
@@ -22,7 +54,8 @@ static dp_status parse_text(const char *text, size_t length, json_t **out_docume
         return broken("line 1: the file is UTF-16; save it as UTF-8");
     const size_t mark = length >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
     json_error_t error;
-    *out_document = json_loadb(text + mark, length - mark, JSON_REJECT_DUPLICATES, &error);
+    if (!load_json(text + mark, text + length, out_document, &error))
+        return dpi_no_host_memory();
     if (*out_document)
         return json_is_object(*out_document) ? DP_OK : broken("the file holds no JSON object");
 

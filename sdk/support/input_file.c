@@ -66,6 +66,36 @@ static size_t count_values(const char *text, size_t bytes)
     return count;
 }
 
+static _Thread_local enum { IDLE, PARSING, STARVED } parser;
+
+/* Jansson's parser calls a failed allocation bad syntax, or drops a character and goes on. */
+static void *allocate_for_json(size_t bytes)
+{
+    void *memory = parser == STARVED ? NULL : malloc(bytes);
+    if (!memory && parser == PARSING)
+        parser = STARVED;
+    return memory;
+}
+
+__attribute__((constructor)) static void watch_json_allocations(void)
+{
+    json_set_alloc_funcs(allocate_for_json, free);
+}
+
+bool input_text_parse(const char *text, size_t bytes, size_t flags, json_t **out_value,
+                      json_error_t *out_error)
+{
+    parser = PARSING;
+    *out_value = json_loadb(text, bytes, flags | JSON_DECODE_ANY, out_error);
+    const bool starved = parser == STARVED;
+    parser = IDLE;
+    if (!starved)
+        return true;
+    json_decref(*out_value);
+    *out_value = NULL;
+    return FAIL("out of host memory");
+}
+
 static json_t *parse_object(const char *path, const char *text, size_t bytes, size_t flags)
 {
     if (bytes >= 2 && (memcmp(text, "\xff\xfe", 2) == 0 || memcmp(text, "\xfe\xff", 2) == 0)) {
@@ -78,7 +108,11 @@ static json_t *parse_object(const char *path, const char *text, size_t bytes, si
     }
     const size_t mark = bytes >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
     json_error_t error;
-    json_t *root = json_loadb(text + mark, bytes - mark, flags | JSON_DECODE_ANY, &error);
+    json_t *root = NULL;
+    if (!input_text_parse(text + mark, bytes - mark, flags, &root, &error)) {
+        failure_set("%s: %s", path, failure_message());
+        return NULL;
+    }
     if (json_is_object(root))
         return root;
     if (root)
