@@ -135,6 +135,54 @@ static dp_status allocate_slowly(dp_stream *stream, dpi_pool *pool, uint64_t byt
     return status;
 }
 
+/* With the lock. Notes the use by `stream`, which may be NULL. */
+static dp_status use_block(dp_device *device, dp_stream *stream, void *memory,
+                           dpi_block **out_block)
+{
+    dpi_block *block = (dpi_block *)dpi_table_find(&device->allocator.held, (uintptr_t)memory);
+    if (!block)
+        return dpi_invalid("%s: %p is not from dp_memory_alloc on this device, or is freed already",
+                           device->id, memory);
+    *out_block = block;
+    if (!stream || block->pool->stream == stream || !device->plugin->has_streams ||
+        device->health != DPI_DEVICE_WORKING)
+        return DP_OK;
+    return dpi_deferred_add_use(block, stream);
+}
+
+/* *out_unnoted: the block is still held, because the use by `stream` could not be noted. */
+static dp_status take_back(dp_device *device, dp_stream *stream, void *memory, bool *out_unnoted)
+{
+    dpi_allocator *allocator = &device->allocator;
+    dpi_block *block = NULL;
+    dpi_allocator_lock(allocator);
+    const dp_status status = use_block(device, stream, memory, &block);
+    /* Nothing is collected during a capture, so a graph's blocks would pile up in quarantine. */
+    const bool deferred =
+        status == DP_OK && (block->uses || (allocator->quarantine && !block->pool->capture));
+    if (status == DP_OK) {
+        block->held_until = allocator->stats.allocations + allocator->quarantine;
+        dpi_table_remove(&allocator->held, &block->node);
+        allocator->stats.used_bytes -= block->bytes;
+        if (!deferred)
+            dpi_pool_give(block);
+    }
+    dpi_allocator_unlock(allocator);
+    *out_unnoted = status != DP_OK && block;
+    return deferred ? dpi_deferred_hold(device, block) : status;
+}
+
+static dp_status announce(dp_stream *stream, uint64_t bytes, void **memory)
+{
+    const dp_status status = DPI_TELL(stream->layers, DPI_MEMORY_ALLOCATED, stream->device, stream,
+                                      .memory = *memory, .bytes = bytes);
+    if (status == DP_OK)
+        return DP_OK;
+    take_back(stream->device, NULL, *memory, &(bool){false}); /* cannot fail: nobody has used it */
+    *memory = NULL;
+    return status;
+}
+
 dp_status dpi_memory_alloc(dp_stream *stream, uint64_t bytes, void **out_memory)
 {
     dp_device *device = stream->device;
@@ -162,10 +210,7 @@ dp_status dpi_memory_alloc(dp_stream *stream, uint64_t bytes, void **out_memory)
     dpi_allocator_unlock(allocator);
     if (!block)
         status = allocate_slowly(stream, pool, padded, out_memory);
-    if (status != DP_OK)
-        return status;
-    return DPI_TELL(stream->layers, DPI_MEMORY_ALLOCATED, device, stream, .memory = *out_memory,
-                    .bytes = bytes);
+    return status == DP_OK ? announce(stream, bytes, out_memory) : status;
 }
 
 dp_status dp_memory_alloc(dp_stream *stream, uint64_t bytes, void **out_memory)
@@ -193,43 +238,28 @@ uint64_t dpi_memory_size(dp_device *device, const void *memory)
     return bytes;
 }
 
-/* With the lock. Finds the block, and notes the stream's use of it. */
-static dp_status use_block(dp_stream *stream, void *memory, dpi_block **out_block)
+/* A caller can do nothing about a failed free, so a use that cannot be noted is waited for. */
+static dp_status free_after_waiting(dp_stream *stream, void *memory, dp_status cause)
 {
-    dp_device *device = stream->device;
-    dpi_block *block = (dpi_block *)dpi_table_find(&device->allocator.held, (uintptr_t)memory);
-    if (!block)
-        return dpi_invalid("%s: %p is not from dp_memory_alloc on this device, or is freed already",
-                           device->id, memory);
-    *out_block = block;
-    if (block->pool->stream == stream || !device->plugin->has_streams ||
-        device->health != DPI_DEVICE_WORKING)
-        return DP_OK;
-    return dpi_deferred_add_use(block, stream);
+    if (cause != DP_ERROR_DEVICE_LOST)
+        dpi_log(DP_LOG_WARN, "a free has to wait for its stream: %s", dp_last_error());
+    const dp_status status = dpi_stream_outlast(stream, "memory");
+    return status == DP_OK ? take_back(stream->device, NULL, memory, &(bool){false}) : status;
 }
 
-static dp_status free_block(dp_stream *stream, void *memory)
+static dp_status free_block(dp_device *device, dp_stream *stream, void *memory)
 {
-    dpi_allocator *allocator = &stream->device->allocator;
-    dp_status status =
-        DPI_TELL(stream->layers, DPI_MEMORY_FREEING, stream->device, stream, .memory = memory);
-    if (status != DP_OK)
-        return status;
-    dpi_block *block = NULL;
-    dpi_allocator_lock(allocator);
-    status = use_block(stream, memory, &block);
-    /* Nothing is collected during a capture, so a graph's blocks would pile up in quarantine. */
-    const bool deferred =
-        status == DP_OK && (block->uses || (allocator->quarantine && !block->pool->capture));
-    if (status == DP_OK) {
-        block->held_until = allocator->stats.allocations + allocator->quarantine;
-        dpi_table_remove(&allocator->held, &block->node);
-        allocator->stats.used_bytes -= block->bytes;
-        if (!deferred)
-            dpi_pool_give(block);
-    }
-    dpi_allocator_unlock(allocator);
-    return deferred ? dpi_deferred_hold(stream->device, block) : status;
+    bool unnoted = false;
+    dp_status status = DPI_TELL(stream ? stream->layers : device->layers, DPI_MEMORY_FREEING,
+                                device, stream, .memory = memory);
+    if (status == DP_OK)
+        status = take_back(device, stream, memory, &unnoted);
+    return stream && unnoted ? free_after_waiting(stream, memory, status) : status;
+}
+
+dp_status dpi_memory_free_idle(dp_device *device, void *memory)
+{
+    return free_block(device, NULL, memory);
 }
 
 dp_status dp_memory_free(dp_stream *stream, void *memory)
@@ -241,13 +271,13 @@ dp_status dp_memory_free(dp_stream *stream, void *memory)
     if (dpi_device_is_inherited(stream->device))
         return DP_OK;
     if (!stream->recorder)
-        return free_block(stream, memory);
+        return free_block(stream->device, stream, memory);
     bool kept = false;
     dpi_stream_lock(stream);
     const dp_status status =
         stream->recorder ? stream->recorder->free(stream->recorder, memory, &kept) : DP_OK;
     dpi_stream_unlock(stream);
-    return status != DP_OK || kept ? status : free_block(stream, memory);
+    return status != DP_OK || kept ? status : free_block(stream->device, stream, memory);
 }
 
 dp_status dp_memory_record_use(dp_stream *stream, void *memory)
@@ -262,7 +292,7 @@ dp_status dp_memory_record_use(dp_stream *stream, void *memory)
         return status;
     dpi_block *block = NULL;
     dpi_allocator_lock(&stream->device->allocator);
-    status = use_block(stream, memory, &block);
+    status = use_block(stream->device, stream, memory, &block);
     dpi_allocator_unlock(&stream->device->allocator);
     return status;
 }

@@ -38,6 +38,9 @@ void dpi_allocator_detach(dp_stream *stream);
 
 /* dp_memory_alloc, of which no recorder hears. *out_memory starts as NULL. */
 dp_status dpi_memory_alloc(dp_stream *stream, uint64_t bytes, void **out_memory);
+/* Frees a block that only its own stream and its recorded users may still use. It needs no new
+ * resource, so it works on a lost device and without host memory. */
+dp_status dpi_memory_free_idle(dp_device *device, void *memory);
 /* The size of a block that a caller holds, with its rounding, or 0. */
 uint64_t dpi_memory_size(dp_device *device, const void *memory);
 

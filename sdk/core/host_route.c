@@ -43,7 +43,8 @@ static dp_status stream_on(dp_device *device, dp_stream **out_stream)
     return status;
 }
 
-/* A host that lacks the operator too is passed over for `ref`, so data is copied only once. */
+/* A host that is lost, or lacks the operator too, is passed over for `ref`, so data is copied only
+ * once. */
 static dp_status choose_host(dp_stream *stream, dpi_arguments *arguments, dp_stream **out_host)
 {
     dp_stream **hosts = stream->host_streams;
@@ -55,7 +56,8 @@ static dp_status choose_host(dp_stream *stream, dpi_arguments *arguments, dp_str
             status = stream_on(device, &hosts[BEST_HOST]);
         stream->looked_for_host = status == DP_OK;
     }
-    if (status == DP_OK && hosts[BEST_HOST]) {
+    if (status == DP_OK && hosts[BEST_HOST] &&
+        hosts[BEST_HOST]->device->health == DPI_DEVICE_WORKING) {
         dpi_plan *plan = NULL;
         *out_host = hosts[BEST_HOST];
         dpi_stream_lock(*out_host);
@@ -154,7 +156,7 @@ static dp_status first_failure(dp_status first, dp_status second)
     return first != DP_OK ? first : second;
 }
 
-dp_status dpi_host_route(dp_stream *stream, const dpi_arguments *arguments, const dpi_plan *plan)
+static dp_status round_trip(dp_stream *stream, const dpi_arguments *arguments, const dpi_plan *plan)
 {
     mirror copy = {.arguments = *arguments};
     dp_status status = dpi_host_route_check(stream, arguments, plan->why);
@@ -184,4 +186,12 @@ dp_status dpi_host_route(dp_stream *stream, const dpi_arguments *arguments, cons
         status = first_failure(status, dp_memory_free(copy.host, copy.buffers[i]));
     return status == DP_OK ? account(stream->device, &copy, dpi_seconds() - start, plan->why)
                            : status;
+}
+
+/* The host's loss is not this device's, and a kernel that passed the status on would make it so. */
+dp_status dpi_host_route(dp_stream *stream, const dpi_arguments *arguments, const dpi_plan *plan)
+{
+    const dp_status status = round_trip(stream, arguments, plan);
+    const bool works = stream->device->health == DPI_DEVICE_WORKING;
+    return status == DP_ERROR_DEVICE_LOST && works ? DP_ERROR_DEVICE : status;
 }

@@ -40,11 +40,11 @@ typedef enum dpi_happening {
     DPI_EVENT_AWAITED,  /* by `stream` */
     DPI_EVENT_FINISHED, /* the program has seen it done */
     DPI_EVENT_CLOSING,
-    DPI_MEMORY_ALLOCATED,
-    DPI_MEMORY_SHARED,   /* * with `stream` */
-    DPI_MEMORY_FREEING,  /* * */
-    DPI_MEMORY_RETURNED, /* a segment, to the driver */
-    DPI_MEMORY_PINNED,
+    DPI_MEMORY_ALLOCATED,     /* * and then it is freed unannounced */
+    DPI_MEMORY_SHARED,        /* * with `stream` */
+    DPI_MEMORY_FREEING,       /* * `stream` may be NULL */
+    DPI_MEMORY_RETURNED,      /* a segment, to the driver */
+    DPI_MEMORY_PINNED,        /* * and then it is freed unannounced */
     DPI_MEMORY_UNPINNING,     /* * */
     DPI_MEMORY_REGISTERING,   /* * */
     DPI_MEMORY_UNREGISTERING, /* * */

@@ -85,6 +85,15 @@ void dpi_status_word_return(dp_device *device, volatile uint64_t *word)
     pthread_mutex_unlock(&device->pinned.lock);
 }
 
+static dp_status announce(dp_device *device, void *memory, uint64_t bytes)
+{
+    const dp_status status =
+        DPI_TELL(device->layers, DPI_MEMORY_PINNED, device, .memory = memory, .bytes = bytes);
+    if (status != DP_OK && unpin(device, memory) != DP_OK)
+        dpi_log(DP_LOG_ERROR, "%s", dp_last_error());
+    return status;
+}
+
 dp_status dp_pinned_alloc(dp_device *device, uint64_t bytes, void **out_memory)
 {
     if (!device || !out_memory)
@@ -98,6 +107,8 @@ dp_status dp_pinned_alloc(dp_device *device, uint64_t bytes, void **out_memory)
         return dpi_no_host_memory();
     void *memory = NULL;
     status = pin(device, bytes, &memory);
+    if (status == DP_OK)
+        status = announce(device, memory, bytes);
     if (status != DP_OK) {
         free(block);
         return status;
@@ -108,7 +119,7 @@ dp_status dp_pinned_alloc(dp_device *device, uint64_t bytes, void **out_memory)
     pthread_mutex_unlock(&device->pinned.lock);
     dpi_device_retain(device);
     *out_memory = memory;
-    return DPI_TELL(device->layers, DPI_MEMORY_PINNED, device, .memory = memory, .bytes = bytes);
+    return DP_OK;
 }
 
 dp_status dp_pinned_free(dp_device *device, void *memory)

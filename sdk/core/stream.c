@@ -159,6 +159,10 @@ dp_status dpi_stream_outlast(dp_stream *stream, const char *what)
     uint64_t capture = 0;
     dpi_stream_lock(stream);
     dp_status status = stream->destroyed ? DP_OK : dpi_stream_capture(stream, &capture);
+    if (status != DP_OK && status != DP_ERROR_DEVICE_LOST) {
+        dpi_faults_post(&stream->faults, status);
+        status = DP_OK;
+    }
     if (status == DP_OK && capture)
         status = dpi_error(DP_ERROR_UNSUPPORTED,
                            "%s: %s cannot be destroyed while a graph is captured on a stream that "
@@ -232,7 +236,8 @@ dp_status dp_stream_synchronize(dp_stream *stream)
     return status == DP_OK ? synchronize(stream, &captured) : status;
 }
 
-static void close_stream(dp_stream *stream)
+/* Returns `status`, that of the last synchronisation, or else an error that came to light since. */
+static dp_status close_stream(dp_stream *stream, dp_status status)
 {
     dp_device *device = stream->device;
     dpi_text message;
@@ -242,7 +247,10 @@ static void close_stream(dp_stream *stream)
             dpi_log(DP_LOG_ERROR, "%s", dp_last_error());
     dpi_stream_lock(stream);
     /* The plugin is promised an idle stream, even if the synchronisation failed early. */
-    dpi_stream_drain(stream);
+    if (dpi_stream_drain(stream) == DP_OK && status == DP_OK) {
+        status = dpi_faults_collect(&stream->faults);
+        dpi_error_save(&message);
+    }
     DPI_TELL(stream->layers, DPI_STREAM_CLOSING, device, .stream = stream);
     dpi_plan_cache_release(device, &stream->plans);
     dpi_scratch_stack_release(&stream->scratch);
@@ -255,6 +263,7 @@ static void close_stream(dp_stream *stream)
     dpi_stream_drop(stream);
     dp_device_close(device);
     dpi_error_set("%s", message.data);
+    return status;
 }
 
 dp_status dp_stream_destroy(dp_stream *stream)
@@ -267,9 +276,9 @@ dp_status dp_stream_destroy(dp_stream *stream)
         stream->recorder->discard(stream->recorder);
     dpi_stream_unlock(stream);
     bool captured = false;
-    const dp_status status = synchronize(stream, &captured);
+    dp_status status = synchronize(stream, &captured);
     if (!captured)
-        close_stream(stream);
+        status = close_stream(stream, status);
     /* Releases succeed on a lost device, unless that would pass off lost work as done. */
     return status == DP_ERROR_DEVICE_LOST && untouched ? DP_OK : status;
 }

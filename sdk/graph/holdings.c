@@ -1,5 +1,7 @@
 #include "holdings.h"
 
+#include "core/allocator.h"
+
 dp_status dpi_holdings_add(dpi_holdings *holdings, dpi_holding holding)
 {
     const dp_status status = DPI_RESERVE(*holdings);
@@ -38,15 +40,15 @@ dpi_holding *dpi_holdings_find_spare(const dpi_holdings *holdings, uint64_t byte
     return best;
 }
 
-/* A lost device gives no stream, and frees its memory when it closes. */
 dp_status dpi_holdings_release(dpi_holdings *holdings, dp_device *device, dp_stream *stream)
 {
-    dp_stream *own = NULL;
-    dp_status status = stream || !holdings->count ? DP_OK : dp_stream_create(device, &own);
-    for (size_t i = 0; status == DP_OK && i < holdings->count; i++)
-        status = dp_memory_free(stream ? stream : own, holdings->items[i].memory);
-    const dp_status destroyed = dp_stream_destroy(own);
+    dp_status status = DP_OK;
+    for (size_t i = 0; i < holdings->count; i++) {
+        void *memory = holdings->items[i].memory;
+        const dp_status freed =
+            stream ? dp_memory_free(stream, memory) : dpi_memory_free_idle(device, memory);
+        status = freed == DP_OK ? status : freed;
+    }
     free(holdings->items);
-    status = status == DP_OK ? destroyed : status;
-    return status == DP_ERROR_DEVICE_LOST ? DP_OK : status;
+    return status;
 }

@@ -21,7 +21,7 @@ dp_status dpi_holdings_alloc(dpi_holdings *holdings, dp_stream *stream, uint64_t
 dpi_holding *dpi_holdings_find(const dpi_holdings *holdings, const void *memory);
 dpi_holding *dpi_holdings_find_spare(const dpi_holdings *holdings, uint64_t bytes);
 
-/* No work uses the memory any more. Frees it on `stream`, or if that is NULL on a new one. */
+/* No work uses the memory any more. Frees it on `stream`, which may be NULL. */
 dp_status dpi_holdings_release(dpi_holdings *holdings, dp_device *device, dp_stream *stream);
 
 #endif

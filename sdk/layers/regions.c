@@ -127,9 +127,9 @@ const dpi_touch *dpi_region_straggler(const dpi_region *region, uint32_t stream)
 {
     for (uint32_t i = region->touch_count; i-- > 0;) {
         const dpi_moment moment = region->touches[i].moment;
-        bool covered =
-            dpi_order_is_finished(moment) || (stream && (dpi_order_follows(stream, moment) ||
-                                                         dpi_order_follows(region->owner, moment)));
+        bool covered = dpi_order_is_finished(moment) ||
+                       (stream && dpi_order_follows(stream, moment)) ||
+                       (region->owner && dpi_order_follows(region->owner, moment));
         for (uint32_t sharer = 0; sharer < region->sharer_count; sharer++)
             covered |= dpi_order_follows(region->sharers[sharer], moment);
         if (!covered)

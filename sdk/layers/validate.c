@@ -78,7 +78,11 @@ static dp_status note_allocation(dpi_ledger *ledger, uint32_t stream, const dpi_
     dpi_work work;
     dpi_work_init(&work, "its allocation", "");
     dpi_work_add_bytes(&work, "", notice->memory, notice->bytes, DPI_WRITES);
-    return dpi_region_touch(region, dpi_order_now(stream), work.name, work.accesses);
+    const dp_status status =
+        dpi_region_touch(region, dpi_order_now(stream), work.name, work.accesses);
+    if (status != DP_OK)
+        dpi_regions_clear(&ledger->regions, begin, begin + notice->bytes);
+    return status;
 }
 
 static dp_status note_release(dpi_ledger *ledger, uint32_t stream, const void *memory,
