@@ -10,8 +10,9 @@
  *                        no-callbacks, no-pinned, no-peers, no-available, no-scalars,
  *                        primitives (it has no other kernels), few-dtypes (only f32, i64
  *                        and bool, where docs/operators.md asks for no more), rough-divide
- *                        (its f32 quotients are one place too near 0), graphs (it has that
- *                        extension)
+ *                        (its f32 quotients are one place too near 0), graphs, modules and
+ *                        collectives (it has that extension), lazy (streams have no threads, and
+ *                        run only as far as the host waits, or one job for each poll)
  *   DISCRETE_DLPACK      the DLPack device type that it claims
  *   DISCRETE_FAULT       one mistake to make, by its name in faults.c
  *   DISCRETE_DEVIATIONS  what every kernel declares, such as flushed-denormals; separated by commas
@@ -34,6 +35,10 @@ typedef struct discrete_controls {
     _Atomic dp_status fail_next_graph; /* and by the end of the next recording */
     _Atomic int fail_silently;         /* those failures set no message */
     _Atomic uint64_t capture;          /* what every stream says it is capturing */
+    /* Set before the plugin starts. Every function that can fail asks it first, with a name such as
+     * "dp_plugin.alloc", and fails with its answer. */
+    dp_status (*gate)(const char *function);
+    _Atomic int halted; /* queued copies and kernels do nothing, as on a card that is lost */
 } discrete_controls;
 
 #endif

@@ -5,7 +5,9 @@
 
 #include "control.h"
 
+#include <devplug/collectives.h>
 #include <devplug/graph.h>
+#include <devplug/modules.h>
 #include <devplug/plugin.h>
 
 #include <pthread.h>
@@ -18,7 +20,7 @@ typedef struct card {
     struct region *regions;
     uint64_t capacity, used, max_allocation;
     unsigned seed;
-    bool misaligned, contiguous_only, primitives_only, rough_divide;
+    bool misaligned, contiguous_only, primitives_only, rough_divide, lazy;
     dp_kernel *kernels;
     uint32_t kernel_count;
     void *heap; /* of the faulty allocator */
@@ -56,12 +58,23 @@ void queue_flush(void *stream);
 dp_status queue_callback(void *context, void *stream, void (*function)(void *), void *user);
 dp_status queue_wrap(void *context, void *native, void **out_stream);
 dp_status queue_native(void *context, void *stream, void **out_native);
-const void *queue_extension(void *context, const char *name);
+/* Runs a lazy stream's jobs on this thread, at most `most` of them, until *done. */
+void queue_advance(void *stream, const _Atomic bool *done, int most);
+extern dp_graph_calls graph_calls;
 /* Takes the failure that a test has planted, if any. */
 dp_status planted_failure(_Atomic dp_status *planted);
 
 /* events.c */
 void add_events(dp_plugin *plugin);
+
+/* extensions.c */
+extern dp_module_calls module_calls;
+extern dp_collective_calls collective_calls;
+const void *card_extension(void *context, const char *name);
+
+/* gate.c */
+void add_gate(dp_plugin *plugin);
+dp_status pass_gate(const char *function);
 
 /* polynomial.c */
 extern const dp_op_def polynomial_def;

@@ -1,12 +1,14 @@
 /* The card's events. Each record makes a fence of its own, which queued work keeps alive. */
 #include "discrete.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <time.h>
 
 typedef struct fence {
     int holders;
-    bool done;
+    _Atomic bool done;
+    void *lazy_stream;
     double seconds;
 } fence;
 
@@ -63,6 +65,8 @@ static void signal_and_drop(void *payload)
 static void await_and_drop(void *payload)
 {
     fence *held = *(fence **)payload;
+    if (held->lazy_stream)
+        queue_advance(held->lazy_stream, &held->done, INT_MAX);
     pthread_mutex_lock(&lock);
     while (!held->done)
         pthread_cond_wait(&signalled, &lock);
@@ -92,11 +96,11 @@ static void destroy(void *context, void *handle)
 
 static dp_status record(void *context, void *handle, void *stream)
 {
-    (void)context;
     fence *made = calloc(1, sizeof *made);
     if (!made)
         return dp_fail(DP_ERROR_OUT_OF_MEMORY, "no memory for a fence");
     made->holders = 2;
+    made->lazy_stream = ((const card *)context)->lazy ? stream : NULL;
     if (((event *)handle)->timed)
         journal("(time)");
     pthread_mutex_lock(&lock);
@@ -111,9 +115,11 @@ static dp_status query(void *context, void *handle, int32_t *out_done)
 {
     (void)context;
     journal("(poll)");
-    pthread_mutex_lock(&lock);
-    *out_done = ((event *)handle)->latest->done;
-    pthread_mutex_unlock(&lock);
+    fence *held = hold_latest(handle);
+    if (held->lazy_stream)
+        queue_advance(held->lazy_stream, &held->done, 1);
+    *out_done = held->done;
+    drop(held);
     return DP_OK;
 }
 

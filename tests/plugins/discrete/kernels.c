@@ -29,6 +29,8 @@ static void roughen(const dp_tensor *out)
 static void run_job(void *payload)
 {
     kernel_job *job = payload;
+    if (discrete_control.halted)
+        return;
     for (uint32_t i = 0; i < job->def->arg_count; i++) {
         if (job->args[i].kind == DP_VALUE_TENSOR)
             job->args[i].as.tensor = &job->tensors[i];
@@ -81,7 +83,8 @@ static dp_status run(const dp_call *call)
 {
     if (call->op == DP_OP_MATMUL)
         discrete_control.last_scratch = call->scratch;
-    return launch(call, call->kernel_data, call->args);
+    const dp_status status = pass_gate("dp_kernel.run");
+    return status == DP_OK ? launch(call, call->kernel_data, call->args) : status;
 }
 
 static const char *accepts(const dp_call *call)
@@ -104,6 +107,9 @@ static const char *accepts(const dp_call *call)
 
 static dp_status prepare(const dp_call *call, void **out_plan, uint64_t *out_scratch_bytes)
 {
+    const dp_status status = pass_gate("dp_kernel.prepare");
+    if (status != DP_OK)
+        return status;
     *out_plan = malloc(1);
     if (!*out_plan)
         return dp_fail(DP_ERROR_OUT_OF_MEMORY, "no memory for a plan");
@@ -132,7 +138,8 @@ static uint64_t pack_size(const dp_call *call, uint32_t index, dp_tensor *packed
 static dp_status pack(const dp_call *call, uint32_t index, const dp_tensor *packed)
 {
     const dp_value args[] = {call->args[index], dp_tensor_value(packed)};
-    return launch(call, dp_builtins.defs[DP_OP_COPY - 1], args);
+    const dp_status status = pass_gate("dp_kernel.pack");
+    return status == DP_OK ? launch(call, dp_builtins.defs[DP_OP_COPY - 1], args) : status;
 }
 
 static uint32_t declared_deviations(void)

@@ -28,8 +28,10 @@ static region *map_region(uint64_t bytes, bool misaligned)
     }
     made->address = made->mapping + (misaligned ? MISALIGNMENT : 0);
     mprotect(made->mapping + made->half, made->half, PROT_READ | PROT_WRITE);
-    /* A card's fresh memory is not zero. */
-    memset(made->address + made->half, 0xa5, bytes < STALE_BYTES ? bytes : STALE_BYTES);
+    /* A card's fresh memory is not zero. With a gate a program runs thousands of times, and the
+     * page faults would be most of its cost. */
+    const uint64_t stale = discrete_control.gate ? PAGE : STALE_BYTES;
+    memset(made->address + made->half, 0xa5, bytes < stale ? bytes : stale);
     return made;
 }
 
@@ -105,7 +107,8 @@ typedef struct copy_job {
 static void run_copy(void *payload)
 {
     const copy_job *job = payload;
-    memcpy(job->target, job->source, job->bytes);
+    if (!discrete_control.halted)
+        memcpy(job->target, job->source, job->bytes);
 }
 
 /* A side without a card is host memory. */

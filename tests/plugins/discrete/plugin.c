@@ -49,6 +49,7 @@ static dp_status open_card(int32_t index, void **out_context)
     made->contiguous_only = setting_has("DISCRETE_TRAITS", "contiguous-only");
     made->primitives_only = setting_has("DISCRETE_TRAITS", "primitives");
     made->rough_divide = setting_has("DISCRETE_TRAITS", "rough-divide");
+    made->lazy = setting_has("DISCRETE_TRAITS", "lazy");
     discrete_control.open_devices++;
     *out_context = made;
     return DP_OK;
@@ -143,7 +144,7 @@ const dp_plugin *dp_plugin_entry(const dp_host *host)
         plugin.stream_wrap = queue_wrap;
         plugin.stream_native = queue_native;
         plugin.stream_capture = capture;
-        plugin.get_extension = queue_extension;
+        plugin.get_extension = card_extension;
         if (offers("no-events"))
             add_events(&plugin);
     }
@@ -152,5 +153,7 @@ const dp_plugin *dp_plugin_entry(const dp_host *host)
     plugin.peer_copy = offers("no-peers") ? card_peer_copy : NULL;
     plugin.memory_available = offers("no-available") ? available : NULL;
     add_runtime_fault(&plugin);
+    if (discrete_control.gate)
+        add_gate(&plugin);
     return &plugin;
 }

@@ -1,6 +1,7 @@
 /* The card's streams. */
 #include "discrete.h"
 
+#include <limits.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -23,7 +24,7 @@ typedef struct queue {
     job *first, *last; /* `first` stays listed while it runs */
     job **recording;   /* where the next job of a graph goes */
     job *recorded;
-    bool stopping;
+    bool stopping, lazy;
     unsigned seed;
     _Atomic int holders;
 } queue;
@@ -53,6 +54,26 @@ static void *serve(void *argument)
     }
     pthread_mutex_unlock(&self->lock);
     return NULL;
+}
+
+/* A job that waits for another stream runs that one's jobs, so the lock is recursive. The stream
+ * may be gone once *done. */
+void queue_advance(void *stream, const _Atomic bool *done, int most)
+{
+    static pthread_mutex_t running = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    queue *self = stream;
+    pthread_mutex_lock(&running);
+    for (; most > 0 && !*done; most--) {
+        pthread_mutex_lock(&self->lock);
+        job *current = self->first;
+        self->first = current ? current->next : NULL;
+        pthread_mutex_unlock(&self->lock);
+        if (!current)
+            break;
+        current->function(current->payload);
+        free(current);
+    }
+    pthread_mutex_unlock(&running);
 }
 
 dp_status queue_push(void *stream, void (*function)(void *), const void *payload, size_t bytes)
@@ -92,7 +113,8 @@ dp_status queue_create(void *context, int32_t priority, void **out_stream)
     pthread_cond_init(&made->changed, NULL);
     made->seed = owner->seed * 7919 + (unsigned)discrete_control.live_streams;
     made->holders = 1;
-    if (pthread_create(&made->thread, NULL, serve, made) != 0) {
+    made->lazy = owner->lazy;
+    if (!made->lazy && pthread_create(&made->thread, NULL, serve, made) != 0) {
         free(made);
         return dp_fail(DP_ERROR_SYSTEM, "cannot start a stream's thread");
     }
@@ -112,7 +134,8 @@ void queue_destroy(void *context, void *stream)
     self->stopping = true;
     pthread_cond_broadcast(&self->changed);
     pthread_mutex_unlock(&self->lock);
-    pthread_join(self->thread, NULL);
+    if (!self->lazy)
+        pthread_join(self->thread, NULL);
     free(self);
     discrete_control.live_streams--;
 }
@@ -130,6 +153,8 @@ dp_status queue_synchronize(void *context, void *stream)
     (void)context;
     queue *self = stream;
     journal("(wait)");
+    if (self->lazy)
+        queue_advance(self, &(_Atomic bool){false}, INT_MAX);
     pthread_mutex_lock(&self->lock);
     while (self->first)
         pthread_cond_wait(&self->changed, &self->lock);
@@ -218,12 +243,5 @@ static dp_status launch_graph(void *context, void *stream, void *graph)
     return status;
 }
 
-const void *queue_extension(void *context, const char *name)
-{
-    (void)context;
-    static const dp_graph_calls calls = {sizeof calls, begin_graph, end_graph, launch_graph,
-                                         destroy_graph};
-    return strcmp(name, DP_GRAPH_EXTENSION) == 0 && setting_has("DISCRETE_TRAITS", "graphs")
-               ? &calls
-               : NULL;
-}
+dp_graph_calls graph_calls = {sizeof graph_calls, begin_graph, end_graph, launch_graph,
+                              destroy_graph};
