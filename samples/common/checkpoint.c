@@ -5,25 +5,38 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { MAX_INDEX_MIB = 16, MAX_SHARDS = 1000 };
+enum { MAX_INDEX_MIB = 64, MAX_SHARDS = 1000 };
 
 struct checkpoint {
     const char *folder;
     safetensors_file *files[MAX_SHARDS];
     size_t count;
+    /* Hash tables to indices of `files`, so that the work for a tensor does not grow with them. */
+    json_t *by_file_name, *by_tensor_name;
 };
+
+/* The first index for a name stays. */
+static bool remember(json_t *table, const char *name, size_t index)
+{
+    return json_object_get(table, name) ||
+           json_object_set_new_nocheck(table, name, json_integer((json_int_t)index)) == 0 ||
+           FAIL("out of host memory");
+}
 
 static bool open_shard(checkpoint *self, const char *name)
 {
     char path[PATH_MAX];
-    folder_has(self->folder, name, path);
-    for (size_t i = 0; i < self->count; i++)
-        if (strcmp(safetensors_path(self->files[i]), path) == 0)
-            return true;
+    if (json_object_get(self->by_file_name, name))
+        return true;
     if (self->count == MAX_SHARDS)
         return FAIL("%s: has more than the limit of %d shards", self->folder, MAX_SHARDS);
-    self->files[self->count] = safetensors_open(path);
-    return self->files[self->count++] != NULL;
+    folder_has(self->folder, name, path);
+    const size_t index = self->count++;
+    const safetensors_file *file = self->files[index] = safetensors_open(path);
+    bool good = file && remember(self->by_file_name, name, index);
+    for (size_t i = 0; good && safetensors_at(file, i); i++)
+        good = remember(self->by_tensor_name, safetensors_at(file, i)->name, index);
+    return good;
 }
 
 static bool open_shards(checkpoint *self, const char *index_path)
@@ -59,6 +72,8 @@ checkpoint *checkpoint_open(const char *folder)
     if (!self)
         return NULL;
     self->folder = folder;
+    self->by_file_name = json_object();
+    self->by_tensor_name = json_object();
     if (open_files(self))
         return self;
     checkpoint_close(self);
@@ -67,8 +82,12 @@ checkpoint *checkpoint_open(const char *folder)
 
 void checkpoint_close(checkpoint *self)
 {
-    for (size_t i = 0; self && i < self->count; i++)
+    if (!self)
+        return;
+    for (size_t i = 0; i < self->count; i++)
         safetensors_close(self->files[i]);
+    json_decref(self->by_file_name);
+    json_decref(self->by_tensor_name);
     free(self);
 }
 
@@ -78,10 +97,10 @@ stored_tensor checkpoint_find(const checkpoint *self, const char *name)
     for (size_t prefix = 0; prefix < DP_COUNT_OF(prefixes); prefix++) {
         char full_name[256];
         snprintf(full_name, sizeof full_name, "%s%s", prefixes[prefix], name);
-        for (size_t i = 0; i < self->count; i++) {
-            const safetensors_entry *entry = safetensors_find(self->files[i], full_name);
-            if (entry)
-                return (stored_tensor){self->files[i], entry};
+        const json_t *index = json_object_get(self->by_tensor_name, full_name);
+        if (index) {
+            const safetensors_file *file = self->files[json_integer_value(index)];
+            return (stored_tensor){file, safetensors_find(file, full_name)};
         }
     }
     return (stored_tensor){0};

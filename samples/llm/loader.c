@@ -39,6 +39,17 @@ static bool find(const loader *self, const part *named, const char *suffix, cons
     return checkpoint_require(self->files, full_name, &like, out_source);
 }
 
+/* Before memory is taken for them, so that config.json alone cannot ask for any amount. */
+static bool check_parts(const loader *self, const part *parts, const char *suffix,
+                        const extent *inputs)
+{
+    stored_tensor source;
+    for (; self->files && parts->name; parts++)
+        if (!find(self, parts, suffix, inputs, &source))
+            return false;
+    return true;
+}
+
 /* Fills `piece` from the output `row` and the input `column` on. */
 static bool upload_piece(loader *self, stored_tensor source, int64_t row, int64_t column,
                          const dp_tensor *piece)
@@ -59,7 +70,7 @@ static bool reserve(const loader *self, dp_tensor *tensor)
 static bool load(loader *self, const part *parts, const char *suffix, const extent *inputs,
                  dp_tensor *tensor)
 {
-    if (!reserve(self, tensor))
+    if (!check_parts(self, parts, suffix, inputs) || !reserve(self, tensor))
         return false;
     if (!self->files) {
         const bool norm = tensor->rank == 1 && strcmp(suffix, "weight") == 0;
@@ -152,7 +163,8 @@ static bool load_matrix(loader *self, const part *parts, int64_t outputs, extent
         linear->weight = matrix(NULL, self->weights->dtype, outputs, inputs.count);
         return load(self, parts, "weight", &inputs, &linear->weight);
     }
-    bool good = reserve_quantized(self, outputs, inputs.count, linear);
+    bool good = check_parts(self, parts, "weight", &inputs) &&
+                reserve_quantized(self, outputs, inputs.count, linear);
     for (int64_t row = 0; good && parts->name; row += parts++->rows.count)
         good = quantize_part(self, parts, row, inputs, linear);
     return good;

@@ -10,6 +10,11 @@
 
 enum { MAX_STAGES = 16, MAX_PATTERN_BYTES = 16384, MAX_JIT_STACK = 64 << 20 };
 
+/* A pattern can take quadratic or exponential time, and PCRE2's own limit is for one match. So all
+ * matches draw on one allowance, which each byte of text adds to. A step is an item of a pattern
+ * tried or a byte passed. */
+enum { FIRST_STEPS = 1 << 24, STEPS_PER_BYTE = 512 };
+
 /* Both the matches and the text between them go on to the next stage. */
 typedef struct stage {
     pcre2_code *pattern; /* NULL cuts nothing */
@@ -23,6 +28,8 @@ struct splitter {
     pcre2_match_data *match;
     pcre2_match_context *context;
     pcre2_jit_stack *stack;
+    int64_t steps_left;
+    size_t position; /* of the latest step */
 };
 
 /* What ByteLevel means by `use_regex`. */
@@ -72,8 +79,9 @@ static bool compile(const char *pattern, uint32_t options, stage *out)
 {
     int error;
     size_t offset;
-    out->pattern = pcre2_compile((PCRE2_SPTR)pattern, PCRE2_ZERO_TERMINATED, PCRE2_UTF | options,
-                                 &error, &offset, NULL);
+    options |= PCRE2_UTF | PCRE2_AUTO_CALLOUT;
+    out->pattern =
+        pcre2_compile((PCRE2_SPTR)pattern, PCRE2_ZERO_TERMINATED, options, &error, &offset, NULL);
     if (!out->pattern)
         return FAIL("invalid pattern: %s", pcre2_reason(error));
     /* Where there is no JIT compiler, matching falls back to the interpreter. */
@@ -92,6 +100,7 @@ static bool compile_regex(const char *pattern, stage *out)
     return compiled;
 }
 
+/* `invert` swaps matches and the text between them, which are treated alike. */
 static bool read_split(const json_t *description, stage *out)
 {
     const json_t *pattern = field(description, "pattern");
@@ -99,7 +108,9 @@ static bool read_split(const json_t *description, stage *out)
     const char *literal = json_string_value(field(pattern, "String"));
     if (!field_is(description, "behavior", "Isolated"))
         return REFUSE(description, "behavior", "Isolated");
-    /* `invert` swaps matches and the text between them, which are treated alike. */
+    /* DeepSeek's pattern would be tried from every space of a run; only the first can match. */
+    if (regex && strcmp(regex, "\\s+$") == 0)
+        regex = "(?<!\\s)\\s+$";
     if (regex)
         return compile_regex(regex, out);
     return literal ? compile(literal, PCRE2_LITERAL, out) : REFUSE(description, "pattern", NULL);
@@ -135,6 +146,14 @@ static bool read_stage(splitter *self, const json_t *description)
            (!use_regex || compile_regex(gpt2_pattern, next));
 }
 
+static int take_step(pcre2_callout_block *step, void *user)
+{
+    splitter *self = user;
+    self->steps_left -= 1 + llabs((int64_t)step->current_position - (int64_t)self->position);
+    self->position = step->current_position;
+    return self->steps_left < 0 ? PCRE2_ERROR_CALLOUT : 0;
+}
+
 static bool prepare_matching(splitter *self)
 {
     self->match = pcre2_match_data_create(1, NULL);
@@ -143,8 +162,9 @@ static bool prepare_matching(splitter *self)
     if (!self->match || !self->context)
         return FAIL("out of host memory");
     pcre2_jit_stack_assign(self->context, NULL, self->stack);
-    /* A run of spaces as long as the longest prompt is backtracked over once. */
-    pcre2_set_match_limit(self->context, 1U << 28);
+    pcre2_set_match_limit(self->context, UINT32_MAX);
+    pcre2_set_callout(self->context, take_step, self);
+    self->steps_left = FIRST_STEPS;
     return true;
 }
 
@@ -181,15 +201,20 @@ static bool run_stage(const encoding *job, size_t index, const char *text, size_
 
 static bool cut(const encoding *job, size_t index, const char *text, size_t bytes)
 {
-    const splitter *chain = job->chain;
+    splitter *chain = job->chain;
     const pcre2_code *pattern = chain->stages[index].pattern;
     size_t done = 0;
     for (size_t from = 0; pattern && from < bytes;) {
+        chain->position = from;
         /* Checking the text's UTF-8 at each match would take quadratic time. */
         const int result = pcre2_match(pattern, (PCRE2_SPTR)text, bytes, from, PCRE2_NO_UTF_CHECK,
                                        chain->match, chain->context);
         if (result == PCRE2_ERROR_NOMATCH)
             break;
+        if (result == PCRE2_ERROR_CALLOUT)
+            return FAIL("a pattern of tokenizer.json backtracks on this text beyond the limit of "
+                        "%d steps for each byte",
+                        STEPS_PER_BYTE);
         if (result < 0)
             return FAIL("the tokenizer's pattern failed on the prompt: %s", pcre2_reason(result));
         const size_t *range = pcre2_get_ovector_pointer(chain->match);
@@ -224,5 +249,6 @@ bool splitter_encode(splitter *self, const bpe *model, const char *text, size_t 
                      token_list *tokens)
 {
     const encoding job = {self, model, tokens};
+    self->steps_left += STEPS_PER_BYTE * (int64_t)bytes;
     return run_stage(&job, 0, text, bytes);
 }
