@@ -31,8 +31,8 @@ Test(releases, in_any_order_with_work_pending)
 typedef struct releaser {
     pthread_t thread;
     const handles *all;
-    handle which;
     pthread_barrier_t *start;
+    handle which;
     dp_status status;
 } releaser;
 

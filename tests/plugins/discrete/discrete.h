@@ -58,7 +58,7 @@ void queue_flush(void *stream);
 dp_status queue_callback(void *context, void *stream, void (*function)(void *), void *user);
 dp_status queue_wrap(void *context, void *native, void **out_stream);
 dp_status queue_native(void *context, void *stream, void **out_native);
-/* Runs a lazy stream's jobs on this thread, at most `most` of them, until *done. */
+/* Runs a lazy stream's jobs on this thread, at most `most` of them, until *done if given. */
 void queue_advance(void *stream, const _Atomic bool *done, int most);
 extern dp_graph_calls graph_calls;
 /* Takes the failure that a test has planted, if any. */

@@ -63,7 +63,7 @@ void queue_advance(void *stream, const _Atomic bool *done, int most)
     static pthread_mutex_t running = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     queue *self = stream;
     pthread_mutex_lock(&running);
-    for (; most > 0 && !*done; most--) {
+    for (; most > 0 && !(done && *done); most--) {
         pthread_mutex_lock(&self->lock);
         job *current = self->first;
         self->first = current ? current->next : NULL;
@@ -154,7 +154,7 @@ dp_status queue_synchronize(void *context, void *stream)
     queue *self = stream;
     journal("(wait)");
     if (self->lazy)
-        queue_advance(self, &(_Atomic bool){false}, INT_MAX);
+        queue_advance(self, NULL, INT_MAX);
     pthread_mutex_lock(&self->lock);
     while (self->first)
         pthread_cond_wait(&self->changed, &self->lock);
