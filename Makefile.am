@@ -47,7 +47,8 @@ override distuninstallcheck_listfiles = find . ! -type d -o -name 'devplug*'
 
 # Other vendors' plugins may still be in one of them.
 uninstall-hook:
-	for folder in '$(pkgincludedir)' '$(pkgdatadir)' '$(plugindir)' '$(libdir)/cmake/devplug'; do \
+	for folder in '$(pkgincludedir)' '$(pkgdatadir)' '$(plugindir)' '$(libdir)/cmake/devplug' \
+	        '$(libdir)/devplug-custom-kernel'; do \
 	    test ! -d "$(DESTDIR)$$folder" || find "$(DESTDIR)$$folder" -type d -empty -delete || exit; \
 	done
 
