@@ -4,6 +4,7 @@
 
 #include <err.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -14,9 +15,14 @@ enum { HANG_SECONDS = 60, MOST_DESCRIPTORS = 32 };
 
 static trial *own;
 static discrete_controls *card;
+static pthread_t main_thread;
 
+/* The only other thread watches a communicator. It allocates nothing, but ASan does as it starts.
+ */
 static bool allocation_fails(const void *caller)
 {
+    if (!pthread_equal(pthread_self(), main_thread))
+        return false;
     if (own->kind == EXHAUST_MEMORY && own->caller)
         return true;
     if (own->kind >= FAIL_CALL || ++own->points != own->point)
@@ -50,6 +56,7 @@ static _Noreturn void run(trial *self, const program *subject)
         err(EXIT_FAILURE, "dup2");
     closefrom(STDERR_FILENO + 1);
     own = self;
+    main_thread = pthread_self();
     card = subject->card;
     card->gate = gate;
     alarm(HANG_SECONDS);
