@@ -71,6 +71,10 @@ static bool read_vit(const json_t *root, vit_config *config)
     for (int axis = 0; axis < AXES; axis++)
         if (config->patch_size[axis] > config->image_size[axis])
             return FAIL("patch_size is larger than image_size");
+    /* The limit above holds only for a key that is there, and not for its default. */
+    if (config->heads > config->hidden)
+        return FAIL("hidden_size %" PRId64 " is too small for %" PRId64 " attention heads",
+                    config->hidden, config->heads);
     config->head_size = config->hidden / config->heads;
     return field_size(root, "head_dim", MAX_WIDTH / config->heads, &config->head_size) &&
            field_size(root, "intermediate_size", MAX_WIDTH, &config->intermediate) &&

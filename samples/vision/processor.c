@@ -114,6 +114,8 @@ static bool read_levels(const json_t *root, processor *self)
         for (int level = 0; level <= UINT8_MAX; level++)
             self->levels[channel][level] =
                 ((float)(rescaled ? level * factor : level) - mean) / deviation;
+        if (!isfinite(self->levels[channel][0]) || !isfinite(self->levels[channel][UINT8_MAX]))
+            return FAIL("rescale_factor, image_mean and image_std give pixels beyond f32");
     }
     return true;
 }

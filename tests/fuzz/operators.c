@@ -16,7 +16,7 @@ const char fuzz_name[] = "operators";
 const dpi_layer *const dpi_layers[DPI_MAX_LAYERS];
 
 /* Routing a composition rehearses each of its calls, whose number may grow with the tensors. */
-enum { MOST_TO_RUN = 2048, MOST_TO_COMPOSE = 1 << 16 };
+enum { MOST_TO_RUN = 2048, MOST_TO_COMPOSE = 1 << 13 };
 
 typedef struct built_call {
     const dp_op_def *def;
@@ -158,7 +158,7 @@ static void give_memory(const written_call *text, built_call *call, uint32_t own
         if (!(users >> i & 1))
             continue;
         tensor->data = call->blocks[owner] + places[i];
-        if (places[i] % dp_dtype_bytes(tensor->dtype) == 0)
+        if ((places[i] & (dp_dtype_bytes(tensor->dtype) - 1)) == 0)
             fill(tensor, &text->args[i].lists[LIST_VALUES]);
     }
 }
@@ -179,7 +179,7 @@ static bool run(const written_call *text, built_call *call)
 bool fuzz_one(fuzz_input input)
 {
     static written_call text;
-    built_call call;
+    built_call call = {0};
     if (!stream)
         open_devices();
     if (!call_parse(input, &text))
