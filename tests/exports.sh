@@ -23,6 +23,7 @@ expect "libdevplug exports" "$(exports "$library")" "$declared"
 expect "libdevplug needs" "$(needs "$library")" libjansson.so.4
 
 for plugin in "$top_builddir"/plugins/*/.libs/libdevplug-*.so; do
+    [ -d "$top_builddir/plugins" ] || break
     expect "$plugin exports" "$(exports "$plugin")" dp_plugin_entry
     expect "$plugin needs" "$(needs "$plugin" | grep -v '^libffi' || true)" ""
 done

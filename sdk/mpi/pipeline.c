@@ -15,6 +15,7 @@
 
 typedef struct task {
     struct task *next;
+    pipeline *owner;
     dp_collective call;
     dpi_promise promise;
     uint64_t rounds;
@@ -112,14 +113,28 @@ static void finish(pipeline *self, task *work)
     settle(work, work->failed ? job_failure() : NULL);
 }
 
+/* A driver may leave out the callbacks of a stream that has failed. The other ranks must not take
+ * a later call's messages for those of the call that was lost. */
+static void drop_skipped(pipeline *self, const task *current)
+{
+    while (self->first != current) {
+        task *skipped = self->first;
+        self->first = skipped->next;
+        job_fail("the device's stream did not run an earlier %s",
+                 dp_collective_name(skipped->call.kind));
+        settle(skipped, job_failure());
+    }
+}
+
 static void call_back(void *argument)
 {
-    pipeline *self = argument;
+    task *work = argument;
+    pipeline *self = work->owner;
     pthread_mutex_lock(&self->lock);
     self->calling = true;
     while (self->handed)
         pthread_cond_wait(&self->changed, &self->lock);
-    task *work = self->first;
+    drop_skipped(self, work);
     if (self->stage && work->rounds > 1 && work->callbacks_run < work->rounds) {
         self->handed = work;
         self->handed_round = work->callbacks_run++;
@@ -135,14 +150,14 @@ static void call_back(void *argument)
     pthread_mutex_unlock(&self->lock);
 }
 
-static dp_status queue_callback(pipeline *self, void *stream)
+static dp_status queue_callback(const pipeline *self, void *stream, task *work)
 {
     const dp_plugin *device = self->setup->device;
     if (device->stream_callback)
-        return device->stream_callback(self->setup->context, stream, call_back, self);
+        return device->stream_callback(self->setup->context, stream, call_back, work);
     const dp_status status = device->stream_synchronize(self->setup->context, stream);
     if (status == DP_OK)
-        call_back(self);
+        call_back(work);
     return status;
 }
 
@@ -172,19 +187,19 @@ static dp_status queue_copies(pipeline *self, void *stream, const dp_collective 
     return status;
 }
 
-static dp_status queue_staged(pipeline *self, void *stream, const dp_collective *call,
-                              uint64_t rounds)
+static dp_status queue_staged(pipeline *self, void *stream, const dp_collective *call, task *work)
 {
+    const uint64_t rounds = work->rounds; /* the last callback frees the task */
     dp_status status = DP_OK;
     for (uint64_t round = 0; status == DP_OK && round < rounds; round++) {
         status = queue_copies(self, stream, call, round, false);
         if (status == DP_OK)
-            status = queue_callback(self, stream);
+            status = queue_callback(self, stream, work);
         if (status == DP_OK && round > 0)
             status = queue_copies(self, stream, call, round - 1, true);
     }
     if (status == DP_OK && rounds > 1)
-        status = queue_callback(self, stream);
+        status = queue_callback(self, stream, work);
     return status == DP_OK ? queue_copies(self, stream, call, rounds - 1, true) : status;
 }
 
@@ -213,13 +228,14 @@ dp_status pipeline_queue(pipeline *self, void *stream, const dp_collective *call
         job_release();
         return dp_fail(DP_ERROR_OUT_OF_MEMORY, "out of host memory");
     }
-    const uint64_t rounds = work->rounds;
+    work->owner = self;
     work->promise = promise;
     pthread_mutex_lock(&self->lock);
     *(self->first ? &self->last->next : &self->first) = work;
     self->last = work;
     pthread_mutex_unlock(&self->lock);
-    return self->stage ? queue_staged(self, stream, call, rounds) : queue_callback(self, stream);
+    return self->stage ? queue_staged(self, stream, call, work)
+                       : queue_callback(self, stream, work);
 }
 
 static dp_status add_stage(pipeline *self)

@@ -116,3 +116,13 @@ def test_bad_settings_are_named(variable, value, complaint):
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 1
     assert complaint in (result.stdout + result.stderr).replace('\\"', '"')
+
+
+def test_a_call_that_a_driver_skips_is_not_answered_by_the_next():
+    twice = "[comm.all_reduce(s, x[:9], x[:9]) for _ in 'ab']"
+    command = rank.command("discrete", rank.disagreement, twice)
+    commands = ["env", "DISCRETE_TRAITS=forgetful", *command], command
+    with started(*commands, options=["--enable-recovery"], timeout=100) as process:
+        reports = rank.reports(process.stdout.readline() + process.stdout.readline())
+    assert "the device's stream did not run an earlier all_reduce" in reports[0]["error"]
+    assert "rank 0 did not answer" in reports[1]["error"]

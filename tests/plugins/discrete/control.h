@@ -12,7 +12,8 @@
  *                        and bool, where docs/operators.md asks for no more), rough-divide
  *                        (its f32 quotients are one place too near 0), graphs, modules and
  *                        collectives (it has that extension), lazy (streams have no threads, and
- *                        run only as far as the host waits, or one job for each poll)
+ *                        run only as far as the host waits, or one job for each poll), forgetful
+ *                        (it never runs the first callback)
  *   DISCRETE_DLPACK      the DLPack device type that it claims
  *   DISCRETE_FAULT       one mistake to make, by its name in faults.c
  *   DISCRETE_DEVIATIONS  what every kernel declares, such as flushed-denormals; separated by commas

@@ -180,7 +180,10 @@ static void run_callback(void *payload)
 
 dp_status queue_callback(void *context, void *stream, void (*function)(void *), void *user)
 {
+    static _Atomic int count;
     (void)context;
+    if (count++ == 0 && setting_has("DISCRETE_TRAITS", "forgetful"))
+        return DP_OK;
     return queue_push(stream, run_callback, &(callback_job){function, user}, sizeof(callback_job));
 }
 
