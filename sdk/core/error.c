@@ -105,8 +105,9 @@ void dpi_error_save(dpi_text *saved)
 
 dp_status dpi_give_sized_by(void *callers, const void *whole, const char *what, size_t unit)
 {
+    enum { MOST = 4096 }; /* a larger one was never set, and clearing that much would do harm */
     const uint32_t room = *(const uint32_t *)callers;
-    if (room <= sizeof room)
+    if (room <= sizeof room || room > MOST)
         return dpi_invalid("set the size of %s to its sizeof", what);
     dpi_copy_sized_by(callers, room, whole, unit);
     return DP_OK;

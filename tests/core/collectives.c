@@ -89,6 +89,7 @@ ON_ONE_DEVICE(collectives, bad_options_are_named)
     INVALID(dp_comm_create_from_id(device, &id, 2, 2, NULL, &comm), "no rank 2 among 2");
     INVALID(dp_comm_create(device, &(dp_comm_options){0}, &comm), "to its sizeof");
     INVALID(dp_job_get_info(&(dp_job_info){0}), "to its sizeof");
+    INVALID(dp_job_get_info(&(dp_job_info){.size = 0xcccccccc}), "to its sizeof");
 }
 
 ON_ONE_DEVICE(collectives, a_capture_refuses_them_and_goes_on)
