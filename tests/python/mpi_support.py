@@ -43,7 +43,8 @@ def end_job(process):
 @contextlib.contextmanager
 def started(*commands, options=(), env=None, wrapper=(), timeout=3600):
     """Starts a rank for each command, and gives mpirun's Popen. The job ends with the block."""
-    line = [*wrapper, "mpirun", "--oversubscribe", "--bind-to", "none", *options]
+    # Open MPI 4.1.4 may crash in passing its input to a rank that has closed the pipe.
+    line = [*wrapper, "mpirun", "--oversubscribe", "--bind-to", "none", "--stdin", "none", *options]
     for rank, command in enumerate(commands):
         line += [":"] * (rank > 0) + ["-n", "1", *command]
     added = {key: str(value) for key, value in (env or {}).items()}
