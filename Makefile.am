@@ -43,7 +43,7 @@ dist-hook:
 	chmod -R u+w "$(distdir)" && find "$(distdir)" -name __pycache__ -prune -exec rm -r {} +
 
 # Links and folders of our own count as left behind too.
-override distuninstallcheck_listfiles = find . ! -type d -o -name 'devplug*'
+override distuninstallcheck_listfiles = find . ! -type d -o -name 'devplug*' ! -name '$(distdir)'
 
 # Other vendors' plugins may still be in one of them.
 uninstall-hook:
