@@ -23,9 +23,10 @@ static dp_status permute_infer(const dp_value *args, dp_tensor *outputs)
     const dp_tensor *x = args[X].as.tensor;
     const dp_tensor *experts = args[EXPERTS].as.tensor;
     const int64_t count = args[NUM_EXPERTS].as.integer;
-    if (count < 0 || count > INT32_MAX)
+    /* Each expert costs a counter, however small the tensors are. */
+    if (count < 0 || count > 1 << 24)
         return dp_fail(DP_ERROR_INVALID_ARGUMENT,
-                       "num_experts is %" PRId64 ", but must be from 0 to 2^31 − 1", count);
+                       "num_experts is %" PRId64 ", but must be from 0 to 2^24", count);
     if (!dp_expect_rank("x", x, 2, 2) || !dp_expect_rank("experts", experts, 2, 2))
         return DP_ERROR_INVALID_ARGUMENT;
     const int64_t choices = dp_tensor_count(experts);
