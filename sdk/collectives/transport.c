@@ -16,6 +16,7 @@ typedef struct report {
 
 typedef struct meeting {
     dp_comm *comm;
+    const char *library; /* the plugin's own text, which outlasts the meeting */
     report own;
     report *all;
 } meeting;
@@ -52,18 +53,17 @@ static dp_status confer(meeting *self)
 static void introduce(meeting *self)
 {
     const dp_comm *comm = self->comm;
-    const char *library = NULL;
     const char *hardware = NULL;
     char machine[65] = "";
     self->own.wanted = comm->wanted;
     self->own.host_addressable = comm->device->properties.host_addressable;
     const dp_status status = comm->wanted == DP_TRANSPORT_MPI
                                  ? dpi_error(DP_ERROR_UNSUPPORTED, "MPI was asked for")
-                                 : dpi_native_open(comm->device, &library, &hardware);
+                                 : dpi_native_open(comm->device, &self->library, &hardware);
     note(self, status);
     if (status != DP_OK)
         return;
-    snprintf(self->own.library, sizeof self->own.library, "%s", library);
+    snprintf(self->own.library, sizeof self->own.library, "%s", self->library);
     if (hardware && gethostname(machine, sizeof machine - 1) != 0)
         note(self, dpi_error(DP_ERROR_SYSTEM, "the machine's name is unknown: %m"));
     if (hardware)
@@ -136,10 +136,10 @@ dp_status dpi_transport_choose(dp_comm *comm)
 {
     meeting self = {.comm = comm, .all = calloc((size_t)comm->ranks, sizeof *self.all)};
     dp_status status = self.all ? try_native(&self) : dpi_no_host_memory();
-    const char *hardware = NULL;
-    if (status == DP_OK)
-        status = comm->native ? dpi_native_open(comm->device, &comm->library, &hardware)
-                              : accept_mpi(&self);
+    if (status == DP_OK && comm->native)
+        comm->library = self.library;
+    else if (status == DP_OK)
+        status = accept_mpi(&self);
     free(self.all);
     return status;
 }
