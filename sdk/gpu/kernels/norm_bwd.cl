@@ -150,13 +150,16 @@ GPU_FUNCTION void apply_row(const gpu_norm_bwd_args *args, columns own,
     const float scale = gpu_rsqrt((args->mean.address ? variance : average) + args->eps);
     const float shift = args->mean.address ? -average * scale : 0.0f;
     const float slope = -sums.projection * scale * args->share * scale * scale;
+    /* A row of one is its own mean, and 1/√eps would magnify what rounding leaves of the rest. */
+    const int is_lone = own.form == GPU_ANY && args->mean.address && args->space.columns == 1;
     GPU_UNROLL
     for (int pack = 0; pack < pack_count(own); pack++) {
         float dx[GPU_MAX_WIDTH];
         GPU_UNROLL
         for (int i = pack * width; i < (pack + 1) * width; i++) {
             const float scaled = dout[i] * scale;
-            dx[i % width] = scaled * kept[weight_place(i)] + (d[i] * slope + shift);
+            dx[i % width] =
+                is_lone ? d[i] * slope : scaled * kept[weight_place(i)] + (d[i] * slope + shift);
             totals->weight[i] += scaled * d[i];
             totals->bias[i] += dout[i];
         }
