@@ -32,7 +32,8 @@ for order in list(itertools.permutations(make("discrete")))[::11]:
         del objects[name]
     assert devplug.Device("discrete").memory_stats().used_bytes == 0
 """
-    process = python(SET_UP + code, "-Xdev", DEVPLUG_VALIDATE=1, DISCRETE_TRAITS=traits)
+    settings = {"DEVPLUG_DEVICES": "discrete", "DEVPLUG_VALIDATE": 1, "DISCRETE_TRAITS": traits}
+    process = python(SET_UP + code, "-Xdev", **settings)
     assert process.stderr == ""
 
 
@@ -85,7 +86,7 @@ with parents["cpu"]["stream"]:
 assert os.waitpid(child, 0)[1] == 0
 assert all(objects["x"].tolist() == [1, 2] for objects in parents.values())
 """
-    process = python(SET_UP + code, "-Wignore::DeprecationWarning")
+    process = python(SET_UP + code, "-Wignore::DeprecationWarning", DEVPLUG_DEVICES="discrete,cpu")
     assert process.stdout.count("before this process was forked") == 2 and process.stderr == ""
 
 

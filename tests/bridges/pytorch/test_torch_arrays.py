@@ -40,7 +40,8 @@ def test_memory_is_shared_both_ways_after_the_work_on_it(device):
     back = torch.from_dlpack(ops.add(shared, shared, out=shared))
     assert (back.data_ptr(), back.stride()) == (x.data_ptr(), (1, 2))
     assert back.tolist() == [[2] * 3] * 2
-    assert back.device == (torch.device("cpu") if shared.device.id == "cpu:0" else x.device)
+    pytorchs_own = {"cpu:0": torch.device("cpu"), "cuda:0": torch.device("cuda:0")}
+    assert back.device == pytorchs_own.get(shared.device.id, x.device)
 
 
 def test_an_import_waits_for_pytorchs_stream_on_the_device():

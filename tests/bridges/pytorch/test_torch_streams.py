@@ -13,6 +13,9 @@ import torch_devplug
 
 CARD = torch.device("devplug", 2)
 MIB = 2**20
+pinned_by_devplug = pytest.mark.skipif(
+    torch.cuda.is_available(), reason="PyTorch gives new tensors CUDA's pinned memory if it can"
+)
 
 
 @contextlib.contextmanager
@@ -166,6 +169,7 @@ def test_an_upload_that_does_not_wait_outlives_its_source():
     assert not any(other.any() for other in others)
 
 
+@pinned_by_devplug
 def test_a_download_that_does_not_wait_lands_in_pinned_memory():
     x = torch.arange(6, device=CARD)
     with held(torch.devplug.current_stream(CARD)):
@@ -179,6 +183,7 @@ def test_a_download_that_does_not_wait_lands_in_pinned_memory():
     assert not any(other.any() for other in others)
 
 
+@pinned_by_devplug
 def test_pinned_memory_is_known_and_reused(device):
     with torch.devplug.device(device):
         pinned = torch.empty(12345, pin_memory=True)
