@@ -138,12 +138,18 @@ static void history_prune(dpi_history *history)
     history->count = kept;
 }
 
+/* A fault, which the program may have dealt with, must not hide that a communicator is broken. */
 dp_status dpi_history_check(const dpi_history *history)
 {
-    dp_status status = DP_OK;
-    for (uint32_t i = 0; status == DP_OK && i < history->count; i++)
-        status = epoch_check(history->items[i].epoch, history->items[i].last_call);
-    return status;
+    dp_status first = DP_OK;
+    for (uint32_t i = history->count; i-- > 0;) {
+        const dp_status status = epoch_check(history->items[i].epoch, history->items[i].last_call);
+        if (status == DP_ERROR_COMMUNICATION)
+            return status;
+        if (status != DP_OK)
+            first = status;
+    }
+    return first;
 }
 
 dp_status dpi_faults_init(dpi_faults *faults, dp_device *device)
