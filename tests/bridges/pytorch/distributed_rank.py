@@ -47,10 +47,29 @@ def overlap(rank, ranks):
     first.wait()
 
 
+def break_meetings(rank):
+    """Through gloo. MPI's messages are tested with the core."""
+    group = dist.new_group([0, 1], timeout=timedelta(seconds=1))
+    if rank == 0:
+        dist.send(packed(torch.ones(2)), 1)
+        with pytest.raises(dist.DistBackendError, match="not every rank came"):
+            dist.all_reduce(packed(torch.ones(2)), group=group)
+    elif rank == 1:
+        with pytest.raises(dist.DistBackendError, match="sends 8 bytes, where rank 1 expects 24"):
+            dist.recv(packed(torch.ones(6)), 0)
+
+
 def lose_a_rank(rank, ranks, ending):
     """Gives the survivors' errors, and how long they took."""
     group, tensor = dist.new_group(timeout=timedelta(seconds=4)), packed(torch.ones(4))
     dist.barrier()
+    dist.barrier(group)
+    if polls := rank == 0 and torch_devplug.distributed.library().startswith("Open MPI"):
+        tensor[packed(torch.tensor([9]))]
+    dist.all_reduce(tensor, group=group)
+    if polls:  # a fault that the group's stream has inherited must not hide the loss
+        with pytest.raises(RuntimeError, match="index"):
+            tensor.cpu()
     dist.barrier(group)
     store = dist.distributed_c10d._get_default_store()
     store.set(f"passed {rank}", "")
@@ -62,17 +81,37 @@ def lose_a_rank(rank, ranks, ending):
     start, errors = time.monotonic(), []
     for _ in range(2):
         with pytest.raises(dist.DistBackendError) as caught:
-            dist.all_reduce(tensor, group=group)
-            tensor.cpu()
+            work = dist.all_reduce(tensor, group=group, async_op=True)
+            if polls:
+                while not work.is_completed():
+                    time.sleep(0.01)
+            else:
+                work.wait()
+                tensor.cpu()
         errors.append(str(caught.value))
     return {"errors": errors, "seconds": time.monotonic() - start}
 
 
-def join(folder, launcher, spawned):
+def join_by_file(folder):
+    """The job's first call is a subgroup's, while the other ranks wait elsewhere."""
+    rank, ranks = (int(os.environ[f"OMPI_COMM_WORLD_{name}"]) for name in ("RANK", "SIZE"))
+    store = dist.FileStore(f"{folder}/store", ranks)
+    dist.init_process_group("devplug", None, PATIENCE, ranks, rank, store)
+    group = dist.new_group([0], timeout=timedelta(seconds=10))
+    if rank == 0:
+        dist.barrier(group)
+        store.set("passed", "")
+    store.wait(["passed"], timedelta(seconds=30))
+
+
+def join(folder, launcher, spawned, ending):
     if launcher == "mpirun":
         with pytest.raises(ValueError, match=r"mpirun calls this process rank \d of"):
             dist.init_process_group("devplug", store=dist.HashStore(), rank=0, world_size=9)
-        dist.init_process_group("devplug", "mpirun://", PATIENCE)
+        if ending == "exit":
+            join_by_file(folder)
+        else:
+            dist.init_process_group("devplug", "mpirun://", PATIENCE)
     else:
         rank, ranks = spawned or (int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]))
         backend = "cpu:gloo,devplug:devplug" if spawned else None
@@ -82,7 +121,7 @@ def join(folder, launcher, spawned):
 
 def main(spawned_rank, folder, launcher, ending):
     warnings.filterwarnings("always", "devplug: ")
-    join(folder, launcher, spawned_rank is not None and (spawned_rank, 2))
+    join(folder, launcher, spawned_rank is not None and (spawned_rank, 2), ending)
     rank, ranks = dist.get_rank(), dist.get_world_size()
     for check in CHECKS.values():
         check(rank, ranks)
@@ -92,6 +131,8 @@ def main(spawned_rank, folder, launcher, ending):
     dist.broadcast_object_list(has_streams, 0)
     if library != "gloo" and has_streams[0]:
         overlap(rank, ranks)
+    if library == "gloo":
+        break_meetings(rank)
     report = Path(folder, f"{rank}.json")
     report.write_text(json.dumps(seen))
     if ending == "destroy":

@@ -165,6 +165,13 @@ def test_wrong_calls_name_their_fault_and_leave_the_group_working(alone):
     assert x.tolist() == [0, 1, 2, 3]
 
 
+def test_a_batch_that_raised_does_not_swallow_later_messages(alone):
+    with pytest.raises(RuntimeError, match="cpu"):
+        dist.batch_isend_irecv([dist.P2POp(dist.isend, x, 0) for x in (alone, alone.cpu())])
+    with pytest.raises(dist.DistBackendError, match="in a batch that has not ended"):
+        dist.irecv(alone, 0).wait()
+
+
 def test_a_fault_that_was_raised_is_not_raised_again_by_a_barrier(alone):
     alone[torch.tensor([9], device=alone.device)]
     with pytest.raises(RuntimeError, match="index"):

@@ -43,6 +43,11 @@ def _gather(line: str, timeout: timedelta) -> list[str]:
     return [lines[start : start + _LINE_BYTES].decode().rstrip() for start in starts]
 
 
+def meet(timeout: timedelta) -> None:
+    """Starts MPI, which needs every rank, as a subgroup's first call could not."""
+    _gather("", timeout)
+
+
 def _open_store(job: Job, timeout: timedelta) -> Store:
     """Rank 0 serves it on a free port, which other machines can reach only if they have ranks."""
     machines = _gather(socket.gethostname(), timeout)

@@ -1,11 +1,13 @@
 """How ranks that mpirun did not start agree, through the group's store, on a transport."""
 
+import contextlib
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 
 from torch._C._distributed_c10d import PrefixStore, ProcessGroupGloo, Store
+from torch.distributed import DistBackendError
 
 from torch_devplug import _C
 
@@ -20,6 +22,14 @@ def _library(index: int, timeout: timedelta) -> str:
         _libraries[index] = alone.library()
         alone.close()
     return _libraries[index]
+
+
+@contextlib.contextmanager
+def _waiting() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise DistBackendError(f"devplug: not every rank came to the group: {error}") from error
 
 
 class _Unsuited(Exception):
@@ -41,7 +51,8 @@ class _Meeting:
             own = f"-{error}".encode()
         keys = [f"{step}/{rank}" for rank in range(self.ranks)]
         self.store.set(keys[self.rank], own.hex())
-        self.store.wait(keys, self.timeout)
+        with _waiting():
+            self.store.wait(keys, self.timeout)
         reports = [bytes.fromhex(report.decode()) for report in self.store.multi_get(keys)]
         for rank, report in enumerate(reports):
             if report.startswith(b"-"):
@@ -79,4 +90,5 @@ def connect(store: Store, rank: int, ranks: int, index: int, timeout: timedelta)
         return meeting.join_natively(index)
     except _Unsuited as reason:
         _accept_gloo(reason, rank)
-    return _C.stage_through(ProcessGroupGloo(meeting.store, rank, ranks, timeout))
+    with _waiting():
+        return _C.stage_through(ProcessGroupGloo(meeting.store, rank, ranks, timeout))

@@ -48,6 +48,8 @@ def _make_group(group: Any, _options: object) -> Backend:
         job = None
     if job:
         _job.check_place(job, members[rank], world_size)
+    if job and job.ranks > 1 and not group.global_ranks_in_group:
+        _job.meet(group.timeout)
 
     def connect(index: int, timeout: timedelta) -> _C.Transport:
         _claim(name)

@@ -218,8 +218,8 @@ struct Step {
 };
 
 /* A message's step is how far round the ranks it goes, and how many of the batch went that way
- * before it. Both of its ends find the same, and all ranks take their steps in order, so none waits
- * for one that waits for it. */
+ * before it. If both of its ends batch the same messages they find the same, and all ranks take
+ * their steps in order, so none waits for one that waits for it. */
 std::map<std::pair<int, int>, Step> schedule(const Batch &batch, int rank, int ranks)
 {
     std::map<std::pair<int, int>, Step> steps;

@@ -188,12 +188,17 @@ class Group final : public c10d::Backend
     {
         const std::lock_guard lock(mutex_);
         batch_ = Batch();
+        batch_work_ = c10::make_intrusive<BatchWork>();
     }
 
     Pending endCoalescing() override
     {
         const std::lock_guard lock(mutex_);
-        return run_batch(OpType::COALESCED, std::exchange(batch_, std::nullopt).value_or(Batch()));
+        Pending work =
+            run_batch(OpType::COALESCED, std::exchange(batch_, std::nullopt).value_or(Batch()));
+        if (const auto promised = std::move(batch_work_))
+            promised->end_with(work);
+        return work;
     }
 
     Pending allgather_into_tensor_coalesced(Tensors &targets, Tensors &sources,
@@ -296,13 +301,12 @@ class Group final : public c10d::Backend
                    [&](const Collectives &on) { on.exchange(batch); });
     }
 
-    /* In a batch there is no work until its end. */
     Pending transfer(OpType type, std::vector<Message> Batch::*side, Message message)
     {
         const std::lock_guard lock(mutex_);
         Batch alone;
         ((batch_ ? *batch_ : alone).*side).push_back(std::move(message));
-        return batch_ ? Pending() : run_batch(type, alone);
+        return batch_ ? Pending(batch_work_) : run_batch(type, alone);
     }
 
     std::recursive_mutex mutex_;
@@ -311,6 +315,7 @@ class Group final : public c10d::Backend
     std::shared_ptr<Transport> transport_;
     c10::Stream stream_{c10::Stream::DEFAULT, c10::Device(DEVICE_TYPE)};
     std::optional<Batch> batch_;
+    c10::intrusive_ptr<BatchWork> batch_work_;
     uint64_t collectives_ = 0;
     bool is_closed_ = false;
 };

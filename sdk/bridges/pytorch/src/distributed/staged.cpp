@@ -4,6 +4,9 @@
 #include "transport.h"
 
 #include <ATen/ops/empty.h>
+#include <ATen/ops/full.h>
+
+#include <utility>
 
 namespace torch_devplug
 {
@@ -37,6 +40,14 @@ std::vector<Tensor> as_bytes(const Tensor &host)
 std::vector<Tensor> split(const Tensor &host, const Counts &counts)
 {
     return host.split_with_sizes(std::vector<int64_t>(counts.begin(), counts.end()));
+}
+
+std::vector<Message> sizes_of(std::vector<Message> messages)
+{
+    for (auto &[host, peer] : messages)
+        if (host.defined())
+            host = at::full({1}, static_cast<int64_t>(host.nbytes()), at::kLong);
+    return messages;
 }
 
 /* One that gloo reduces, and in which a mean's sum does not overflow. */
@@ -171,7 +182,30 @@ class Staged final : public Transport
         return how == DP_REDUCE_MEAN ? host[0].div_(gloo_->getSize()) : host[0];
     }
 
+    /* The sizes go first, since gloo takes a short message for a whole one. One of the wrong size
+     * is still received, so that its sender goes on. */
     void exchange(const std::vector<Message> &incoming, const std::vector<Message> &outgoing)
+    {
+        const std::vector<Message> announced = sizes_of(incoming);
+        transfer(announced, sizes_of(outgoing));
+        std::vector<Message> rooms = incoming;
+        std::string complaint;
+        for (size_t i = 0; i < rooms.size(); i++) {
+            auto &[host, peer] = rooms[i];
+            if (!host.defined())
+                continue;
+            const auto bytes = announced[i].tensor.item<int64_t>();
+            if (std::cmp_not_equal(bytes, host.nbytes())) {
+                complaint = c10::str("rank ", peer, " sends ", bytes, " bytes, where rank ",
+                                     gloo_->getRank(), " expects ", host.nbytes());
+                host = at::empty({bytes}, at::kByte);
+            }
+        }
+        transfer(rooms, outgoing);
+        TORCH_CHECK_WITH(DistBackendError, complaint.empty(), "devplug, through gloo: ", complaint);
+    }
+
+    void transfer(const std::vector<Message> &incoming, const std::vector<Message> &outgoing)
     {
         std::vector<Pending> started;
         const auto start = [&](const std::vector<Message> &messages, auto call) {

@@ -82,4 +82,29 @@ c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture()
     return future_;
 }
 
+void BatchWork::end_with(c10::intrusive_ptr<c10d::Work> whole)
+{
+    const std::lock_guard lock(mutex_);
+    whole_ = std::move(whole);
+}
+
+c10d::Work &BatchWork::whole()
+{
+    const std::lock_guard lock(mutex_);
+    TORCH_CHECK_WITH(DistBackendError, whole_,
+                     "devplug: this message is in a batch that has not ended, perhaps because "
+                     "batch_isend_irecv raised an error");
+    return *whole_;
+}
+
+bool BatchWork::isCompleted()
+{
+    return whole().isCompleted();
+}
+
+bool BatchWork::wait(std::chrono::milliseconds timeout)
+{
+    return whole().wait(timeout);
+}
+
 } // namespace torch_devplug

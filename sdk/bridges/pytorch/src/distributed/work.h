@@ -34,6 +34,22 @@ class Work final : public c10d::Work
     std::optional<std::chrono::milliseconds> host_timeout_;
 };
 
+/* Stands for a batch from its start. PyTorch does not end one in which a call has raised, and what
+ * is sent or received after that must not seem to be done. */
+class BatchWork final : public c10d::Work
+{
+  public:
+    void end_with(c10::intrusive_ptr<c10d::Work> whole);
+
+    bool isCompleted() override;
+    bool wait(std::chrono::milliseconds timeout) override;
+
+  private:
+    c10d::Work &whole();
+
+    c10::intrusive_ptr<c10d::Work> whole_;
+};
+
 } // namespace torch_devplug
 
 #endif
