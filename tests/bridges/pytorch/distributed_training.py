@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import gc
 
 import torch
 import torch.distributed as dist
@@ -64,4 +65,8 @@ def check_buffers_and_unused_parameters_equal_gloo(rank, ranks):
     reference = DistributedDataParallel(net, process_group=gloo, find_unused_parameters=True)
     actual, expected = train(model, [rank], heads), train(reference, [rank], heads)
     torch.testing.assert_close(actual, expected, check_device=False)
+    # Were its reducer the group's last owner, it would hold the GIL while it joins a thread of
+    # gloo's that may need it.
+    del reference
+    gc.collect()
     dist.destroy_process_group(gloo)

@@ -23,6 +23,20 @@ EXTENTS = [pytest.param(False, id="usual"), pytest.param(True, id="full", marks=
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
+@pytest.fixture(scope="module", autouse=True)
+def same_precision():
+    """linear_cross_entropy chooses its precision by the device's name. Both take the CPU's."""
+    with pytest.MonkeyPatch.context() as patch:
+        if options := getattr(torch.nn, "LinearCrossEntropyOptions", None):
+            adjust, cpu = options._adjust, torch.device("cpu")
+
+            def as_on_cpu(self, num_batches, in_features, num_classes, dtype, device=None):
+                return adjust(self, num_batches, in_features, num_classes, dtype, cpu)
+
+            patch.setattr(options, "_adjust", as_on_cpu)
+        yield
+
+
 @pytest.fixture(scope="module")
 def tally_of(tmp_path_factory):
     """Runs an OpInfo, once."""
