@@ -11,9 +11,9 @@
 enum { GRAIN = 64 << 10, SUM_WORDS = 4096, VECTORS = 4, LAST = SPACE_AXES - 1 };
 
 typedef struct {
+    vint order; /* where in a vector of x each lane's group begins */
     cpu_conv conv;
     float *taps, *sums;
-    vint order;      /* where in a vector of x each lane's group begins */
     int64_t advance; /* the channels of x that a vector of filters reads */
     int64_t rows;    /* of the weight */
     int64_t pitch;   /* of the rows of `taps` and `sums` */
