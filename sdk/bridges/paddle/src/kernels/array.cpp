@@ -164,9 +164,10 @@ Array Array::narrow(int64_t axis, int64_t start, int64_t length, int64_t step) c
                (length > 0 && std::min(start, last) >= 0 && std::max(start, last) < size(axis)),
            "A slice reaches outside its tensor.");
     Ints lengths = shape(), strides = strides_of(view_);
+    const int64_t offset = start * strides[axis];
     lengths[axis] = length;
     strides[axis] *= length > 1 ? step : 1;
-    return restrided(lengths, strides, start * view_.strides[axis]);
+    return restrided(lengths, strides, offset);
 }
 
 Array Array::select(int64_t axis, int64_t index) const

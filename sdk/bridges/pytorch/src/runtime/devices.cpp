@@ -56,7 +56,8 @@ void check_index(DeviceIndex index)
 {
     const auto names = device_names();
     TORCH_CHECK(!names.empty(), "devplug has no working device; `devctl list` says why");
-    TORCH_CHECK(index >= 0 && static_cast<size_t>(index) < names.size(),
+    TORCH_CHECK(static_cast<size_t>(index) < MAX_DEVICES &&
+                    static_cast<size_t>(index) < names.size(),
                 "There is no devplug:", +index, "; the devices are ", names,
                 ", and DEVPLUG_DEVICES chooses them");
 }
