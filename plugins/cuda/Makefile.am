@@ -8,7 +8,7 @@ plugin_DATA = cuda.json
 plugin_LTLIBRARIES = libdevplug-cuda.la
 libdevplug_cuda_la_SOURCES = blas.c blas.h blas_plan.h blas_search.c device.c device.h driver.c \
     driver.h image.c image.h launch.c launch.h memory.c memory.h module.c module.h plugin.c \
-    stream.c stream.h collectives.c collectives.h graph.c graph.h search.c search.h
+    stream.c stream.h collectives.c collectives.h graph.c graph.h matrix.h search.c search.h
 libdevplug_cuda_la_SOURCES += hopper/args.h hopper/estimate.c hopper/estimate.h hopper/kernels.c \
     hopper/kernels.h hopper/plan.c hopper/plan.h hopper/problem.c hopper/problem.h hopper/run.c \
     hopper/tiling.c hopper/tiling.h
@@ -19,6 +19,8 @@ GPU_OWN_MODULES += paged_warpgroups paged_warps
 libdevplug_cuda_la_SOURCES += weights/args.h weights/kernels.c weights/kernels.h weights/plan.h \
     weights/run.c weights/tiling.c weights/tiling.h
 GPU_OWN_MODULES += weights_stream weights_tiled
+libdevplug_cuda_la_SOURCES += rows/args.h rows/kernels.c rows/kernels.h rows/plan.c rows/plan.h
+GPU_OWN_MODULES += rows_backward rows_forward
 libdevplug_cuda_la_SOURCES += chain/args.h chain/compiler.c chain/compiler.h chain/functions.c \
     chain/functions.h chain/kernels.c chain/kernels.h chain/source.c chain/source.h
 nodist_libdevplug_cuda_la_SOURCES = chain-headers.c
@@ -76,6 +78,12 @@ EXTRA_DIST += weights/stream.cu weights/tiled.cu $(WEIGHTS_INCLUDES)
 weights_%.image: $(srcdir)/weights/%.cu $(gpudir)/dialects/cuda/dialect.h \
     $(addprefix $(srcdir)/,weights/args.h $(WEIGHTS_INCLUDES) $(HOPPER_INCLUDES))
 	$(AM_V_GEN)$(GPU_COMPILE) -I$(gpudir) -o $@ $<
+
+EXTRA_DIST += rows/backward.cu rows/forward.cu rows/slices.cuh
+rows_%.image: $(srcdir)/rows/%.cu $(gpudir)/dialects/cuda/dialect.h \
+    $(addprefix $(srcdir)/,rows/args.h rows/slices.cuh hopper/ptx.cuh) \
+    $(addprefix $(GPU_SOURCES)/,args.h kernel.h maths.h piece.h team.h weights.h)
+	$(AM_V_GEN)$(HOPPER_COMPILE) -I$(gpudir)/dialects/cuda -o $@ $<
 
 # NVRTC finds a header by the name that an include spells. The chains need nothing of map.h.
 CHAIN_INCLUDES = chain/groups.cuh chain/kernel.cuh chain/steps.cuh

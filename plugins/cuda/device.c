@@ -12,6 +12,7 @@
 #include "launch.h"
 #include "module.h"
 #include "paged/kernels.h"
+#include "rows/kernels.h"
 #include "weights/kernels.h"
 
 enum { OLDEST_MAJOR = 8, GRANULARITY = 2 << 20, ALIGNMENT = 256 };
@@ -66,7 +67,8 @@ static CUresult attach(cuda_device *device, int32_t index)
 static int list_kernels(cuda_device *device)
 {
     static void (*const families[])(const dp_kernel **, uint32_t *) = {
-        chain_kernels, dnn_kernels, hopper_kernels, paged_kernels, weights_kernels, gpu_kernels,
+        chain_kernels, dnn_kernels,     hopper_kernels, paged_kernels,
+        rows_kernels,  weights_kernels, gpu_kernels,
     };
     const dp_kernel *tables[DP_COUNT_OF(families)] = {NULL};
     uint32_t counts[DP_COUNT_OF(families)] = {0};

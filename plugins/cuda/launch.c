@@ -70,20 +70,35 @@ dp_status cuda_launch(const cuda_device *device, const CUlaunchConfig *config, C
     return cuda_check(result, "launching a kernel");
 }
 
+dp_status cuda_launch_grid(const cuda_device *device, void *stream, const gpu_function *function,
+                           cuda_grid grid, void **values)
+{
+    CUlaunchAttribute attributes[2];
+    uint32_t count = 0;
+    if (function->flags & CUDA_STARTS_EARLY)
+        attributes[count++] =
+            (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                                .value.programmaticStreamSerializationAllowed = 1};
+    if (grid.cluster > 1)
+        attributes[count++] = (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                                                  .value.clusterDim = {grid.cluster, 1, 1}};
+    const CUlaunchConfig config = {.gridDimX = grid.blocks[0],
+                                   .gridDimY = grid.blocks[1],
+                                   .gridDimZ = 1,
+                                   .blockDimX = grid.threads,
+                                   .blockDimY = 1,
+                                   .blockDimZ = 1,
+                                   .sharedMemBytes = grid.shared_bytes,
+                                   .hStream = gpu_stream_handle(stream),
+                                   .attrs = attributes,
+                                   .numAttrs = count};
+    return cuda_launch(device, &config, function->handle, values);
+}
+
 dp_status cuda_launch_kernel(gpu_device *gpu, void *stream, const gpu_function *function,
                              uint32_t blocks, void *args, uint32_t args_bytes)
 {
     (void)args_bytes;
-    CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
-                               .value.programmaticStreamSerializationAllowed = 1};
-    const CUlaunchConfig config = {.gridDimX = blocks,
-                                   .gridDimY = 1,
-                                   .gridDimZ = 1,
-                                   .blockDimX = GPU_BLOCK,
-                                   .blockDimY = 1,
-                                   .blockDimZ = 1,
-                                   .hStream = gpu_stream_handle(stream),
-                                   .attrs = &early,
-                                   .numAttrs = function->flags & CUDA_STARTS_EARLY ? 1 : 0};
-    return cuda_launch((const cuda_device *)gpu, &config, function->handle, &args);
+    const cuda_grid grid = {.blocks = {blocks, 1}, .threads = GPU_BLOCK};
+    return cuda_launch_grid((const cuda_device *)gpu, stream, function, grid, &args);
 }

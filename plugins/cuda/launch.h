@@ -21,4 +21,14 @@ void cuda_unload_image(gpu_device *gpu, void *module);
 dp_status cuda_launch(const cuda_device *device, const CUlaunchConfig *config, CUfunction function,
                       void **values);
 
+typedef struct cuda_grid {
+    uint32_t blocks[2];
+    uint32_t threads, shared_bytes;
+    uint32_t cluster; /* blocks along the first axis; 0 or 1 for none */
+} cuda_grid;
+
+/* The same for a kernel of the plugin's, which starts early if it can. */
+dp_status cuda_launch_grid(const cuda_device *device, void *stream, const gpu_function *function,
+                           cuda_grid grid, void **values);
+
 #endif

@@ -4,28 +4,10 @@
 
 #include <host/stack.h>
 
+#include "../matrix.h"
 #include "plan.h"
 
 enum { LONGEST_AXIS = 1 << 29, SCRATCH_ALIGNMENT = 256 };
-
-/* Whether one stride steps through all rows, which then make *out_matrix. */
-static bool as_matrix(const dp_tensor *tensor, dp_tensor *out_matrix)
-{
-    const int32_t last = tensor->rank - 1;
-    int64_t rows = 1, stride = 0;
-    bool is_even = true;
-    for (int32_t axis = last; axis-- > 0; rows *= tensor->shape[axis]) {
-        if (tensor->shape[axis] > 1 && rows == 1)
-            stride = tensor->strides[axis];
-        is_even &= tensor->shape[axis] == 1 || tensor->strides[axis] == stride * rows;
-    }
-    *out_matrix = (dp_tensor){.data = tensor->data,
-                              .dtype = tensor->dtype,
-                              .rank = 2,
-                              .shape = {rows, tensor->shape[last]},
-                              .strides = {stride, tensor->strides[last]}};
-    return is_even;
-}
 
 static int64_t depth_of(const dp_call *call)
 {
@@ -50,7 +32,7 @@ static const char *accepts(const dp_call *call)
 {
     const dp_tensor *q = call->args[Q].as.tensor, *scale = call->args[SCALE].as.tensor;
     dp_tensor out;
-    if (!as_matrix(call->args[OUT].as.tensor, &out))
+    if (!cuda_as_matrix(call->args[OUT].as.tensor, &out))
         return "the rows of out are not evenly spaced";
     if (depth_of(call) == 0 || dp_tensor_count(&out) == 0)
         return "there is nothing to multiply";
@@ -119,8 +101,8 @@ static void describe_operands(const dp_call *call, const dp_tensor *out, weights
     const dp_tensor *bias = dp_call_tensor(call, BIAS);
     weights_args *args = &plan->tiling.args;
     dp_tensor x;
-    plan->copies_x =
-        !as_matrix(call->args[X].as.tensor, &x) || !gpu_has_items(&x, 8) || !has_rising_rows(&x);
+    plan->copies_x = !cuda_as_matrix(call->args[X].as.tensor, &x) || !gpu_has_items(&x, 8) ||
+                     !has_rising_rows(&x);
     args->x_stride = plan->copies_x ? 2 * (int64_t)args->k : gpu_byte_stride(&x, 0);
     args->q_stride = (uint32_t)gpu_byte_stride(call->args[Q].as.tensor, 0);
     args->scale_stride = (uint32_t)gpu_byte_stride(call->args[SCALE].as.tensor, 0);
@@ -139,7 +121,7 @@ static dp_status prepare(const dp_call *call, void **out_plan, uint64_t *out_scr
 {
     weights_plan made = {0};
     dp_tensor out;
-    as_matrix(call->args[OUT].as.tensor, &out);
+    cuda_as_matrix(call->args[OUT].as.tensor, &out);
     dp_status status = choose_tiling(call, &out, &made.tiling);
     if (status != DP_OK)
         return status;

@@ -1,20 +1,8 @@
 /* Queues a planned product: a copy of x, the product, and the sum of its parts. */
 #include <host/plan.h>
 
-#include "../stream.h"
+#include "../launch.h"
 #include "plan.h"
-
-static dp_status launch(const dp_call *call, const gpu_function *function, CUlaunchConfig config,
-                        void **parameters)
-{
-    CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
-                               .value.programmaticStreamSerializationAllowed = 1};
-    config.gridDimZ = config.blockDimY = config.blockDimZ = 1;
-    config.hStream = gpu_stream_handle(call->stream);
-    config.attrs = &early;
-    config.numAttrs = function->flags & CUDA_STARTS_EARLY ? 1 : 0;
-    return cuda_launch(call->context, &config, function->handle, parameters);
-}
 
 /* A matrix of bytes, and the boxes in which it is read. */
 typedef struct boxed {
@@ -75,21 +63,21 @@ dp_status weights_run(const dp_call *call)
     args.bias = address_of(call, BIAS);
     args.out = address_of(call, OUT);
     args.partial = (uintptr_t)call->scratch + plan->partial_offset;
-    const CUlaunchConfig product = {.gridDimX = tiling->blocks,
-                                    .gridDimY = (uint32_t)args.parts,
-                                    .blockDimX = tiling->threads,
-                                    .sharedMemBytes = tiling->shared_bytes};
-    const CUlaunchConfig results = {.gridDimX = (uint32_t)gpu_divide_up(args.n, GPU_BLOCK),
-                                    .gridDimY = (uint32_t)args.m,
-                                    .blockDimX = GPU_BLOCK};
+    const cuda_grid product = {.blocks = {tiling->blocks, (uint32_t)args.parts},
+                               .threads = tiling->threads,
+                               .shared_bytes = tiling->shared_bytes};
+    const cuda_grid results = {
+        .blocks = {(uint32_t)gpu_divide_up(args.n, GPU_BLOCK), (uint32_t)args.m},
+        .threads = GPU_BLOCK};
     weights_maps maps = {0};
     void *parameters[] = {&args, &maps};
     dp_status status = plan->copies_x ? copy_x(call) : DP_OK;
     if (status == DP_OK && tiling->tokens && ((const cuda_device *)call->context)->major == 9)
         status = describe_to_tma(call, &args, &maps);
     if (status == DP_OK)
-        status = launch(call, &plan->product, product, parameters);
+        status = cuda_launch_grid(call->context, call->stream, &plan->product, product, parameters);
     if (status == DP_OK && args.parts > 1)
-        status = launch(call, &plan->add_parts, results, parameters);
+        status =
+            cuda_launch_grid(call->context, call->stream, &plan->add_parts, results, parameters);
     return status;
 }
