@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-enum { BUSY_THREADS_PER_UNIT = 512, SMALLEST_TEAM = 8 };
+enum { BUSY_THREADS_PER_UNIT = 512, SMALLEST_TEAM = 4 };
 
 static int continues(const gpu_launch *launch, int32_t outer, int32_t inner)
 {

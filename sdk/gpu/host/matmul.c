@@ -4,6 +4,7 @@
 #include "view.h"
 
 enum {
+    LARGE_WEIGHTS = 1 << 21,
     LARGE_PRODUCT = 1 << 20, /* multiplications, from which the vendor's library is asked */
     THIN_PACKS = 8,          /* of one column of b, for each thread */
     SAFE_BYTE_DEPTH = INT32_MAX / (128 * 128), /* beyond it a library may saturate */
@@ -233,7 +234,9 @@ dp_status gpu_plan_matmul(gpu_plan *plan)
 {
     const operands of = find_operands(plan->call);
     const int is_thin = of.m <= GPU_THIN_ROWS;
-    const int streams_well = is_thin && of.b.strides[of.batch_rank + 1] == 1;
+    /* Arithmetic holds several rows of 16 bits to half the memory's speed, without tensor cores. */
+    const int is_slowed = of.m > 1 && of.a.dtype != DP_F32 && of.n * of.k >= LARGE_WEIGHTS;
+    const int streams_well = is_thin && !is_slowed && of.b.strides[of.batch_rank + 1] == 1;
     if (!streams_well && suits_library(plan, &of)) {
         const dp_status status = plan_library(plan, &of);
         if (status != DP_OK || plan->product)

@@ -2,7 +2,7 @@
 #include "operators.h"
 #include "view.h"
 
-enum { GRADIENT_PACKS = 2 };
+enum { GRADIENT_PACKS = 2, MOST_PLAIN_ELEMENTS = 1 << 30 };
 
 static void bind_halves(gpu_plan *plan, gpu_operand *gate, gpu_operand *value, uint32_t source)
 {
@@ -14,6 +14,15 @@ static void bind_halves(gpu_plan *plan, gpu_operand *gate, gpu_operand *value, u
     const dp_tensor values = gpu_view_columns(tensor, half, half);
     gpu_bind_view(plan, gate, source, &gates);
     gpu_bind_view(plan, value, source, &values);
+}
+
+static dp_status end_forward(gpu_plan *plan, dp_dtype dtype, int has_bias)
+{
+    const gpu_space *space = gpu_current(plan)->space;
+    gpu_merge_axes(plan);
+    const int is_plain = !has_bias && gpu_form(plan, dtype, 0) != GPU_ANY && space->row_rank <= 1 &&
+                         space->rows * space->columns <= MOST_PLAIN_ELEMENTS;
+    return gpu_end_packs(plan, is_plain ? "swiglu/plain_swiglu" : "swiglu/swiglu", dtype, 0);
 }
 
 dp_status gpu_plan_swiglu(gpu_plan *plan)
@@ -29,7 +38,7 @@ dp_status gpu_plan_swiglu(gpu_plan *plan)
         bind_halves(plan, &args->gate, &args->value, DP_SWIGLU_X);
         bind_halves(plan, &args->gate_bias, &args->value_bias, DP_SWIGLU_BIAS);
     }
-    return gpu_end_packs(plan, "swiglu/swiglu", out->dtype, 0);
+    return end_forward(plan, out->dtype, gpu_tensor(plan, DP_SWIGLU_BIAS) != NULL);
 }
 
 dp_status gpu_plan_swiglu_scale(gpu_plan *plan)
@@ -39,7 +48,7 @@ dp_status gpu_plan_swiglu_scale(gpu_plan *plan)
     bind_halves(plan, &args->gate, &args->value, DP_FUSED_SWIGLU_SCALE_X);
     gpu_bind_rows(plan, &args->scale, DP_FUSED_SWIGLU_SCALE_SCALE);
     gpu_bind(plan, &args->out, DP_FUSED_SWIGLU_SCALE_OUT);
-    return gpu_end_packs(plan, "swiglu/swiglu", out->dtype, 0);
+    return end_forward(plan, out->dtype, 0);
 }
 
 static gpu_swiglu_bwd_args *begin_gradient(gpu_plan *plan, uint32_t x, uint32_t dout, uint32_t dx)

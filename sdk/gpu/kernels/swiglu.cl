@@ -3,28 +3,57 @@
 #include "functions.h"
 #include "team.h"
 
-GPU_FUNCTION void swiglu(const gpu_swiglu_args *args, GPU_SHARED float *shared, int form)
+/* `is_plain` is a constant: there is no bias, at most one axis of rows, and 31 bits index all. */
+GPU_FUNCTION gpu_row own_row(const gpu_space *space, const gpu_operand *operand, int64_t row,
+                             int is_plain)
+{
+    return is_plain ? row_at(space, operand, row * operand->strides[0])
+                    : row_of(space, operand, row);
+}
+
+GPU_FUNCTION void write_gated(const gpu_swiglu_args *args, int form, int64_t row, int64_t column,
+                              int is_plain)
 {
     const gpu_space *space = &args->space;
-    int64_t row, column;
     float gate[GPU_MAX_WIDTH], value[GPU_MAX_WIDTH];
-    if (!take_columns(space, width_of(form), &row, &column))
-        return;
-    const gpu_row gates = row_of(space, &args->gate, row);
-    const gpu_row values = row_of(space, &args->value, row);
+    const gpu_row gates = own_row(space, &args->gate, row, is_plain);
+    const gpu_row values = own_row(space, &args->value, row, is_plain);
     const gpu_words gate_pack = fetch_if(1, form, gates, column);
     const gpu_words value_pack = fetch_if(1, form, values, column);
-    const float scale = args->scale.address ? read_for_row(space, &args->scale, row) : 1.0f;
+    float scale = 1.0f;
+    if (args->scale.address)
+        scale = read_float(args->scale.dtype, own_row(space, &args->scale, row, is_plain).address);
     unpack(form, gate_pack, gate);
     unpack(form, value_pack, value);
-    add_optional(form, row_at(space, &args->gate_bias, 0), column, gate);
-    add_optional(form, row_at(space, &args->value_bias, 0), column, value);
+    if (!is_plain) {
+        add_optional(form, row_at(space, &args->gate_bias, 0), column, gate);
+        add_optional(form, row_at(space, &args->value_bias, 0), column, value);
+    }
     GPU_UNROLL
     for (int i = 0; i < width_of(form); i++)
         value[i] = gate[i] * sigmoid(form, gate[i]) * value[i] * scale;
-    store(form, row_of(space, &args->out, row), column, value);
+    store(form, own_row(space, &args->out, row, is_plain), column, value);
+}
+
+GPU_FUNCTION void swiglu(const gpu_swiglu_args *args, GPU_SHARED float *shared, int form)
+{
+    int64_t row, column;
+    if (take_columns(&args->space, width_of(form), &row, &column))
+        write_gated(args, form, row, column, 0);
 }
 GPU_ENTRIES(swiglu, gpu_swiglu_args, 1, 40)
+
+/* With fewer registers, a third more threads have their reads in flight. */
+GPU_FUNCTION void plain_swiglu(const gpu_swiglu_args *args, GPU_SHARED float *shared, int form)
+{
+    const gpu_space *space = &args->space;
+    const uint32_t index =
+        ((uint32_t)block_index(space) * GPU_BLOCK + gpu_thread()) * width_of(form);
+    const uint32_t row = narrow_quotient(index, &space->by_columns);
+    if (row < (uint32_t)space->rows)
+        write_gated(args, form, row, index - row * (uint32_t)space->columns, 1);
+}
+GPU_FLOAT_ENTRIES(plain_swiglu, gpu_swiglu_args, 1, 32)
 
 typedef struct gradient_rows {
     gpu_row gate, value, dout, dgate, dvalue;
