@@ -35,7 +35,7 @@ const char options_help[] =
     "  --draft DIR         a smaller model that proposes tokens; the result stays the same\n"
     "  --draft-tokens N    how many it proposes in a step (default: 4)\n"
     "  --batch N           the most sequences that run at once (default: 32)\n"
-    "  --batch-tokens N    the most tokens in a step (default: 512)\n"
+    "  --batch-tokens N    the most tokens in a step (default: 1024)\n"
     "  --cache-tokens N    the size of the cache (default: all that the batch can use)\n"
     "  --tensor-parallel   split the model among the ranks that mpirun starts\n"
     "\n"
@@ -177,7 +177,7 @@ bool options_parse(int argc, char **argv, options *out_options)
     *self = (options){.device = "auto",
                       .max_tokens = 64,
                       .rule = {UNSET, UNSET, UNSET},
-                      .limits = {.sequences = 32, .step_tokens = 512}};
+                      .limits = {.sequences = 32, .step_tokens = 1024}};
     int words;
     if (!read_options(argc, argv, self, &words))
         return false;
