@@ -50,6 +50,12 @@ RATES = ("decode_tokens_per_s", "prefill_tokens_per_s")
 Report = dict[str, Any]
 
 
+def write_config(folder: Path, shape: str, dtype: torch.dtype = torch.bfloat16) -> None:
+    config: Report = LLAMA | dict(zip(KEYS, SHAPES[shape], strict=True))
+    config["torch_dtype"] = str(dtype).removeprefix("torch.")
+    (folder / "config.json").write_text(json.dumps(config))
+
+
 def run_ours(program: Path, folder: Path, arguments: Any, prompt: list[int], kind: str) -> Report:
     options = ["--device", arguments.device, "--max-tokens", arguments.tokens]
     weights = kind.removesuffix(PLAIN)
@@ -88,7 +94,14 @@ def copy_bandwidths(library: common.Library, device: str) -> tuple[float, float]
 class Peer:
     """Transformers' `generate`, which compiles its decoding step when the cache is static."""
 
-    def __init__(self, folder: Path, device: str, length: int, static: bool) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        device: str,
+        length: int,
+        static: bool,
+        dtype: torch.dtype = torch.bfloat16,
+    ) -> None:
         import transformers  # slow to import, and --no-peer does without it
 
         # Older releases know the cache by this name only.
@@ -100,7 +113,7 @@ class Peer:
         self._first_token_time = 0.0
         config = transformers.AutoConfig.from_pretrained(folder)
         with torch.device(device):
-            model: Any = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+            model: Any = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype)
         self._model = model.eval()
         # One cache for all runs: a new one at new addresses would have its graphs recorded again.
         self._cache = transformers.StaticCache(config, max_cache_len=length) if static else None
@@ -219,8 +232,7 @@ def main() -> None:
     print(f"{shape} in bf16, {arguments.prompt_tokens} + {arguments.tokens} tokens", end=", on ")
     print(f"{arguments.device}: {common.describe(arguments.device)}", flush=True)
     with tempfile.TemporaryDirectory() as name:
-        config = LLAMA | dict(zip(KEYS, SHAPES[shape], strict=True))
-        Path(name, "config.json").write_text(json.dumps(config))
+        write_config(Path(name), shape)
         benchmark(arguments, Path(name))
 
 
