@@ -89,18 +89,18 @@ rows_%.image: $(srcdir)/rows/%.cu $(gpudir)/dialects/cuda/dialect.h \
 CHAIN_INCLUDES = chain/groups.cuh chain/kernel.cuh chain/steps.cuh
 CHAIN_FORMULAS = forms.h list.h normal.h real.h
 CHAIN_WORDS = args.h kernel.h map_float.h map_words.h maths.h plain.h quick.h
-CHAIN_NAMED = map.h=/dev/null stdint.h=$(srcdir)/chain/stdint.cuh \
+CHAIN_NAMED = stdint.h=$(srcdir)/chain/stdint.cuh \
     chain_args.h=$(srcdir)/chain/args.h kernels/args.h=$(GPU_SOURCES)/args.h \
     dialect.h=$(gpudir)/dialects/cuda/dialect.h \
     $(foreach file,$(CHAIN_INCLUDES),$(notdir $(file))=$(srcdir)/$(file)) \
     $(foreach file,$(CHAIN_WORDS),$(file)=$(GPU_SOURCES)/$(file)) \
     $(foreach name,$(CHAIN_FORMULAS) $(addprefix ../formulas/,$(CHAIN_FORMULAS)), \
         $(name)=$(gpudir)/formulas/$(notdir $(name)))
-CHAIN_FILES = $(filter-out /dev/null,$(foreach pair,$(CHAIN_NAMED),$(lastword $(subst =, ,$(pair)))))
+CHAIN_FILES = $(foreach pair,$(CHAIN_NAMED),$(lastword $(subst =, ,$(pair))))
 EXTRA_DIST += chain/embed.sh chain/stdint.cuh $(CHAIN_INCLUDES)
 CLEANFILES += chain-headers.c
 chain-headers.c: $(srcdir)/chain/embed.sh $(CHAIN_FILES) Makefile
-	$(AM_V_GEN)$(SHELL) $(srcdir)/chain/embed.sh $(CHAIN_NAMED) >$@.tmp && mv $@.tmp $@
+	$(AM_V_GEN)$(SHELL) $(srcdir)/chain/embed.sh map.h= $(CHAIN_NAMED) >$@.tmp && mv $@.tmp $@
 
 check_PROGRAMS = chain-check
 chain_check_SOURCES = chain/check.c

@@ -1,5 +1,6 @@
 #!/bin/sh
-# Prints a C file with the headers that NVRTC is given. Each argument is NAME=FILE.
+# Prints a C file with the headers that NVRTC is given. Each argument is NAME=FILE, or NAME= for an
+# empty header.
 set -e
 
 echo '#include "chain/compiler.h"'
@@ -11,7 +12,7 @@ done
 echo '};'
 echo 'const char *const chain_header_texts[] = {'
 for pair; do
-    sed -e 's/[\\"?]/\\&/g' -e 's/.*/"&\\n"/' "${pair#*=}"
+    [ -z "${pair#*=}" ] || sed -e 's/[\\"?]/\\&/g' -e 's/.*/"&\\n"/' "${pair#*=}"
     echo '"",'
 done
 echo '};'
