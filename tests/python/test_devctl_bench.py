@@ -11,6 +11,8 @@ import pytest
 BRIEF = ("--time", 0.002)
 WIDTHS = {"f32": 4, "f16": 2, "bf16": 2, "i64": 8}
 METERED_BYTES = 64 << 20
+# Their cases shrink only to one whole expert, over which a CPU takes seconds for each call.
+SLOW = {"fp8_gemm_grouped", "fused_moe", "matmul_grouped", "matmul_grouped_wgrad"}
 
 
 def measure(devctl, *arguments, status=0, **env):
@@ -24,15 +26,29 @@ def ceilings_of(document):
     return {(entry["name"], entry["dtype"]): entry["rate"] for entry in document["ceilings"]}
 
 
-def cases_of(document, op):
-    found = [row for row in document["cases"] if row["op"] == op]
-    assert found
-    return found
+def sweep(devctl, device_name, names, *arguments, **env):
+    """Gives a document for each run. One glob takes all that share no initial with a slow one."""
+    initials = {name[0] for name in names} - {name[0] for name in SLOW}
+    globs = [name for name in names if name[0] not in initials]
+    globs += [f"[{''.join(initials)}]*"] if initials else []
+    return [measure(devctl, device_name, "--op", glob, *BRIEF, *arguments, **env) for glob in globs]
+
+
+def operators_in(documents):
+    return {row["op"] for document in documents for row in document["cases"]}
+
+
+@pytest.fixture(scope="module", params=["quick", pytest.param("slow", marks=pytest.mark.full)])
+def operators(request, devctl, device_name):
+    """The dtypes of each slow operator, or of each of the others."""
+    listed = json.loads(devctl("ops", device_name, "--json").stdout)["ops"]
+    slow = request.param == "slow"
+    return {op["name"]: set(op["routes"]) for op in listed if (op["name"] in SLOW) == slow}
 
 
 @pytest.fixture(scope="module")
-def everything(devctl, device_name):
-    return measure(devctl, device_name, *BRIEF)
+def documents(devctl, device_name, operators):
+    return sweep(devctl, device_name, operators)
 
 
 @pytest.fixture(scope="module")
@@ -48,25 +64,29 @@ def metered(prefix, tmp_path_factory):
     return {"DEVPLUG_PATH": folder}
 
 
-def test_every_operator_has_a_benchmark_case(devctl, device_name, everything):
-    listed = json.loads(devctl("ops", device_name, "--json").stdout)["ops"]
-    assert {row["op"] for row in everything["cases"]} == {op["name"] for op in listed}
-    assert "small" not in {row["case"] for row in everything["cases"]}
-    assert {row["dtype"] for row in cases_of(everything, "softmax")} == {"f32", "f16", "bf16"}
+def test_every_operator_has_a_benchmark_case(operators, documents):
+    assert operators_in(documents) == set(operators)
+    assert "small" not in {row["case"] for document in documents for row in document["cases"]}
 
 
-def test_a_share_is_the_rate_over_the_ceiling_that_allows_least(everything):
-    ceilings = ceilings_of(everything)
-    for row in everything["cases"]:
-        limits = {
-            "memory": (row["bytes"], ceilings["memory", None]),
-            "call": (1, ceilings["call", None]),
-            "arithmetic": (row["operations"], ceilings.get(("arithmetic", row["dtype"]), 1)),
-        }
-        amount, ceiling = limits[row["bound"]]
-        assert amount / ceiling == pytest.approx(max(a / c for a, c in limits.values()))
-        assert row["rate"] == pytest.approx(amount / row["seconds"])
-        assert row["share"] == pytest.approx(row["rate"] / ceiling)
+def test_the_default_dtypes_are_the_three_floats(devctl, device_name):
+    rows = measure(devctl, device_name, "--op", "softmax", *BRIEF)["cases"]
+    assert {row["dtype"] for row in rows} == {"f32", "f16", "bf16"}
+
+
+def test_a_share_is_the_rate_over_the_ceiling_that_allows_least(documents):
+    for document in documents:
+        ceilings = ceilings_of(document)
+        for row in document["cases"]:
+            limits = {
+                "memory": (row["bytes"], ceilings["memory", None]),
+                "call": (1, ceilings["call", None]),
+                "arithmetic": (row["operations"], ceilings.get(("arithmetic", row["dtype"]), 1)),
+            }
+            amount, ceiling = limits[row["bound"]]
+            assert amount / ceiling == pytest.approx(max(a / c for a, c in limits.values()))
+            assert row["rate"] == pytest.approx(amount / row["seconds"])
+            assert row["share"] == pytest.approx(row["rate"] / ceiling)
 
 
 def matmul_cost(width, a, b):
@@ -104,14 +124,15 @@ COSTS = {
 
 
 @pytest.mark.parametrize("op", COSTS)
-def test_bytes_and_operations(everything, op):
-    for row in cases_of(everything, op):
+def test_bytes_and_operations(devctl, device_name, op):
+    for row in measure(devctl, device_name, "--op", op, *BRIEF)["cases"]:
         assert (row["bytes"], row["operations"]) == COSTS[op](WIDTHS[row["dtype"]], **row["shapes"])
 
 
-def test_validation_finds_nothing(devctl, device_name):
-    arguments = (device_name, "--dtype", "bf16", *BRIEF)
-    assert cases_of(measure(devctl, *arguments, DEVPLUG_VALIDATE=1), "matmul")
+def test_validation_finds_nothing(devctl, device_name, operators):
+    names = {name for name, dtypes in operators.items() if "bf16" in dtypes}
+    documents = sweep(devctl, device_name, names, "--dtype", "bf16", DEVPLUG_VALIDATE=1)
+    assert operators_in(documents) == names
 
 
 def test_times_and_ceilings_are_the_device_s_own(devctl, metered):
