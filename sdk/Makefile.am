@@ -26,7 +26,7 @@ libcore_la_SOURCES = \
     core/summary.c core/summary.h core/table.c core/table.h core/thread.h core/util.h \
     core/vendor_ops.c \
     core/recorder.h core/fallback.c core/fallback.h core/numbering.c core/extensions.c \
-    core/hand_over.c core/promise.h core/library.c core/library.h
+    core/hand_over.c core/promise.h core/library.c core/library.h core/setting.c core/setting.h
 
 # Plugins keep pointers into the library, so it is never unloaded either.
 lib_LTLIBRARIES = libdevplug.la

@@ -1,11 +1,11 @@
 /* A communicator's life. */
 #include "transport.h"
 
+#include "core/setting.h"
 #include "core/util.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <strings.h>
 
 static const double DEFAULT_TIMEOUT = 600;
 
@@ -35,14 +35,7 @@ static dp_status read_transport_setting(int32_t *out_transport)
 {
     static const char *const names[] = {
         [DP_TRANSPORT_AUTO] = "auto", [DP_TRANSPORT_NATIVE] = "native", [DP_TRANSPORT_MPI] = "mpi"};
-    const char *setting = secure_getenv("DEVPLUG_COMM_TRANSPORT");
-    for (int32_t transport = 0; transport < (int32_t)DP_COUNT_OF(names); transport++) {
-        *out_transport = transport;
-        if (!setting || !*setting || strcasecmp(setting, names[transport]) == 0)
-            return DP_OK;
-    }
-    return dpi_invalid("DEVPLUG_COMM_TRANSPORT is \"%.40s\"; it takes auto, native or mpi",
-                       setting);
+    return dpi_setting_choose("DEVPLUG_COMM_TRANSPORT", names, DP_COUNT_OF(names), out_transport);
 }
 
 static dp_status check_timeout(const dp_device *device, double seconds)
@@ -95,7 +88,7 @@ static void release(dp_comm *comm)
     pthread_mutex_destroy(&comm->lock);
     dp_device_close(comm->device);
     free(comm);
-    dpi_error_set("%s", message.data);
+    dpi_error_restore(&message);
 }
 
 static dp_status hand_out(dp_comm *comm, dp_status status, dp_comm **out_comm)

@@ -1,10 +1,10 @@
 #include "device.h"
 
+#include "setting.h"
 #include "util.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <strings.h>
 
 /* Guards the list and the loader, and is held while a device opens or closes. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -53,13 +53,11 @@ static dp_status read_fallback_setting(dp_device *device)
 {
     static const char *const names[] = {
         [DP_FALLBACK_WARN] = "warn", [DP_FALLBACK_ALLOW] = "allow", [DP_FALLBACK_ERROR] = "error"};
-    const char *setting = secure_getenv("DEVPLUG_FALLBACK");
-    for (int32_t fallback = 0; fallback < (int32_t)DP_COUNT_OF(names); fallback++) {
-        device->fallback = fallback;
-        if (!setting || !*setting || strcasecmp(setting, names[fallback]) == 0)
-            return DP_OK;
-    }
-    return dpi_invalid("DEVPLUG_FALLBACK is \"%.40s\"; it takes warn, allow or error", setting);
+    int32_t fallback = DP_FALLBACK_WARN;
+    const dp_status status =
+        dpi_setting_choose("DEVPLUG_FALLBACK", names, DP_COUNT_OF(names), &fallback);
+    device->fallback = fallback;
+    return status;
 }
 
 static dp_status adopt_kernel(dp_device *device, const dp_kernel *given, uint32_t position)
@@ -271,7 +269,7 @@ void dp_device_close(dp_device *device)
         dpi_pinned_release(device);
         device->calls.device_close(device->context);
         free_device(device);
-        dpi_error_set("%s", message.data);
+        dpi_error_restore(&message);
     }
     drop_lock();
 }

@@ -103,6 +103,11 @@ void dpi_error_save(dpi_text *saved)
     dpi_text_add(saved, "%s", message);
 }
 
+void dpi_error_restore(const dpi_text *saved)
+{
+    dpi_error_set("%s", saved->data);
+}
+
 dp_status dpi_give_sized_by(void *callers, const void *whole, const char *what, size_t unit)
 {
     enum { MOST = 4096 }; /* a larger one was never set, and clearing that much would do harm */

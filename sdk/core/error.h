@@ -45,6 +45,7 @@ dp_status dpi_error_lend(dp_status status);
 
 /* The thread's message, to be restored after clean-up that may fail too. */
 void dpi_error_save(dpi_text *saved);
+void dpi_error_restore(const dpi_text *saved);
 
 /* The host program's handler may be gone by now, so later lines go to stderr. */
 void dpi_log_at_exit(void);

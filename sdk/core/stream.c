@@ -262,7 +262,7 @@ static dp_status close_stream(dp_stream *stream, dp_status status)
     dpi_stream_unlock(stream);
     dpi_stream_drop(stream);
     dp_device_close(device);
-    dpi_error_set("%s", message.data);
+    dpi_error_restore(&message);
     return status;
 }
 

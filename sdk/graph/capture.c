@@ -83,7 +83,7 @@ static void clean_up(dp_stream *stream, dpi_holdings *unused, dp_graph *graph)
         dpi_log(DP_LOG_ERROR, "%s", dp_last_error());
     if (graph && dpi_graph_free(graph, stream) != DP_OK)
         dpi_log(DP_LOG_ERROR, "%s", dp_last_error());
-    dpi_error_set("%s", message.data);
+    dpi_error_restore(&message);
 }
 
 static void discard(dpi_recorder *recorder)
