@@ -129,7 +129,7 @@ static json_t *deviations_json(const results *self)
     return object;
 }
 
-void results_print_json(const results *self)
+static void print_as_json(const results *self)
 {
     json_t *document = counts_json(results_total(self, DP_PASSED), results_total(self, DP_FAILED),
                                    results_total(self, DP_SKIPPED));
@@ -158,7 +158,7 @@ void results_print_json(const results *self)
 int results_conclude(const results *self, bool json, output_file *junit)
 {
     if (json)
-        results_print_json(self);
+        print_as_json(self);
     else
         results_print_summary(self);
     if (junit && results_write_junit(self, junit) != EXIT_DONE)

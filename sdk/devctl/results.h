@@ -55,7 +55,6 @@ char *results_deviation_names(uint32_t deviations);
 /* The fields that describe an outcome, in `devctl test` and in `devctl run --case`. */
 json_t *results_outcome_json(const char *name, const dp_outcome *outcome);
 
-void results_print_json(const results *self);
 void results_print_summary(const results *self);
 
 /* Writes and commits the file. Returns an EXIT_* status, having reported any failure. */

@@ -5,7 +5,8 @@
 
 #include <inttypes.h>
 
-dp_tensor dp_fp8_scales_for(const dp_tensor *matrix, int64_t block_rows)
+/* The f32 scales of a matrix, or of each of several, in blocks of `block_rows` × 128. */
+static dp_tensor scales_for(const dp_tensor *matrix, int64_t block_rows)
 {
     dp_tensor blocks = *matrix;
     int64_t *sides = &blocks.shape[matrix->rank - 2];
@@ -17,7 +18,7 @@ dp_tensor dp_fp8_scales_for(const dp_tensor *matrix, int64_t block_rows)
 bool dp_expect_fp8(const char *name, const dp_tensor *matrix, const char *scale_name,
                    const dp_tensor *scale, int64_t block_rows)
 {
-    const dp_tensor scales = dp_fp8_scales_for(matrix, block_rows);
+    const dp_tensor scales = scales_for(matrix, block_rows);
     return dp_expect_dtype(name, matrix, DP_F8E4M3, DP_F8E4M3) &&
            dp_expect_dtype(scale_name, scale, DP_F32, DP_F32) &&
            dp_expect_shape(scale_name, scale, scales.rank, scales.shape,
@@ -87,7 +88,7 @@ static dp_status quant_infer(const dp_value *args, dp_tensor *outputs)
     if (!dp_expect_rank("x", x, 2, 3) || !expect_block_rows(args[BLOCK_ROWS].as.integer))
         return DP_ERROR_INVALID_ARGUMENT;
     outputs[Q] = dp_shaped_like(x, DP_F8E4M3);
-    outputs[SCALE] = dp_fp8_scales_for(x, args[BLOCK_ROWS].as.integer);
+    outputs[SCALE] = scales_for(x, args[BLOCK_ROWS].as.integer);
     return DP_OK;
 }
 
@@ -225,7 +226,7 @@ static dp_status fused_infer(const dp_value *args, dp_tensor *outputs)
         !dp_swiglu_expect_halves(x, &outputs[FUSED_Q]))
         return DP_ERROR_INVALID_ARGUMENT;
     outputs[FUSED_Q].dtype = DP_F8E4M3;
-    outputs[FUSED_Q_SCALE] = dp_fp8_scales_for(&outputs[FUSED_Q], 1);
+    outputs[FUSED_Q_SCALE] = scales_for(&outputs[FUSED_Q], 1);
     return DP_OK;
 }
 

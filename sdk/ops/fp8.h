@@ -12,9 +12,6 @@ enum { DP_BLOCK = 128 };
 
 #define FP8_DTYPE_OPTION OPTION(DP_VALUE_DTYPE, integer, "dtype", DP_BF16, "of the result")
 
-/* The f32 scales of a matrix, or of each of several, in blocks of `block_rows` × 128. */
-dp_tensor dp_fp8_scales_for(const dp_tensor *matrix, int64_t block_rows);
-
 /* Checks that `matrix` is e4m3 and that `scale` is its scales. */
 bool dp_expect_fp8(const char *name, const dp_tensor *matrix, const char *scale_name,
                    const dp_tensor *scale, int64_t block_rows);

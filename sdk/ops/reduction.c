@@ -67,7 +67,8 @@ dp_terms dp_view_terms(const dp_tensor *x, uint32_t reduced)
     return terms;
 }
 
-int dp_compare_elements(const dp_tensor *x, int64_t one, int64_t other)
+/* The sign of element `one` minus element `other`, where NaN is above every number. */
+static int compare_elements(const dp_tensor *x, int64_t one, int64_t other)
 {
     if (!dp_dtype_is_float(x->dtype)) {
         const int64_t left = dp_get_int(x, one);
@@ -92,7 +93,7 @@ int64_t dp_find_extreme(const dp_terms *terms, int64_t row, int sign)
             return i;
         /* Different i64 may be the same double. */
         if (i == 0 || value > extreme ||
-            (value == extreme && dp_compare_elements(&terms->x, first + i, first + best) == sign)) {
+            (value == extreme && compare_elements(&terms->x, first + i, first + best) == sign)) {
             extreme = value;
             best = i;
         }

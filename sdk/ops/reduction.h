@@ -68,9 +68,6 @@ static inline double dp_total_error(dp_dtype dtype, int64_t terms)
     return dp_sum_error(terms) / F32_ROUNDING * dp_rounding(dtype);
 }
 
-/* The sign of element `one` minus element `other`, where NaN is above every number. */
-int dp_compare_elements(const dp_tensor *x, int64_t one, int64_t other);
-
 /* Where row `row` has its first NaN, or else its first largest or, if `sign` is −1, smallest. */
 int64_t dp_find_extreme(const dp_terms *terms, int64_t row, int sign);
 
