@@ -1,12 +1,13 @@
 """`devctl run`: results against PyTorch, and a clear failure that leaves the output alone."""
 
 import json
+import os
 import resource
 
 import pytest
 import torch
 import torch.nn.functional as F
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load, load_file, save_file
 from torch.testing import assert_close
 
 EARLIER = b"an earlier result"
@@ -109,6 +110,16 @@ def test_output_may_replace_the_input(launch, folder):
     x = torch.randn(7)
     assert launch("gelu", {"x": x}, output="in").returncode == 0
     assert_close(load_file(folder / "in"), {"out": F.gelu(x)})
+
+
+def test_an_output_that_is_no_regular_file_is_never_replaced(launch, folder):
+    x = torch.randn(7)
+    os.mkfifo(folder / "out")
+    with open(os.open(folder / "out", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        assert launch("add", {"x": x, "y": x[:3].clone()}).returncode == 1
+        assert launch("gelu", {"x": x}).returncode == 0
+        assert_close(load(pipe.read()), {"out": F.gelu(x)})
+    assert (folder / "out").is_fifo()
 
 
 def test_fallback_is_never_silent(launch, fail, add_plugin, folder):
