@@ -12,6 +12,8 @@ import torch
 
 import binding
 
+pytest.register_assert_rewrite("ops_support")
+
 # Settings that would change what is found or printed. The cpu plugin's are the caller's to choose.
 for variable in ("DEVPLUG_DISABLE", "DEVPLUG_FALLBACK", "DEVPLUG_LOG", "NO_COLOR"):
     os.environ.pop(variable, None)

@@ -3,7 +3,7 @@
 import torch
 import torch.nn.functional as F
 
-from test_references import swiglu
+from ops_support import swiglu
 
 E4M3 = torch.float8_e4m3fn
 BLOCK = 128

@@ -7,12 +7,21 @@ import torch
 import torch.nn.functional as F
 
 from binding import Status
-from test_ops_train import leaf
+from ops_support import (
+    ACTIVATIONS,
+    BF16,
+    F32,
+    Trial,
+    assert_fails,
+    each,
+    f16,
+    f32,
+    leaf,
+    padded,
+    transposed,
+    wide,
+)
 from test_primitives import run_bare
-from test_references import F32, Trial, padded, transposed, wide
-from test_references_refusals import assert_fails, each, f16, f32
-
-BF16 = torch.bfloat16
 
 
 def channels_last(x):
@@ -83,16 +92,6 @@ TRANSPOSED = {
         (4, 3, 2, 2, 2),
         {"paddings": [1, 0, 0, 1, 2, 0], "dilations": [2, 1, 2], "groups": 2},
     ),
-}
-ACTIVATIONS = {
-    "identity": torch.clone,
-    "relu": F.relu,
-    "relu6": F.relu6,
-    "sigmoid": torch.sigmoid,
-    "tanh": torch.tanh,
-    "silu": F.silu,
-    "gelu": F.gelu,
-    "gelu_tanh": lambda x: F.gelu(x, approximate="tanh"),
 }
 
 

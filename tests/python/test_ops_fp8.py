@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 
-import test_ops_train
+import ops_support
 from moe_support import (
     E4M3,
     dequantise,
@@ -15,15 +15,14 @@ from moe_support import (
     quantise,
     spread,
 )
-from test_ops_train import BF16, leaf
-from test_references import F32, swiglu
+from ops_support import BF16, F32, leaf, swiglu
 
 # Of the sum of the terms' magnitudes: a matrix unit may keep 13 bits in each of 128 additions.
 FP8_SUM_ERROR = 2**-9
 # e4m3 rounds each operand by 2.6% (rms), which alone gives about 7e-4.
 UNQUANTISED_DIFFERENCE = 1e-3
 
-trial = test_ops_train.trial
+trial = ops_support.trial
 
 
 def uneven(*shape):

@@ -5,15 +5,14 @@ import math
 import pytest
 import torch
 
-import test_ops_train
+import ops_support
 from moe_support import expert_layer, groups_of, route
-from test_ops_train import leaf
-from test_references import F32, I32
+from ops_support import F32, I32, leaf
 
 TOKENS, EXPERTS, K, WIDTH = 150, 4, 2, 37
 BOTH_NORMS = pytest.mark.parametrize("renormalize", [False, True])
 
-trial = test_ops_train.trial
+trial = ops_support.trial
 
 
 @BOTH_NORMS

@@ -4,7 +4,7 @@ import torch
 
 from binding import Status
 from moe_support import E4M3
-from test_references_refusals import assert_fails, each, f16, f32, i32, i64
+from ops_support import assert_fails, each, f16, f32, i32, i64
 
 
 def fp8(*shape):

@@ -6,10 +6,10 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-import test_ops_train
-from test_references import ACTIVATIONS, F32
+import ops_support
+from ops_support import ACTIVATIONS, F32
 
-trial = test_ops_train.trial
+trial = ops_support.trial
 
 FORMATS = [(8, 128), (4, 128), (4, 32), (8, 7), (4, 5), (4, 1000)]
 

@@ -8,12 +8,11 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-import test_ops_train
+import ops_support
 from binding import Status
-from test_references import I32, I64, Trial
-from test_references_refusals import assert_fails, each, f16, f32, i32, i64
+from ops_support import I32, I64, Trial, assert_fails, each, f16, f32, i32, i64
 
-trial = test_ops_train.trial
+trial = ops_support.trial
 
 
 def sample_exactly(probs, p, u, top_k):

@@ -8,24 +8,13 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+import ops_support
 from binding import Error, Status
-from test_references import F32, F64, I32, Trial, padded, transposed
+from ops_support import BF16, F32, F64, I32, Trial, leaf
 
-I8, BF16 = torch.int8, torch.bfloat16
-SETTINGS = {
-    "f32": (F32, torch.empty_like),
-    "f16-transposed": (torch.float16, transposed),
-    "bf16-padded": (BF16, padded),
-}
+I8 = torch.int8
 
-
-@pytest.fixture(params=SETTINGS.values(), ids=SETTINGS)
-def trial(request, either_device, either_stream):
-    return Trial(either_stream, either_device.id == "ref:0", *request.param)
-
-
-def leaf(x):
-    return x.double().requires_grad_()
+trial = ops_support.trial
 
 
 def assert_gradient(actual, wanted, saved_dtype):

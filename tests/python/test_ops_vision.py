@@ -9,7 +9,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from test_references import F32, I32, I64, Trial, padded
+from ops_support import F32, I32, I64, Trial, leaf, padded
 
 
 def channels_last(x):
@@ -26,10 +26,6 @@ SETTINGS = {
 @pytest.fixture(params=SETTINGS.values(), ids=SETTINGS)
 def trial(request, either_device, either_stream):
     return Trial(either_stream, either_device.id == "ref:0", *request.param)
-
-
-def leaf(x):
-    return x.double().requires_grad_()
 
 
 def gradient(trial, out, x):

@@ -5,7 +5,7 @@ import math
 import torch
 
 from binding import Status
-from test_references_refusals import assert_fails, each, f16, f32
+from ops_support import assert_fails, each, f16, f32
 
 HUGE = 2**63 - 1
 

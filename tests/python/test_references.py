@@ -1,14 +1,8 @@
-"""Every operator against PyTorch in f64, on `ref` and on the device under test.
-
-A reference must be within half a unit in the last place: it rounds once. A device may add the
-error of f32 arithmetic.
-"""
+"""Every operator against PyTorch in f64, on `ref` and on the device under test."""
 
 import itertools
 import math
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -16,79 +10,21 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from binding import Stream
-
-F32, F64, I32, I64 = torch.float32, torch.float64, torch.int32, torch.int64
-# Of an element's size plus the root mean square of all.
-REFERENCE_ERROR, DEVICE_ERROR = 2**-44, 2**-19
-
-
-def padded(x):
-    """Rows with gaps between them, from an odd offset."""
-    return x.new_zeros((*x.shape[:-1], x.shape[-1] + 3))[..., 1:-2]
-
-
-def transposed(x):
-    return x.new_zeros(x.shape[::-1]).permute(*reversed(range(x.dim())))
-
-
-def stepped(x):
-    return x.new_zeros([2 * n for n in x.shape])[(slice(1, None, 2),) * x.dim()]
-
+from ops_support import (
+    ACTIVATIONS,
+    F32,
+    F64,
+    I32,
+    I64,
+    Trial,
+    padded,
+    stepped,
+    swiglu,
+    transposed,
+    wide,
+)
 
 LAYOUTS = {"contiguous": torch.empty_like} | {f.__name__: f for f in (padded, transposed, stepped)}
-
-
-def half_unit(values, dtype):
-    info = torch.finfo(dtype)
-    return torch.exp2(values.abs().clamp_min(info.smallest_normal).log2().floor()) * info.eps / 2
-
-
-@dataclass
-class Trial:
-    stream: Stream
-    is_reference: bool
-    dtype: torch.dtype
-    layout: Callable
-
-    def random(self, *shape, spread=2.0, dtype=None):
-        return (torch.randn(shape) * spread).to(dtype or self.dtype)
-
-    def arrange(self, x):
-        """The same values in this test's layout. What broadcasts keeps its strides of 0."""
-        if not isinstance(x, torch.Tensor) or x.dim() == 0 or 0 in x.stride():
-            return x
-        return self.layout(x).copy_(x)
-
-    def check(self, op, expected, /, dtypes=None, slack=0.0, **arguments):
-        """`expected` holds f64 or integers. Outputs that it does not name are left out."""
-        if isinstance(expected, torch.Tensor):
-            expected = {"out": expected}
-        arguments = {name: self.arrange(value) for name, value in arguments.items()}
-        for name, output in self.stream.library.infer(op, **arguments).items():
-            poisoned = torch.full_like(output, 77, device="cpu")
-            arguments[name] = self.arrange(poisoned) if name in expected else None
-        results = self.stream.run(op, **arguments)
-        assert results.keys() == expected.keys()
-        for name, wanted in expected.items():
-            dtype = (dtypes or {}).get(name, self.dtype if wanted.dtype == F64 else wanted.dtype)
-            assert (results[name].dtype, results[name].shape) == (dtype, wanted.shape), name
-            if wanted.dtype == F64:
-                self.assert_rounded(name, results[name], wanted.detach(), slack)
-            else:
-                torch.testing.assert_close(results[name], wanted, rtol=0, atol=0, equal_nan=True)
-
-    def assert_rounded(self, name, actual, wanted, slack):
-        finite = wanted.isfinite()
-        torch.testing.assert_close(actual.double()[~finite], wanted[~finite], equal_nan=True)
-        size = wanted.abs() + wanted[finite].square().mean().sqrt()
-        error = REFERENCE_ERROR * size if self.is_reference else DEVICE_ERROR * size + slack
-        limit = half_unit(wanted.abs() + error, actual.dtype) + error
-        wrong = finite & ~((actual.double() - wanted).abs() <= limit)
-        assert not wrong.any(), (
-            f"{name}{wrong.nonzero()[0].tolist()} is {actual[wrong][0].item()}, "
-            f"not {wanted[wrong][0].item()}; {int(wrong.sum())} of {wrong.numel()} are wrong"
-        )
 
 
 @pytest.fixture(params=LAYOUTS.values(), ids=LAYOUTS)
@@ -99,15 +35,6 @@ def layout(request):
 @pytest.fixture(params=[F32, torch.float16, torch.bfloat16], ids=["f32", "f16", "bf16"])
 def trial(request, either_device, either_stream, layout):
     return Trial(either_stream, either_device.id == "ref:0", request.param, layout)
-
-
-def wide(x):
-    return None if x is None else x.double()
-
-
-def swiglu(x):
-    gate, value = x.chunk(2, -1)
-    return F.silu(gate) * value
 
 
 def test_every_operator_has_a_comparison(library):
@@ -271,18 +198,6 @@ def test_matmul(trial, shapes, transpose_a, transpose_b):
     expected = wide(a) @ wide(b)
     a, b = (x.mT.contiguous() if flag else x for x, flag in ((a, transpose_a), (b, transpose_b)))
     trial.check("matmul", expected, a=a, b=b, transpose_a=transpose_a, transpose_b=transpose_b)
-
-
-ACTIVATIONS = {
-    "identity": lambda x: x,
-    "relu": F.relu,
-    "relu6": F.relu6,
-    "sigmoid": torch.sigmoid,
-    "tanh": torch.tanh,
-    "silu": F.silu,
-    "gelu": F.gelu,
-    "gelu_tanh": lambda x: F.gelu(x, approximate="tanh"),
-}
 
 
 def test_every_activation_has_a_comparison(library):

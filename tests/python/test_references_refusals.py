@@ -1,28 +1,11 @@
 """Bad shapes, dtypes and attributes are refused at the call, and bad indices on the stream."""
 
 import math
-import re
 
-import pytest
 import torch
 
-from binding import Error, Status
-
-
-def f32(*shape):
-    return torch.ones(shape)
-
-
-def f16(*shape):
-    return torch.ones(shape, dtype=torch.float16)
-
-
-def i32(*values):
-    return torch.tensor(values, dtype=torch.int32)
-
-
-def i64(*values):
-    return torch.tensor(values, dtype=torch.int64)
+from binding import Status
+from ops_support import assert_fails, each, f16, f32, i32, i64
 
 
 def sound_call(op):
@@ -132,20 +115,6 @@ FAULTS = [
     ("speculate_pre_process", {"token_num": 4}, "length"),
     ("speculate_pre_process", {"seq_lens": i32(3, 2)}, "length"),
 ]
-
-
-def each(table):
-    names = [f"{op}-{'-'.join(change)}" for op, change, _ in table]
-    return pytest.mark.parametrize(("op", "change", "words"), table, ids=names)
-
-
-def assert_fails(stream, op, sound, change, words, statuses):
-    with pytest.raises(Error) as caught:
-        stream.run(op, **(sound | change))
-    assert caught.value.status in statuses
-    assert re.search(".*".join(map(re.escape, [op, *words.split()])), str(caught.value))
-    # The failure was the change's, and has not stayed on the stream.
-    stream.run(op, **sound)
 
 
 @each(REFUSALS)
