@@ -1,5 +1,7 @@
 #include "call.h"
 
+#include "runtime/tensors.h"
+
 #include <ATen/ExpandUtils.h>
 #include <ATen/MemoryOverlap.h>
 #include <ATen/core/function_schema.h>
@@ -33,18 +35,6 @@ bool is_same_view(const Tensor &a, const Tensor &b)
 {
     return a.is_same(b) || (a.const_data_ptr() == b.const_data_ptr() && a.dtype() == b.dtype() &&
                             a.sizes() == b.sizes() && a.strides() == b.strides());
-}
-
-/* Whether the stretches of memory that they reach have a byte in common. */
-bool spans_meet(const Tensor &a, const Tensor &b)
-{
-    const dp_tensor first = view_of(a);
-    const dp_tensor second = view_of(b);
-    int64_t begin = 0, first_end = 0, second_end = 0;
-    dp_tensor_span(&first, &begin, &first_end);
-    dp_tensor_span(&second, &begin, &second_end);
-    const int64_t distance = static_cast<char *>(second.data) - static_cast<char *>(first.data);
-    return first_end > 0 && second_end > 0 && distance < first_end && -distance < second_end;
 }
 
 } // namespace
@@ -155,7 +145,7 @@ bool Call::clashes(const Tensor &target, unsigned flags) const
         for_each_tensor(value, [&](const Tensor &tensor, bool) {
             clash = clash || (tensor.is_alias_of(target) &&
                               ((flags & APART) || !is_same_view(tensor, target)) &&
-                              spans_meet(tensor, target));
+                              Span(tensor).meets(Span(target)));
         });
     return clash;
 }

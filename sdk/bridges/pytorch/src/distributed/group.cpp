@@ -48,6 +48,11 @@ void check_pairs(const Tensors &targets, const Tensors &sources)
                       " outputs for ", sources.size(), " inputs");
 }
 
+struct OpenBatch {
+    Batch messages;
+    c10::intrusive_ptr<BatchWork> work = c10::make_intrusive<BatchWork>();
+};
+
 class Group final : public c10d::Backend
 {
   public:
@@ -187,17 +192,15 @@ class Group final : public c10d::Backend
     void startCoalescing() override
     {
         const std::lock_guard lock(mutex_);
-        batch_ = Batch();
-        batch_work_ = c10::make_intrusive<BatchWork>();
+        batch_ = OpenBatch();
     }
 
     Pending endCoalescing() override
     {
         const std::lock_guard lock(mutex_);
-        Pending work =
-            run_batch(OpType::COALESCED, std::exchange(batch_, std::nullopt).value_or(Batch()));
-        if (const auto promised = std::move(batch_work_))
-            promised->end_with(work);
+        const OpenBatch batch = std::exchange(batch_, std::nullopt).value_or(OpenBatch());
+        Pending work = run_batch(OpType::COALESCED, batch.messages);
+        batch.work->end_with(work);
         return work;
     }
 
@@ -305,8 +308,8 @@ class Group final : public c10d::Backend
     {
         const std::lock_guard lock(mutex_);
         Batch alone;
-        ((batch_ ? *batch_ : alone).*side).push_back(std::move(message));
-        return batch_ ? Pending(batch_work_) : run_batch(type, alone);
+        ((batch_ ? batch_->messages : alone).*side).push_back(std::move(message));
+        return batch_ ? Pending(batch_->work) : run_batch(type, alone);
     }
 
     std::recursive_mutex mutex_;
@@ -314,8 +317,7 @@ class Group final : public c10d::Backend
     const Connect connect_;
     std::shared_ptr<Transport> transport_;
     c10::Stream stream_{c10::Stream::DEFAULT, c10::Device(DEVICE_TYPE)};
-    std::optional<Batch> batch_;
-    c10::intrusive_ptr<BatchWork> batch_work_;
+    std::optional<OpenBatch> batch_;
     uint64_t collectives_ = 0;
     bool is_closed_ = false;
 };

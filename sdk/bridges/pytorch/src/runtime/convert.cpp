@@ -212,7 +212,7 @@ bool overlaps(const Tensor &target, const Tensor &source)
     const Span written(target), read(source);
     const bool same_view = written.begin == read.begin && target.dtype() == source.dtype() &&
                            target.strides() == source.strides();
-    return !same_view && written.begin < read.end && read.begin < written.end;
+    return !same_view && written.meets(read);
 }
 
 } // namespace

@@ -1,9 +1,11 @@
-/* What the copies and the CPU fallback share. None of it passes the dispatcher, so it is unseen by
- * autograd and by version counters. */
+/* What calls, copies and the CPU fallback share. None of it passes the dispatcher, so it is unseen
+ * by autograd and by version counters. */
 #ifndef TORCH_DEVPLUG_RUNTIME_TENSORS_H
 #define TORCH_DEVPLUG_RUNTIME_TENSORS_H
 
 #include "../runtime.h"
+
+#include <algorithm>
 
 namespace torch_devplug
 {
@@ -18,6 +20,12 @@ void set_layout(const Tensor &tensor, IntArrayRef sizes, at::OptionalIntArrayRef
 /* The bytes of its storage that a tensor reaches. */
 struct Span {
     explicit Span(const Tensor &tensor);
+
+    /* Whether it has a byte in common with another span of the same storage. */
+    bool meets(const Span &other) const
+    {
+        return std::max(begin, other.begin) < std::min(end, other.end);
+    }
 
     size_t begin;
     size_t end;
