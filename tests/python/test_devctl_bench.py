@@ -11,7 +11,7 @@ import pytest
 BRIEF = ("--time", 0.002)
 WIDTHS = {"f32": 4, "f16": 2, "bf16": 2, "i64": 8}
 METERED_BYTES = 64 << 20
-# Their cases shrink only to one whole expert, over which a CPU takes seconds for each call.
+# Their cases shrink only to whole experts, over which a CPU takes seconds for each call.
 SLOW = {"fp8_gemm_grouped", "fused_moe", "matmul_grouped", "matmul_grouped_wgrad"}
 
 
