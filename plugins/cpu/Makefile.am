@@ -37,7 +37,7 @@ vector_sources = \
 	matmul/block.c matmul/block.h matmul/panels.c matmul/panels.h \
 	matmul/product.c matmul/product.h matmul/thin.c matmul/thin.h \
 	vector/access.c vector/access.h vector/avx2.h vector/avx512.h vector/emulated.h \
-	vector/functions.h vector/generic.h vector/vector.h
+	vector/functions.h vector/generic.h vector/stretch.h vector/vector.h
 vector_sources += kernels/make.c kernels/multinomial.c kernels/random.c
 vector_sources += vector/convert.c vector/convert.h vector/philox.h vector/rounding.h
 

@@ -7,6 +7,7 @@
 /* In elements: the least that is worth a task, what starting a row costs, and the unit in which
  * rows are cut so that each piece keeps the row's alignment. */
 enum { GRAIN = 16384, ROW_COST = 32, PIECE = 1024, HEAVY_PIECE = 16 };
+enum { ALIAS_PERIOD = 4096, ALIAS_REACH = 256 }; /* in bytes */
 
 typedef struct {
     int64_t length;
@@ -105,6 +106,23 @@ static void describe_first_rows(walk_job *job)
     }
 }
 
+/* With two streamed rows, Zen 3 is up to seven times slower if one lies just ahead of an input, in
+ * the lowest 12 bits of their addresses. Only the first row is streamed then. */
+static void avoid_aliases(const walk_job *job, cpu_rows *rows)
+{
+    const uint32_t inputs = ~(job->walk->outputs | job->walk->scalars);
+    const uint32_t later = job->streamed & (job->streamed - 1);
+    bool is_near = false;
+    for (int out = 0; out < job->operands; out++)
+        for (int in = 0; rows->row[out].streamed && in < job->operands; in++) {
+            const uintptr_t lead =
+                ((uintptr_t)rows->row[out].data - (uintptr_t)rows->row[in].data) % ALIAS_PERIOD;
+            is_near |= (inputs >> in & 1) && rows->row[in].data && lead > 0 && lead < ALIAS_REACH;
+        }
+    for (int out = 0; is_near && out < job->operands; out++)
+        rows->row[out].streamed &= !(later >> out & 1);
+}
+
 static void visit(const walk_job *job, cpu_rows *rows, const int64_t *position, int64_t column)
 {
     for (int operand = 0; operand < job->operands; operand++) {
@@ -119,6 +137,8 @@ static void visit(const walk_job *job, cpu_rows *rows, const int64_t *position, 
         row->streamed =
             (job->streamed >> operand & 1) && (uintptr_t)row->data % CPU_CACHE_LINE == 0;
     }
+    if (job->streamed & (job->streamed - 1))
+        avoid_aliases(job, rows);
     job->walk->function(rows);
 }
 

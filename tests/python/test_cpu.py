@@ -3,11 +3,13 @@
 Settings are read when the device opens, so each scenario runs in a process of its own.
 """
 
+import json
 import os
 import random
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -78,6 +80,24 @@ def streamed_outputs(device, stream):
         assert torch.equal(out, x + y)
         stream.call("copy", x=x.view(-1)[:-1], out=out.view(-1)[1:])
         assert torch.equal(out.view(-1)[1:], x.view(-1)[:-1])
+
+
+def rounded_rows(device, stream):
+    """Two streamed outputs, which lie level with the inputs in a page, then just ahead of them."""
+    for dtype in DTYPES:
+        for lead in (0, 64 // dtype.itemsize):
+            block = torch.empty(4 * 2048 * 4096 + lead, dtype=dtype)
+            x, residual = block[: 2 * 2048 * 4096].view(2, 2048, 4096).normal_()
+            out, total = block[2 * 2048 * 4096 + lead :].view(2, 2048, 4096)
+            x[5, 70], x[6, 90], x[6, 98] = torch.nan, torch.inf, -torch.inf
+            stream.call("add_rms_norm", x=x, residual=residual, eps=0.0, out=out, sum=total)
+            torch.testing.assert_close(total, x + residual, rtol=0, atol=0, equal_nan=True)
+            expected = torch.rms_norm(x[:5].float() + residual[:5], [4096], eps=0.0)
+            torch.testing.assert_close(out[:5], expected.to(dtype))
+    all_ones = torch.tensor([[-1], [2**31 - 1]], dtype=torch.int32).view(torch.float32)
+    x, out = torch.ones(2, 400, dtype=torch.bfloat16), torch.zeros(2, 200, dtype=torch.bfloat16)
+    stream.call("fused_swiglu_scale", x=x, scale=all_ones, out=out)
+    assert out.isnan().all()
 
 
 def expert_layer(device, stream):
@@ -161,6 +181,7 @@ def kernels(device, stream):
         products,
         conversions,
         streamed_outputs,
+        rounded_rows,
         expert_layer,
         small_weights,
         long_sequences,
@@ -197,6 +218,16 @@ def threads(device, stream):
         check_product(own, 512, 512, 512, torch.float32)
         assert len(workers()) == 2
     os._exit(0)
+
+
+def idle_workers(device, stream):
+    """A thread that spins or yields is never in the state S."""
+    check_product(stream, 100, 512, 256, torch.float32)
+    assert len(workers()) == 2
+    signal.alarm(60)
+    while any("State:\tS" not in (worker / "status").read_text() for worker in workers()):
+        time.sleep(0.01)
+    check_product(stream, 100, 512, 256, torch.float32)
 
 
 def onednn(device, stream):
@@ -242,6 +273,34 @@ def test_large_work_is_exact(run, isa, count):
 
 def test_threads_serve_several_callers_block_signals_and_survive_a_fork(run):
     run(threads, threads=3)
+
+
+def test_idle_workers_sleep(run):
+    run(idle_workers, threads=3)
+
+
+@pytest.mark.parametrize(
+    ("group", "files", "cores"),
+    [
+        ("0::/a/b", {"a/b/cpu.max": "150000 100000"}, 1),
+        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "5000 10000"}, 1),
+        ("0::/outside", {"cpu.max": "100000 100000"}, 1),
+        ("0::/a", {"a/cpu.max": "100000 50000"}, 2),
+        ("0::/a", {"a/cpu.max": "max 100000"}, 1024),
+        ("3:cpu:/a", {"cpu/a/cpu.cfs_quota_us": "50000", "cpu/a/cpu.cfs_period_us": "50000"}, 1),
+        ("3:cpu:/a", {"cpu/a/cpu.cfs_quota_us": "-1", "cpu/a/cpu.cfs_period_us": "50000"}, 1024),
+    ],
+)
+def test_default_thread_count_follows_the_quota(devctl, tmp_path, group, files, cores):
+    named = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (named | {"proc/self/cgroup": group}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    source, library = Path(__file__).parents[1] / "stand-ins" / "cgroups.c", tmp_path / "cgroups.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", source, "-o", library], check=True)
+    env = {"LD_PRELOAD": library, "STAND_IN_ROOT": tmp_path, "DEVPLUG_CPU_THREADS": ""}
+    report = json.loads(devctl("info", "cpu", "--json", env=env).stdout)
+    assert report["properties"]["threads"] == min(cores, len(os.sched_getaffinity(0)))
 
 
 def test_default_thread_count_follows_affinity(run):

@@ -15,7 +15,7 @@ xpu-%.lo: $(top_srcdir)/plugins/xpu/%.c
 	$(AM_V_CC)$(LTCOMPILE) -MD -MP -MT $@ -MF $(@:.lo=.d) -c -o $@ $<
 -include $(wildcard *.d)
 CLEANFILES = *.d
-EXTRA_DIST = README.md hide.c hip/saxpy_twin.c
+EXTRA_DIST = README.md cgroups.c hide.c hip/saxpy_twin.c
 
 check_LTLIBRARIES = libcommon.la
 libcommon_la_SOURCES = common/blocks.c common/blocks.h common/queue.c common/queue.h \

@@ -1,7 +1,7 @@
-/* The norms. Memory bounds them: a row comes from it once and from the cache after that, and the
- * pass that writes a row fetches the next. */
+/* The norms. Memory bounds them: a row comes from it once and from the cache after that, while
+ * the next is fetched. */
 #include "kernels/kernels.h"
-#include "vector/access.h"
+#include "vector/stretch.h"
 #include "views.h"
 
 #include <math.h>
@@ -21,52 +21,92 @@ typedef struct {
     double shift, variance;
 } moments;
 
-INLINE moments measure_from(dp_dtype dense, cpu_row x, int64_t length, float estimate)
+typedef struct {
+    cpu_rows rows;
+    bool added;                    /* a constant: whether there is a residual */
+    float estimate, shift, factor; /* out is (x - estimate - shift) * factor before its weight */
+    row_sum distances, squares;
+} row_state;
+
+/* The first pass asks for a quarter of the next row, and the last for the rest. */
+INLINE void prefetch_start(stretch at, const row_state *state)
 {
-    row_sum distances = {0}, squares = {0};
-    for (int64_t i = 0; i < length; i += LANES) {
-        const vfloat distance = load(dense, x, i, length) - estimate;
-        prefetch(dense, x, length + i / 4);
-        sum_add(&distances, distance, i, length);
-        sum_add(&squares, distance * distance, i, length);
-    }
-    const double shift = sum_total(&distances) / (double)length;
-    const double variance = sum_total(&squares) / (double)length - shift * shift;
+    prefetch(at.dense, state->rows.row[X], state->rows.length + at.index / 4);
+}
+
+INLINE void prefetch_rest(stretch at, const row_state *state)
+{
+    const int64_t length = state->rows.length;
+    prefetch_stretch(at, state->rows.row[X], length + (length - at.index) / 4);
+}
+
+INLINE void measure_step(stretch at, void *data)
+{
+    row_state *state = data;
+    vfloat terms[STRETCH_VECTORS];
+    EACH_VECTOR (v, at)
+        terms[v] = load_at(at, state->rows.row[X], v) - state->estimate;
+    prefetch_start(at, state);
+    sum_add_stretch(&state->distances, at, terms);
+    EACH_VECTOR (v, at)
+        terms[v] *= terms[v];
+    sum_add_stretch(&state->squares, at, terms);
+}
+
+INLINE moments measure_from(dp_dtype dense, const cpu_rows *rows, float estimate)
+{
+    const int64_t length = rows->length;
+    row_state state = {*rows, .estimate = estimate};
+    walk_stretches(dense, length, measure_step, &state);
+    const double shift = sum_total(&state.distances) / (double)length;
+    const double variance = sum_total(&state.squares) / (double)length - shift * shift;
     return (moments){estimate, shift, variance < 0 ? 0 : variance};
 }
 
 /* The row's start gives the estimate. One that proves poor costs a second pass. */
-INLINE moments measure(dp_dtype dense, cpu_row x, int64_t length)
+INLINE moments measure(dp_dtype dense, const cpu_rows *rows)
 {
-    const int64_t sampled = cpu_min(length, 64);
+    const int64_t sampled = cpu_min(rows->length, 64);
     vfloat sample = vsplat(0);
     for (int64_t i = 0; i < sampled; i += LANES)
-        sample += load(dense, x, i, sampled);
+        sample += load(dense, rows->row[X], i, sampled);
     float estimate = vsum(sample) / (float)sampled;
     for (int pass = 0;; pass++) {
-        const moments found = measure_from(dense, x, length, isfinite(estimate) ? estimate : 0);
+        const moments found = measure_from(dense, rows, isfinite(estimate) ? estimate : 0);
         if (pass == 1 || 4 * found.shift * found.shift <= found.variance)
             return found;
         estimate = (float)(found.estimate + found.shift);
     }
 }
 
+INLINE void weigh(stretch at, cpu_row weight, vfloat *values)
+{
+    if (weight.data)
+        EACH_VECTOR (v, at)
+            values[v] *= load_at(at, weight, v);
+}
+
+INLINE void layer_norm_step(stretch at, void *data)
+{
+    const row_state *state = data;
+    const cpu_row *row = state->rows.row;
+    vfloat values[STRETCH_VECTORS];
+    EACH_VECTOR (v, at)
+        values[v] = (load_at(at, row[X], v) - state->estimate - state->shift) * state->factor;
+    prefetch_rest(at, state);
+    weigh(at, row[WEIGHT], values);
+    if (row[BIAS].data)
+        EACH_VECTOR (v, at)
+            values[v] += load_at(at, row[BIAS], v);
+    store_stretch(at, row[OUT], values);
+}
+
 INLINE void layer_norm(dp_dtype dense, const cpu_rows *rows)
 {
-    const cpu_row x = rows->row[X], out = rows->row[OUT];
-    const cpu_row weight = rows->row[WEIGHT], bias = rows->row[BIAS];
-    const int64_t length = rows->length;
-    const moments row = measure(dense, x, length);
-    const float factor = (float)(1 / sqrt(row.variance + epsilon_of(rows)));
-    for (int64_t i = 0; i < length; i += LANES) {
-        vfloat value = (load(dense, x, i, length) - row.estimate - (float)row.shift) * factor;
-        prefetch(dense, x, length + (length + 3 * i) / 4);
-        if (weight.data)
-            value *= load(dense, weight, i, length);
-        if (bias.data)
-            value += load(dense, bias, i, length);
-        store(dense, out, i, length, value);
-    }
+    const moments row = measure(dense, rows);
+    row_state state = {*rows, .estimate = row.estimate, .shift = (float)row.shift,
+                       .factor = (float)(1 / sqrt(row.variance + epsilon_of(rows)))};
+    walk_stretches(dense, rows->length, layer_norm_step, &state);
     store_scalar(rows->row[MEAN], (float)(row.estimate + row.shift));
     store_scalar(rows->row[VARIANCE], (float)row.variance);
 }
@@ -103,31 +143,50 @@ static dp_status run_layer_norm(const dp_call *call)
     return DP_OK;
 }
 
-/* The sum is formed again in the second pass, since the stored one has been rounded. */
+/* Both passes form the sum, since the stored one has been rounded. */
+INLINE void load_sum(stretch at, const row_state *state, vfloat *values)
+{
+    load_stretch(at, state->rows.row[X], values);
+    if (state->added)
+        EACH_VECTOR (v, at)
+            values[v] += load_at(at, state->rows.row[RESIDUAL], v);
+}
+
+INLINE void squares_step(stretch at, void *data)
+{
+    row_state *state = data;
+    vfloat terms[STRETCH_VECTORS];
+    load_sum(at, state, terms);
+    prefetch_start(at, state);
+    EACH_VECTOR (v, at)
+        terms[v] *= terms[v];
+    sum_add_stretch(&state->squares, at, terms);
+}
+
+INLINE void rms_norm_step(stretch at, void *data)
+{
+    const row_state *state = data;
+    const cpu_row *row = state->rows.row;
+    vfloat values[STRETCH_VECTORS];
+    load_sum(at, state, values);
+    prefetch_rest(at, state);
+    if (state->added) {
+        prefetch_stretch(at, row[RESIDUAL], state->rows.length);
+        store_stretch(at, row[SUM], values);
+    }
+    EACH_VECTOR (v, at)
+        values[v] *= state->factor;
+    weigh(at, row[WEIGHT], values);
+    store_stretch(at, row[OUT], values);
+}
+
 INLINE void normalize(dp_dtype dense, bool added, const cpu_rows *rows)
 {
-    const cpu_row x = rows->row[X], weight = rows->row[WEIGHT], out = rows->row[OUT];
-    const cpu_row residual = rows->row[RESIDUAL], sum = rows->row[SUM];
-    const int64_t length = rows->length;
-    row_sum squares = {0};
-    for (int64_t i = 0; i < length; i += LANES) {
-        vfloat value = load(dense, x, i, length);
-        if (added)
-            value += load(dense, residual, i, length);
-        sum_add(&squares, value * value, i, length);
-    }
-    const float factor = (float)(1 / sqrt(sum_total(&squares) / (double)length + epsilon_of(rows)));
-    for (int64_t i = 0; i < length; i += LANES) {
-        vfloat value = load(dense, x, i, length);
-        prefetch(dense, x, length + i);
-        if (added) {
-            value += load(dense, residual, i, length);
-            prefetch(dense, residual, length + i);
-            store(dense, sum, i, length, value);
-        }
-        value *= factor;
-        store(dense, out, i, length, weight.data ? value * load(dense, weight, i, length) : value);
-    }
+    row_state state = {*rows, .added = added};
+    walk_stretches(dense, rows->length, squares_step, &state);
+    const double mean = sum_total(&state.squares) / (double)rows->length;
+    state.factor = (float)(1 / sqrt(mean + epsilon_of(rows)));
+    walk_stretches(dense, rows->length, rms_norm_step, &state);
 }
 
 INLINE void rms_norm(dp_dtype dense, const cpu_rows *rows)

@@ -3,7 +3,7 @@
 #include "blocks.h"
 #include "kernels/kernels.h"
 #include "pool.h"
-#include "vector/access.h"
+#include "vector/stretch.h"
 #include "views.h"
 
 #include <math.h>
@@ -37,35 +37,72 @@ INLINE void add_to(float *sums, vfloat terms)
     vstore(sums, vload(sums) + terms);
 }
 
+typedef struct {
+    cpu_rows rows;
+    const float *weights;
+    float *dweight, *dbias; /* NULL if not wanted */
+    bool centred;
+    float mean, scale, shift, slope;
+    row_sum firsts, projection;
+} row_passes;
+
+INLINE void measure_step(stretch at, void *data)
+{
+    row_passes *state = data;
+    const cpu_row *row = state->rows.row;
+    vfloat distance[STRETCH_VECTORS], weighted[STRETCH_VECTORS], terms[STRETCH_VECTORS];
+    EACH_VECTOR (v, at) {
+        distance[v] = load_at(at, row[X], v) - state->mean;
+        weighted[v] = load_at(at, row[DOUT], v) * vload(state->weights + at.index + v * LANES);
+        terms[v] = weighted[v] * distance[v];
+    }
+    prefetch_stretch(at, row[X], state->rows.length);
+    sum_add_stretch(&state->projection, at, terms);
+    if (!state->centred)
+        EACH_VECTOR (v, at)
+            weighted[v] = distance[v] * distance[v];
+    sum_add_stretch(&state->firsts, at, weighted);
+}
+
+INLINE void gradient_step(stretch at, void *data)
+{
+    const row_passes *state = data;
+    const cpu_row *row = state->rows.row;
+    vfloat normal[STRETCH_VECTORS], given[STRETCH_VECTORS], dx[STRETCH_VECTORS];
+    load_stretch(at, row[DOUT], given);
+    prefetch_stretch(at, row[DOUT], state->rows.length);
+    EACH_VECTOR (v, at)
+        normal[v] = (load_at(at, row[X], v) - state->mean) * state->scale;
+    if (state->dweight)
+        EACH_VECTOR (v, at)
+            add_to(state->dweight + at.index + v * LANES, given[v] * normal[v]);
+    if (state->dbias)
+        EACH_VECTOR (v, at)
+            add_to(state->dbias + at.index + v * LANES, given[v]);
+    EACH_VECTOR (v, at) {
+        const vfloat weighted = given[v] * vload(state->weights + at.index + v * LANES);
+        dx[v] = (weighted - state->shift - normal[v] * state->slope) * state->scale;
+    }
+    store_stretch(at, row[DX], dx);
+}
+
 INLINE void differentiate(dp_dtype dense, const cpu_rows *rows)
 {
-    const row_state state = *(const row_state *)rows->user;
-    const cpu_row dout = rows->row[DOUT], x = rows->row[X], dx = rows->row[DX];
-    const int64_t length = rows->length, pitch = state.job->pitch;
-    const float *weights = state.job->weights;
-    const bool centred = state.job->views[MEAN].dtype, biased = state.job->views[DBIAS].dtype;
-    row_sum firsts = {0}, projection = {0};
-    for (int64_t i = 0; i < length; i += LANES) {
-        const vfloat distance = load(dense, x, i, length) - state.mean;
-        const vfloat weighted = load(dense, dout, i, length) * vload(weights + i);
-        sum_add(&firsts, centred ? weighted : distance * distance, i, length);
-        sum_add(&projection, weighted * distance, i, length);
-    }
-    const double average = sum_total(&firsts) / (double)length;
-    const float scale = (float)(1 / sqrt((centred ? state.variance : average) + state.job->eps));
-    const float shift = centred ? (float)average : 0;
-    const float slope = (float)(sum_total(&projection) / (double)length * scale);
-    for (int64_t i = 0; i < length; i += LANES) {
-        const vfloat normal = (load(dense, x, i, length) - state.mean) * scale;
-        const vfloat given = load(dense, dout, i, length);
-        prefetch(dense, x, length + i);
-        prefetch(dense, dout, length + i);
-        store(dense, dx, i, length, (given * vload(weights + i) - shift - normal * slope) * scale);
-        if (state.sums)
-            add_to(state.sums + i, given * normal);
-        if (state.sums && biased)
-            add_to(state.sums + pitch + i, given);
-    }
+    const row_state *given = rows->user;
+    const gradient_job *job = given->job;
+    const double length = (double)rows->length;
+    row_passes state = {*rows,
+                        job->weights,
+                        .dweight = given->sums,
+                        .dbias = job->views[DBIAS].dtype ? given->sums + job->pitch : NULL,
+                        .centred = job->views[MEAN].dtype,
+                        .mean = given->mean};
+    walk_stretches(dense, rows->length, measure_step, &state);
+    const double average = sum_total(&state.firsts) / length;
+    state.scale = (float)(1 / sqrt((state.centred ? given->variance : average) + job->eps));
+    state.shift = state.centred ? (float)average : 0;
+    state.slope = (float)(sum_total(&state.projection) / length * state.scale);
+    walk_stretches(dense, rows->length, gradient_step, &state);
 }
 
 /* The run of the last axis that starts at element `index`. */

@@ -19,25 +19,43 @@ typedef struct {
     bool gradient, logarithm;
 } variant;
 
+typedef struct {
+    cpu_row x, out;
+    bool logarithm;
+    const float *kept;
+    float largest, last; /* the logarithm of the sum, or its inverse */
+} forward_state;
+
+INLINE void forward_step(stretch at, void *data)
+{
+    const forward_state *state = data;
+    vfloat values[STRETCH_VECTORS];
+    if (state->kept) {
+        EACH_VECTOR (v, at)
+            values[v] = vload(state->kept + at.index + v * LANES) * state->last;
+    } else if (state->logarithm) {
+        EACH_VECTOR (v, at)
+            values[v] = load_at(at, state->x, v) - state->largest - state->last;
+    } else {
+        load_weights(at, state->x, vsplat(state->largest), values);
+        EACH_VECTOR (v, at)
+            values[v] *= state->last;
+    }
+    store_stretch(at, state->out, values);
+}
+
 INLINE void forward_row(dp_dtype dense, const cpu_rows *rows)
 {
-    const cpu_row x = rows->row[X], out = rows->row[OUT];
+    const cpu_row x = rows->row[X];
     const int64_t length = rows->length;
     const bool logarithm = ((const variant *)rows->user)->logarithm;
-    const bool keeps = !logarithm && length <= KEPT_WEIGHTS;
-    _Alignas(vfloat) float kept[KEPT_WEIGHTS];
+    _Alignas(vfloat) float room[KEPT_WEIGHTS];
+    float *kept = !logarithm && length <= KEPT_WEIGHTS ? room : NULL;
     const float largest = row_largest(dense, x, length);
-    const float sum = (float)row_weight(dense, x, length, largest, keeps ? kept : NULL);
-    if (logarithm) {
-        const float log_sum = logf(sum);
-        for (int64_t i = 0; i < length; i += LANES)
-            store(dense, out, i, length, load(dense, x, i, length) - largest - log_sum);
-        return;
-    }
-    const float factor = 1 / sum;
-    for (int64_t i = 0; i < length; i += LANES)
-        store(dense, out, i, length,
-              (keeps ? vload(kept + i) : vexp(load(dense, x, i, length) - largest)) * factor);
+    const float sum = (float)row_weight(dense, x, length, largest, kept);
+    forward_state state = {x,    rows->row[OUT], logarithm,
+                           kept, largest,        .last = logarithm ? logf(sum) : 1 / sum};
+    walk_stretches(dense, length, forward_step, &state);
 }
 
 INLINE vfloat gradient_of(bool logarithm, vfloat dout, vfloat out, vfloat sum)

@@ -1,7 +1,7 @@
 /* SwiGLU and its gradients, each in one pass over memory. */
 #include "kernels/kernels.h"
-#include "vector/access.h"
 #include "vector/functions.h"
+#include "vector/stretch.h"
 #include "views.h"
 
 enum { OUT, GATE, VALUE, SCALE, GATE_BIAS, VALUE_BIAS };
@@ -10,27 +10,53 @@ enum { DGATE = OUT, DVALUE = SCALE + 1, DOUT, DSCALE };
 /* In elements. The arithmetic fills the processor's window, so it would not load far ahead. */
 enum { AHEAD = 512 };
 
-INLINE float scale_of(const cpu_rows *rows)
+typedef struct {
+    cpu_rows rows;
+    float scale;
+    row_sum dscale;
+} row_state;
+
+INLINE row_state start_row(const cpu_rows *rows)
 {
-    return rows->row[SCALE].data ? load_scalar(rows->row[SCALE]) : 1;
+    return (row_state){*rows, .scale = rows->row[SCALE].data ? load_scalar(rows->row[SCALE]) : 1};
+}
+
+INLINE void load_biased(stretch at, cpu_row x, cpu_row bias, vfloat *values)
+{
+    load_stretch(at, x, values);
+    prefetch_stretch(at, x, AHEAD);
+    if (bias.data)
+        EACH_VECTOR (v, at)
+            values[v] += load_at(at, bias, v);
+}
+
+/* 1 + e^-gate */
+INLINE void inverse_sigmoids(stretch at, const vfloat *gate, vfloat *inverse)
+{
+    EACH_VECTOR (v, at)
+        inverse[v] = -gate[v];
+    vexp_each(inverse, at.vectors);
+    EACH_VECTOR (v, at)
+        inverse[v] += 1.0F;
+}
+
+INLINE void forward_step(stretch at, void *data)
+{
+    const row_state *state = data;
+    const cpu_row *row = state->rows.row;
+    vfloat gate[STRETCH_VECTORS], inverse[STRETCH_VECTORS], value[STRETCH_VECTORS];
+    load_biased(at, row[GATE], row[GATE_BIAS], gate);
+    inverse_sigmoids(at, gate, inverse);
+    load_biased(at, row[VALUE], row[VALUE_BIAS], value);
+    EACH_VECTOR (v, at)
+        value[v] = gate[v] / inverse[v] * value[v] * state->scale;
+    store_stretch(at, row[OUT], value);
 }
 
 INLINE void forward(dp_dtype dense, const cpu_rows *rows)
 {
-    const cpu_row out = rows->row[OUT], gates = rows->row[GATE], values = rows->row[VALUE];
-    const cpu_row gate_bias = rows->row[GATE_BIAS], value_bias = rows->row[VALUE_BIAS];
-    const int64_t length = rows->length;
-    const float scale = scale_of(rows);
-    for (int64_t i = 0; i < length; i += LANES) {
-        vfloat gate = load(dense, gates, i, length), value = load(dense, values, i, length);
-        prefetch(dense, gates, i + AHEAD);
-        prefetch(dense, values, i + AHEAD);
-        if (gate_bias.data)
-            gate += load(dense, gate_bias, i, length);
-        if (value_bias.data)
-            value += load(dense, value_bias, i, length);
-        store(dense, out, i, length, vsilu(gate) * value * scale);
-    }
+    row_state state = start_row(rows);
+    walk_stretches(dense, rows->length, forward_step, &state);
 }
 
 static void forward_rows(const cpu_rows *rows)
@@ -38,26 +64,35 @@ static void forward_rows(const cpu_rows *rows)
     specialize(forward, rows);
 }
 
+INLINE void backward_step(stretch at, void *data)
+{
+    row_state *state = data;
+    const cpu_row *row = state->rows.row;
+    vfloat gate[STRETCH_VECTORS], inverse[STRETCH_VECTORS];
+    vfloat dgate[STRETCH_VECTORS], dvalue[STRETCH_VECTORS], dscale[STRETCH_VECTORS];
+    load_stretch(at, row[GATE], gate);
+    prefetch_stretch(at, row[GATE], AHEAD);
+    prefetch_stretch(at, row[VALUE], AHEAD);
+    prefetch_stretch(at, row[DOUT], AHEAD);
+    inverse_sigmoids(at, gate, inverse);
+    EACH_VECTOR (v, at) {
+        const vfloat sigma = 1.0F / inverse[v], value = load_at(at, row[VALUE], v);
+        const vfloat passed = load_at(at, row[DOUT], v) * sigma;
+        const vfloat slope = vfma(gate[v], 1.0F - sigma, vsplat(1));
+        dgate[v] = passed * state->scale * value * slope;
+        dvalue[v] = passed * state->scale * gate[v];
+        dscale[v] = passed * gate[v] * value;
+    }
+    sum_add_stretch(&state->dscale, at, dscale);
+    store_stretch(at, row[DGATE], dgate);
+    store_stretch(at, row[DVALUE], dvalue);
+}
+
 INLINE void backward(dp_dtype dense, const cpu_rows *rows)
 {
-    const cpu_row gates = rows->row[GATE], values = rows->row[VALUE], douts = rows->row[DOUT];
-    const cpu_row dgates = rows->row[DGATE], dvalues = rows->row[DVALUE];
-    const int64_t length = rows->length;
-    const float scale = scale_of(rows);
-    row_sum dscale = {0};
-    for (int64_t i = 0; i < length; i += LANES) {
-        const vfloat gate = load(dense, gates, i, length), value = load(dense, values, i, length);
-        prefetch(dense, gates, i + AHEAD);
-        prefetch(dense, values, i + AHEAD);
-        prefetch(dense, douts, i + AHEAD);
-        const vfloat sigma = vsigmoid(gate);
-        const vfloat passed = load(dense, douts, i, length) * sigma;
-        const vfloat slope = vfma(gate, 1.0F - sigma, vsplat(1));
-        store(dense, dgates, i, length, passed * scale * value * slope);
-        store(dense, dvalues, i, length, passed * scale * gate);
-        sum_add(&dscale, passed * gate * value, i, length);
-    }
-    store_scalar(rows->row[DSCALE], (float)sum_total(&dscale));
+    row_state state = start_row(rows);
+    walk_stretches(dense, rows->length, backward_step, &state);
+    store_scalar(rows->row[DSCALE], (float)sum_total(&state.dscale));
 }
 
 static void backward_rows(const cpu_rows *rows)

@@ -28,6 +28,8 @@ INLINE vfloat load_dense(dp_dtype dtype, const void *data, int64_t index, int64_
         return is_whole(count) ? vload(source) : vload_part(source, count);
     }
     const uint16_t *source = (const uint16_t *)data + index;
+    if (dtype == DP_BF16 && is_whole(count))
+        return vload_bf16(source);
     vshort bits;
     if (is_whole(count))
         memcpy(&bits, source, sizeof bits);

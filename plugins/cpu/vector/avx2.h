@@ -55,6 +55,21 @@ INLINE vshort vupper_halves(vuint bits)
                                     _mm256_extracti128_si256(upper, 1));
 }
 
+INLINE vfloat vjoin_upper_halves(vuint a, vuint b)
+{
+    const __m256i mixed = _mm256_packus_epi32((__m256i)(a >> 16), (__m256i)(b >> 16));
+    return (vfloat)_mm256_permute4x64_epi64(mixed, _MM_SHUFFLE(3, 1, 2, 0));
+}
+
+/* The load itself repeats the bytes, which leaves one instruction. A negative index gives 0. */
+INLINE vfloat vload_bf16(const uint16_t *source)
+{
+    const vint places = {0x0100ffff, 0x0302ffff, 0x0504ffff, 0x0706ffff,
+                         0x0908ffff, 0x0b0affff, 0x0d0cffff, 0x0f0effff};
+    const __m256i twice = _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)source));
+    return (vfloat)_mm256_shuffle_epi8(twice, (__m256i)places);
+}
+
 INLINE vfloat vfrom_f16(vshort half)
 {
     return _mm256_cvtph_ps((__m128i)half);

@@ -54,6 +54,17 @@ INLINE vshort vupper_halves(vuint bits)
         _mm512_permutexvar_epi16(_mm512_castsi256_si512((__m256i)odd), (__m512i)bits));
 }
 
+INLINE vfloat vjoin_upper_halves(vuint a, vuint b)
+{
+    const __m512i mixed = _mm512_packus_epi32((__m512i)(a >> 16), (__m512i)(b >> 16));
+    return (vfloat)_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), mixed);
+}
+
+INLINE vfloat vload_bf16(const uint16_t *source)
+{
+    return (vfloat)(vwiden((vshort)_mm256_loadu_si256((const void *)source)) << 16);
+}
+
 INLINE vfloat vfrom_f16(vshort half)
 {
     return _mm512_cvtph_ps((__m256i)half);

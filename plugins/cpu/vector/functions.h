@@ -7,6 +7,8 @@
 
 #include <devplug/types.h>
 
+enum { MOST_AT_ONCE = 4 };
+
 INLINE vfloat vpolynomial(vfloat x, const float *coefficients, int count)
 {
     vfloat sum = vsplat(coefficients[0]);
@@ -19,16 +21,41 @@ INLINE vfloat vpolynomial(vfloat x, const float *coefficients, int count)
 /* e^x = 2^n e^r with |r| <= ln(2) / 2. The first part of ln(2) is short, so n times it is exact.
  * n is rounded into the low bits of a sum, from where one shift makes it an exponent. That gives 0
  * below 8e-39 and infinity above 2.4e38, a little before f32 does, and spares the masked weights of
- * a softmax the slowness of subnormal numbers. */
-INLINE vfloat vexp(vfloat x)
+ * a softmax the slowness of subnormal numbers.
+ *
+ * It takes up to MOST_AT_ONCE vectors in step. */
+INLINE void vexp_each(vfloat *x, int count)
 {
     static const float series[] = {
         0.00139505218F, 0.00836890843F, 0.041666206F, 0.166665182F, 0.5F, 1, 1};
     const float rounder = 0x1.8p23F + 127;
-    x = vmin(vsplat(89), vmax(vsplat(-88), x));
-    const vfloat rounded = vfma(x, vsplat(1.44269504F), vsplat(rounder)), n = rounded - rounder;
-    const vfloat r = vfma(n, vsplat(-1.42860677e-6F), vfma(n, vsplat(-0x1.62e4p-1F), x));
-    return vpolynomial(r, series, DP_COUNT_OF(series)) * (vfloat)((vuint)rounded << 23);
+    vfloat rounded[MOST_AT_ONCE], r[MOST_AT_ONCE];
+    UNROLLED
+    for (int v = 0; v < count; v++) {
+        x[v] = vmin(vsplat(89), vmax(vsplat(-88), x[v]));
+        rounded[v] = vfma(x[v], vsplat(1.44269504F), vsplat(rounder));
+    }
+    UNROLLED
+    for (int v = 0; v < count; v++) {
+        const vfloat n = rounded[v] - rounder;
+        r[v] = vfma(n, vsplat(-1.42860677e-6F), vfma(n, vsplat(-0x1.62e4p-1F), x[v]));
+        x[v] = vsplat(series[0]);
+    }
+    UNROLLED
+    for (size_t term = 1; term < DP_COUNT_OF(series); term++) {
+        UNROLLED
+        for (int v = 0; v < count; v++)
+            x[v] = vfma(x[v], r[v], vsplat(series[term]));
+    }
+    UNROLLED
+    for (int v = 0; v < count; v++)
+        x[v] *= (vfloat)((vuint)rounded[v] << 23);
+}
+
+INLINE vfloat vexp(vfloat x)
+{
+    vexp_each(&x, 1);
+    return x;
 }
 
 INLINE vfloat vsigmoid(vfloat x)

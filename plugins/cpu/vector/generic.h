@@ -54,6 +54,23 @@ INLINE vshort vupper_halves(vuint bits)
     return __builtin_convertvector(bits >> 16, vshort);
 }
 
+/* Those of `a`, then those of `b`. */
+INLINE vfloat vjoin_upper_halves(vuint a, vuint b)
+{
+    const union {
+        vshort halves[2];
+        vfloat whole;
+    } joined = {{vupper_halves(a), vupper_halves(b)}};
+    return joined.whole;
+}
+
+INLINE vfloat vload_bf16(const uint16_t *source)
+{
+    vshort bits;
+    memcpy(&bits, source, sizeof bits);
+    return (vfloat)(vwiden(bits) << 16);
+}
+
 INLINE vfloat vfrom_f16(vshort half)
 {
     const vuint bits = vwiden(half);

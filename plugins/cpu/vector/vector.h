@@ -88,12 +88,18 @@ INLINE vfloat vfrom_bf16(vshort bits)
     return (vfloat)(vwiden(bits) << 16);
 }
 
-/* To nearest even. AVX512-BF16's own conversion would flush subnormal numbers. */
-INLINE vshort vto_bf16(vfloat value)
+/* To nearest even, unless it is NaN. */
+INLINE vuint vround_upper_half(vfloat value)
 {
     const vuint bits = (vuint)value;
-    const vuint rounded = bits + 0x7fff + (bits >> 16 & 1);
-    return vupper_halves((vuint)vunless_nan(value, (vfloat)rounded, (vfloat)(bits | 0x400000)));
+    return bits + 0x7fff + (bits >> 16 & 1);
+}
+
+/* AVX512-BF16's own conversion would flush subnormal numbers. */
+INLINE vshort vto_bf16(vfloat value)
+{
+    const vfloat quiet = (vfloat)((vuint)value | 0x400000);
+    return vupper_halves((vuint)vunless_nan(value, (vfloat)vround_upper_half(value), quiet));
 }
 
 /* The largest lane; NaN counts for nothing. */

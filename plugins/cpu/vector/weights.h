@@ -2,38 +2,69 @@
 #ifndef CPU_VECTOR_WEIGHTS_H
 #define CPU_VECTOR_WEIGHTS_H
 
-#include "vector/access.h"
 #include "vector/functions.h"
+#include "vector/stretch.h"
 
 #include <math.h>
 
-/* Passes over NaN, which then spoils the sum. Two running maxima hide each other's latency. */
+typedef struct {
+    cpu_row x;
+    int64_t length;
+    vfloat largest[STRETCH_VECTORS];
+    float *kept;
+    row_sum sum;
+} weighing;
+
+INLINE void largest_step(stretch at, void *data)
+{
+    weighing *state = data;
+    EACH_VECTOR (v, at) {
+        const vfloat value = vfirst(load_at(at, state->x, v), at.end - at.index, -INFINITY);
+        state->largest[v] = vmax(value, state->largest[v]);
+    }
+}
+
+/* Passes over NaN, which then spoils the sum. */
 INLINE float row_largest(dp_dtype dense, cpu_row x, int64_t length)
 {
-    vfloat even = vsplat(-INFINITY), odd = even;
-    int64_t i = 0;
-    for (; i + LANES + LANES <= length; i += LANES + LANES) {
-        even = vmax(load(dense, x, i, i + LANES), even);
-        odd = vmax(load(dense, x, i + LANES, i + LANES + LANES), odd);
-    }
-    for (; i < length; i += LANES)
-        even = vmax(vfirst(load(dense, x, i, length), length - i, -INFINITY), even);
-    return vlargest(vmax(even, odd));
+    weighing state = {.x = x};
+    UNROLLED
+    for (int v = 0; v < STRETCH_VECTORS; v++)
+        state.largest[v] = vsplat(-INFINITY);
+    walk_stretches(dense, length, largest_step, &state);
+    UNROLLED
+    for (int v = 1; v < STRETCH_VECTORS; v++)
+        state.largest[0] = vmax(state.largest[v], state.largest[0]);
+    return vlargest(state.largest[0]);
+}
+
+/* exp(x - largest) */
+INLINE void load_weights(stretch at, cpu_row x, vfloat largest, vfloat *weights)
+{
+    EACH_VECTOR (v, at)
+        weights[v] = load_at(at, x, v) - largest;
+    vexp_each(weights, at.vectors);
+}
+
+INLINE void weight_step(stretch at, void *data)
+{
+    weighing *state = data;
+    vfloat weights[STRETCH_VECTORS];
+    load_weights(at, state->x, state->largest[0], weights);
+    prefetch_stretch(at, state->x, state->length);
+    if (state->kept)
+        EACH_VECTOR (v, at)
+            vstore(state->kept + at.index + v * LANES, weights[v]);
+    sum_add_stretch(&state->sum, at, weights);
 }
 
 /* Σ exp(x - largest). The terms go to `kept`, in whole vectors, unless it is NULL. Meanwhile the
  * next row is fetched. */
 INLINE double row_weight(dp_dtype dense, cpu_row x, int64_t length, float largest, float *kept)
 {
-    row_sum sum = {0};
-    for (int64_t i = 0; i < length; i += LANES) {
-        const vfloat weight = vexp(load(dense, x, i, length) - largest);
-        prefetch(dense, x, length + i);
-        if (kept)
-            vstore(kept + i, weight);
-        sum_add(&sum, weight, i, length);
-    }
-    return sum_total(&sum);
+    weighing state = {x, length, {vsplat(largest)}, .kept = kept};
+    walk_stretches(dense, length, weight_step, &state);
+    return sum_total(&state.sum);
 }
 
 #endif
