@@ -1,4 +1,5 @@
 /* Reading and writing the slices, elements or rows that one tensor of indices or one mask names. */
+#include "formula.h"
 #include "indexing.h"
 
 #include <ATen/ExpandUtils.h>
@@ -57,7 +58,7 @@ void index_add(Call &call, const Tensor &self, int64_t dim, const Tensor &index,
     check_slices(call, self, dim, index, source);
     allow_any_order(call, source, true);
     const ScalarType dtype = self.scalar_type();
-    const Scalar factor = c10::isFloatingType(dtype) ? alpha : number_in(dtype, alpha);
+    const Scalar factor = c10::isFloatingType(dtype) ? alpha : checked_number(alpha, dtype);
     const Tensor slices = apart(call, source);
     const Tensor places = without_wrapping(call, apart(call, index));
     accumulating(call, true, result_from(call, self), slices,
@@ -103,7 +104,7 @@ void index_fill(Call &call, const Tensor &self, int64_t dim, const Tensor &index
     dim = slice_dim(call, self, dim, index);
     const ScalarType dtype = self.scalar_type();
     if (!value.isTensor()) {
-        put_slices(call, self, dim, apart(call, index), number_in(dtype, value.toScalar()));
+        put_slices(call, self, dim, apart(call, index), checked_number(value.toScalar(), dtype));
         return;
     }
     const Tensor &number = value.toTensor();

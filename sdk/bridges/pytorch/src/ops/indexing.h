@@ -7,7 +7,6 @@
 #include <ATen/Context.h>
 #include <ATen/MemoryOverlap.h>
 #include <ATen/core/function_schema.h>
-#include <ATen/ops/scalar_tensor.h>
 #include <c10/core/WrapDimMinimal.h>
 
 #include <limits>
@@ -67,12 +66,6 @@ inline Tensor counting(const Call &call, int64_t count, int64_t step = 1)
 {
     return computed(call, count, at::kLong, DP_OP_ARANGE, 0.0, static_cast<double>(count * step),
                     static_cast<double>(step), at::kLong);
-}
-
-/* Converted as PyTorch does, which refuses what overflows. */
-inline Scalar number_in(ScalarType dtype, const Scalar &number)
-{
-    return at::scalar_tensor(number, at::device(at::kCPU).dtype(dtype)).item();
 }
 
 inline bool is_index(const Tensor &tensor)

@@ -1,4 +1,5 @@
 /* Joining, flipping, rolling, repeating and padding. */
+#include "formula.h"
 #include "indexing.h"
 
 #include <ATen/WrapDimUtilsMulti.h>
@@ -215,7 +216,7 @@ void constant_pad(Call &call, const Tensor &self, const Ints &pad, const Scalar 
 {
     const Padding padding(self, pad);
     const ScalarType dtype = self.scalar_type();
-    call.run(DP_OP_PAD, self, padding.amounts, DP_PAD_CONSTANT, number_in(dtype, value),
+    call.run(DP_OP_PAD, self, padding.amounts, DP_PAD_CONSTANT, checked_number(value, dtype),
              result_in_format(call, padding.sizes, dtype, self.suggest_memory_format(), 0));
 }
 

@@ -1,5 +1,6 @@
 /* gather and scatter. Where an index is shorter than its tensor devplug broadcasts, and PyTorch
  * leaves the rest of the tensor out. */
+#include "formula.h"
 #include "indexing.h"
 
 namespace torch_devplug::indexing
@@ -74,7 +75,7 @@ class Scatter
             allow_any_order(call, source.toTensor(), adds);
             source_ = apart(call, source.toTensor());
         } else {
-            number_ = number_in(self.scalar_type(), source.toScalar());
+            number_ = checked_number(source.toScalar(), self.scalar_type());
         }
         if (index.numel() > 0) {
             check_index(call, index);
