@@ -8,7 +8,7 @@ plugin_DATA = cuda.json
 plugin_LTLIBRARIES = libdevplug-cuda.la
 libdevplug_cuda_la_SOURCES = blas.c blas.h blas_plan.h blas_search.c device.c device.h driver.c \
     driver.h image.c image.h launch.c launch.h memory.c memory.h module.c module.h plugin.c \
-    stream.c stream.h collectives.c collectives.h graph.c graph.h matrix.h search.c search.h
+    stream.c stream.h collectives.c collectives.h graph.c graph.h call.h matrix.h search.c search.h
 libdevplug_cuda_la_SOURCES += hopper/args.h hopper/estimate.c hopper/estimate.h hopper/kernels.c \
     hopper/kernels.h hopper/plan.c hopper/plan.h hopper/problem.c hopper/problem.h hopper/run.c \
     hopper/tiling.c hopper/tiling.h
@@ -17,9 +17,10 @@ libdevplug_cuda_la_SOURCES += paged/args.h paged/kernels.c paged/kernels.h paged
     paged/plan.h paged/problem.c paged/problem.h
 GPU_OWN_MODULES += paged_warpgroups paged_warps
 libdevplug_cuda_la_SOURCES += weights/args.h weights/kernels.c weights/kernels.h weights/plan.h \
-    weights/run.c weights/tiling.c weights/tiling.h
-GPU_OWN_MODULES += weights_stream weights_tiled
-libdevplug_cuda_la_SOURCES += rows/args.h rows/kernels.c rows/kernels.h rows/plan.c rows/plan.h
+    weights/plain.c weights/plain.h weights/run.c weights/tiling.c weights/tiling.h
+GPU_OWN_MODULES += weights_plain weights_stream weights_tiled
+libdevplug_cuda_la_SOURCES += rows/args.h rows/kernels.c rows/kernels.h rows/plan.c rows/plan.h \
+    rows/run.c
 GPU_OWN_MODULES += rows_backward rows_forward
 libdevplug_cuda_la_SOURCES += chain/args.h chain/compiler.c chain/compiler.h chain/functions.c \
     chain/functions.h chain/kernels.c chain/kernels.h chain/source.c chain/source.h
@@ -74,7 +75,7 @@ paged_warpgroups.image: $(srcdir)/paged/warpgroups.cu $(srcdir)/hopper/wgmma.cuh
 	$(AM_V_GEN)$(HOPPER_COMPILE) -I$(gpudir)/dialects/cuda -o $@ $(srcdir)/paged/warpgroups.cu
 
 WEIGHTS_INCLUDES = weights/codes.cuh weights/ring.cuh weights/span.cuh
-EXTRA_DIST += weights/stream.cu weights/tiled.cu $(WEIGHTS_INCLUDES)
+EXTRA_DIST += weights/plain.cu weights/stream.cu weights/tiled.cu $(WEIGHTS_INCLUDES)
 weights_%.image: $(srcdir)/weights/%.cu $(gpudir)/dialects/cuda/dialect.h \
     $(addprefix $(srcdir)/,weights/args.h $(WEIGHTS_INCLUDES) $(HOPPER_INCLUDES))
 	$(AM_V_GEN)$(GPU_COMPILE) -I$(gpudir) -o $@ $<

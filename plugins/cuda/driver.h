@@ -54,6 +54,7 @@
     X(cuModuleLoadData)                                                                            \
     X(cuModuleLoadDataEx)                                                                          \
     X(cuModuleUnload)                                                                              \
+    X(cuOccupancyMaxActiveBlocksPerMultiprocessor)                                                 \
     X(cuOccupancyMaxActiveClusters)                                                                \
     X(cuStreamBeginCapture)                                                                        \
     X(cuStreamCreateWithPriority)                                                                  \

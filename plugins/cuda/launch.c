@@ -2,6 +2,8 @@
 
 #include "stream.h"
 
+enum { PORTABLE_CLUSTER = 8 };
+
 /* The driver may put off loading an image's code until a function is asked for. */
 static dp_status check_loaded(const cuda_device *device, CUresult result)
 {
@@ -70,29 +72,66 @@ dp_status cuda_launch(const cuda_device *device, const CUlaunchConfig *config, C
     return cuda_check(result, "launching a kernel");
 }
 
+static CUlaunchAttribute cluster_attribute(uint32_t blocks)
+{
+    return (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                               .value.clusterDim = {blocks, 1, 1}};
+}
+
+static CUlaunchConfig config_of(cuda_grid grid, CUlaunchAttribute *attributes, uint32_t count)
+{
+    return (CUlaunchConfig){.gridDimX = grid.blocks[0],
+                            .gridDimY = grid.blocks[1],
+                            .gridDimZ = 1,
+                            .blockDimX = grid.threads,
+                            .blockDimY = 1,
+                            .blockDimZ = 1,
+                            .sharedMemBytes = grid.shared_bytes,
+                            .attrs = attributes,
+                            .numAttrs = count};
+}
+
 dp_status cuda_launch_grid(const cuda_device *device, void *stream, const gpu_function *function,
                            cuda_grid grid, void **values)
 {
-    CUlaunchAttribute attributes[2];
+    CUlaunchAttribute attributes[3];
     uint32_t count = 0;
     if (function->flags & CUDA_STARTS_EARLY)
         attributes[count++] =
             (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                 .value.programmaticStreamSerializationAllowed = 1};
     if (grid.cluster > 1)
-        attributes[count++] = (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
-                                                  .value.clusterDim = {grid.cluster, 1, 1}};
-    const CUlaunchConfig config = {.gridDimX = grid.blocks[0],
-                                   .gridDimY = grid.blocks[1],
-                                   .gridDimZ = 1,
-                                   .blockDimX = grid.threads,
-                                   .blockDimY = 1,
-                                   .blockDimZ = 1,
-                                   .sharedMemBytes = grid.shared_bytes,
-                                   .hStream = gpu_stream_handle(stream),
-                                   .attrs = attributes,
-                                   .numAttrs = count};
+        attributes[count++] = cluster_attribute(grid.cluster);
+    if (grid.shared_percent)
+        attributes[count++] =
+            (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+                                .value.sharedMemCarveout = grid.shared_percent};
+    CUlaunchConfig config = config_of(grid, attributes, count);
+    config.hStream = gpu_stream_handle(stream);
     return cuda_launch(device, &config, function->handle, values);
+}
+
+static CUresult count_clusters(CUfunction function, cuda_grid grid, int *out_count)
+{
+    if (grid.cluster > PORTABLE_CLUSTER) {
+        const CUresult result = cuda.cuFuncSetAttribute(
+            function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
+        if (result != CUDA_SUCCESS)
+            return result;
+    }
+    CUlaunchAttribute cluster = cluster_attribute(grid.cluster);
+    grid.blocks[0] = grid.cluster;
+    grid.blocks[1] = 1;
+    const CUlaunchConfig config = config_of(grid, &cluster, 1);
+    return cuda.cuOccupancyMaxActiveClusters(out_count, function, &config);
+}
+
+dp_status cuda_count_clusters(const cuda_device *device, const gpu_function *function,
+                              cuda_grid grid, int *out_count)
+{
+    cuda_scope scope;
+    return cuda_check(CUDA_WITHIN(device, scope, count_clusters(function->handle, grid, out_count)),
+                      "counting clusters");
 }
 
 dp_status cuda_launch_kernel(gpu_device *gpu, void *stream, const gpu_function *function,

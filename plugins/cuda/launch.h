@@ -24,11 +24,17 @@ dp_status cuda_launch(const cuda_device *device, const CUlaunchConfig *config, C
 typedef struct cuda_grid {
     uint32_t blocks[2];
     uint32_t threads, shared_bytes;
-    uint32_t cluster; /* blocks along the first axis; 0 or 1 for none */
+    uint32_t cluster;        /* blocks along the first axis; 0 or 1 for none */
+    uint32_t shared_percent; /* of an SM's L1 to make shared memory; 0 leaves it to the driver */
 } cuda_grid;
 
 /* The same for a kernel of the plugin's, which starts early if it can. */
 dp_status cuda_launch_grid(const cuda_device *device, void *stream, const gpu_function *function,
                            cuda_grid grid, void **values);
+
+/* How many of the grid's clusters run at once, whatever its `blocks`. One lies within a GPC, and
+ * chips differ in how many SMs those have. Clusters of more than 8 launch only after this. */
+dp_status cuda_count_clusters(const cuda_device *device, const gpu_function *function,
+                              cuda_grid grid, int *out_count);
 
 #endif

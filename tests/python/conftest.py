@@ -122,6 +122,22 @@ def cuda_device(device):
     return device
 
 
+@pytest.fixture
+def cuda_stream(cuda_device):
+    """A stream that is also PyTorch's current one."""
+    own = torch.cuda.Stream()
+    with torch.cuda.stream(own), cuda_device.wrap(own.cuda_stream) as stream:
+        yield stream
+        stream.synchronize()
+
+
+@pytest.fixture
+def hopper_stream(cuda_stream):
+    if torch.cuda.get_device_capability() != (9, 0):
+        pytest.skip("needs compute capability 9.0")
+    return cuda_stream
+
+
 @pytest.fixture(scope="session")
 def broken_library(prefix, missing, tmp_path_factory):
     """broken_library("CRASH") compiles tests/plugins/broken.c with that fault."""

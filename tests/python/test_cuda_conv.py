@@ -5,7 +5,6 @@ Run as a program, this file does one of the checks that need a process of their 
 
 import math
 import sys
-from functools import partial
 
 import pytest
 import torch
@@ -14,21 +13,12 @@ from safetensors.torch import load_file, save_file
 
 from binding import Library, view
 from binding_graph import Graph
+from ops_support import ACTIVATIONS
 from test_cuda_attention import soil_pool
 from test_cuda_guest import in_own_process, on_side_stream, write_late
 
 BF16, F16, F32 = torch.bfloat16, torch.float16, torch.float32
 FUSED = "fused_conv2d_add_act"
-ACTIVATIONS = {
-    "identity": lambda x: x,
-    "relu": F.relu,
-    "relu6": F.relu6,
-    "sigmoid": torch.sigmoid,
-    "tanh": torch.tanh,
-    "silu": F.silu,
-    "gelu": F.gelu,
-    "gelu_tanh": partial(F.gelu, approximate="tanh"),
-}
 dtypes = pytest.mark.parametrize("dtype", [BF16, F16, F32], ids=["bf16", "f16", "f32"])
 
 

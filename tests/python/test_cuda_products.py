@@ -16,21 +16,16 @@ SIZES = [(m, n, k) for m in (1, 64, 128, 4096) for n, k in WEIGHTS] + list(
 
 
 @pytest.fixture
-def gpu(cuda_device):
+def gpu(cuda_device, hopper_stream):
     """gpu(op, **inputs) gives the call and its output, on PyTorch's stream."""
-    if torch.cuda.get_device_capability() != (9, 0):
-        pytest.skip("needs compute capability 9.0")
-    own = torch.cuda.Stream()
-    with torch.cuda.stream(own), cuda_device.wrap(own.cuda_stream) as stream:
 
-        def bind(op, **inputs):
-            ((name, like),) = cuda_device.library.infer(op, **inputs).items()
-            out = torch.full_like(like, torch.nan, device="cuda")
-            assert "hopper takes it" in cuda_device.route(op, **inputs, **{name: out})[1]
-            return stream.bind(op, **inputs, **{name: out}), out
+    def bind(op, **inputs):
+        ((name, like),) = cuda_device.library.infer(op, **inputs).items()
+        out = torch.full_like(like, torch.nan, device="cuda")
+        assert "hopper takes it" in cuda_device.route(op, **inputs, **{name: out})[1]
+        return hopper_stream.bind(op, **inputs, **{name: out}), out
 
-        yield bind
-        stream.synchronize()
+    return bind
 
 
 def blocks(length):

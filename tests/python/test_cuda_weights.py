@@ -13,22 +13,19 @@ ROWS = [1, 2, 4, 7, 9, 32, 50, 128, 1100]
 
 
 @pytest.fixture
-def gpu(cuda_device):
+def gpu(cuda_device, cuda_stream):
     """gpu(op, **arguments) runs the call on PyTorch's stream, and gives its outputs."""
-    own = torch.cuda.Stream()
-    with torch.cuda.stream(own), cuda_device.wrap(own.cuda_stream) as stream:
 
-        def run(op, tuned=True, **arguments):
-            for name, like in cuda_device.library.infer(op, **arguments).items():
-                arguments.setdefault(name, torch.full_like(like, 77, device="cuda"))
-            if op == "weight_only_linear":
-                route = cuda_device.route(op, **arguments)[1]
-                assert ("tensor cores takes it" in route) == tuned, route
-            stream.call(op, **arguments)
-            return arguments.get("out", (arguments.get("q"), arguments.get("scale")))
+    def run(op, tuned=True, **arguments):
+        for name, like in cuda_device.library.infer(op, **arguments).items():
+            arguments.setdefault(name, torch.full_like(like, 77, device="cuda"))
+        if op == "weight_only_linear":
+            route = cuda_device.route(op, **arguments)[1]
+            assert ("tensor cores takes it" in route) == tuned, route
+        cuda_stream.call(op, **arguments)
+        return arguments.get("out", (arguments.get("q"), arguments.get("scale")))
 
-        yield run
-        stream.synchronize()
+    return run
 
 
 def whole(*shape, dtype):

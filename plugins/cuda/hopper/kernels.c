@@ -1,5 +1,6 @@
 #include "kernels.h"
 
+#include "../call.h"
 #include "plan.h"
 
 static const dp_dtype floats[] = {DP_F32, DP_F16, DP_BF16, 0};
@@ -8,7 +9,7 @@ static const dp_dtype narrow[] = {DP_F16, DP_BF16, DP_F8E4M3, 0};
 
 #define ON_HOPPER(types)                                                                           \
     .name = "hopper", .dtypes = (types), .accepts = hopper_accepts, .prepare = hopper_prepare,     \
-    .run = hopper_run, .release = hopper_release
+    .run = hopper_run, .release = cuda_free_plan
 
 static const dp_kernel kernels[] = {
     DP_KERNEL(FP8_GEMM, ON_HOPPER(floats)),

@@ -52,31 +52,15 @@ static dp_status find_product(cuda_device *device, const char *name, gpu_functio
                       "reserving shared memory");
 }
 
-/* A cluster lies within one GPC, and chips differ in how many SMs those have. */
-static CUresult count_clusters(CUfunction function, int *room)
-{
-    CUresult result = CUDA_SUCCESS;
-    for (uint32_t size = 2; result == CUDA_SUCCESS && size <= HOPPER_MAX_CLUSTER; size++) {
-        CUlaunchAttribute cluster = {.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
-                                     .value.clusterDim = {size, 1, 1}};
-        CUlaunchConfig config = hopper_launch_config(size, HOPPER_SHARED_BYTES);
-        config.attrs = &cluster;
-        config.numAttrs = 1;
-        result = cuda.cuOccupancyMaxActiveClusters(&room[size], function, &config);
-    }
-    return result;
-}
-
 /* Every form takes a whole SM, so any one tells how many clusters fit. */
 static dp_status choose_product(cuda_device *device, const hopper_problem *of, hopper_plan *plan)
 {
     int room[HOPPER_MAX_CLUSTER + 1] = {0, device->gpu.compute_units};
-    cuda_scope scope;
     dp_status status =
         find_product(device, hopper_choose_tiling(of, room, NULL).form->name, &plan->product);
-    if (status == DP_OK)
-        status = cuda_check(CUDA_WITHIN(device, scope, count_clusters(plan->product.handle, room)),
-                            "counting clusters");
+    cuda_grid grid = {.threads = HOPPER_THREADS, .shared_bytes = HOPPER_SHARED_BYTES};
+    for (grid.cluster = 2; status == DP_OK && grid.cluster <= HOPPER_MAX_CLUSTER; grid.cluster++)
+        status = cuda_count_clusters(device, &plan->product, grid, &room[grid.cluster]);
     if (status != DP_OK)
         return status;
     const char *pattern = getenv(TILING);
@@ -153,10 +137,4 @@ dp_status hopper_prepare(const dp_call *call, void **out_plan, uint64_t *out_scr
            hopper_tiling_name(&made.tiling).text, made.tiling.args.stages, made.tiling.clusters,
            made.tiling.cluster_size);
     return DP_OK;
-}
-
-void hopper_release(void *context, void *plan)
-{
-    (void)context;
-    free(plan);
 }

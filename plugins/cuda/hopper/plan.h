@@ -18,20 +18,8 @@ typedef struct hopper_plan {
     uint64_t bands_offset, starts_offset, order_offset;
 } hopper_plan;
 
-static inline CUlaunchConfig hopper_launch_config(uint32_t blocks, uint32_t shared_bytes)
-{
-    return (CUlaunchConfig){.gridDimX = blocks,
-                            .gridDimY = 1,
-                            .gridDimZ = 1,
-                            .blockDimX = HOPPER_THREADS,
-                            .blockDimY = 1,
-                            .blockDimZ = 1,
-                            .sharedMemBytes = shared_bytes};
-}
-
 const char *hopper_accepts(const dp_call *call);
 dp_status hopper_prepare(const dp_call *call, void **out_plan, uint64_t *out_scratch_bytes);
 dp_status hopper_run(const dp_call *call);
-void hopper_release(void *context, void *plan);
 
 #endif

@@ -36,6 +36,18 @@ DEVICE void wait_for_earlier_kernels()
                      : "memory");
 }
 
+/* The runs of 16 bytes that lie wholly between the two addresses. */
+DEVICE void ask_into_l2(uint64_t start, uint64_t end)
+{
+#if __CUDA_ARCH__ == 900
+    start = (start + 15) & -(uint64_t)16;
+    end &= -(uint64_t)16;
+    if (start < end)
+        asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start),
+                     "r"((uint32_t)(end - start)));
+#endif
+}
+
 DEVICE uint32_t cluster_rank()
 {
     uint32_t rank;

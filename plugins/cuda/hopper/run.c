@@ -1,6 +1,5 @@
 /* Queues a planned product: copies of its operands, the kernels of bands.cu, and product.cu's. */
 #include "../launch.h"
-#include "../stream.h"
 #include "plan.h"
 
 _Static_assert((int)HOPPER_FAULT_INDEX == DP_FAULT_INDEX &&
@@ -138,17 +137,12 @@ static dp_status launch_product(const dp_call *call, const hopper_problem *of,
     args->c = matrices_of(&of->c);
     args->out = matrices_of(&of->out);
 
-    CUlaunchAttribute attributes[] = {{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
-                                       .value.programmaticStreamSerializationAllowed = 1},
-                                      {.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
-                                       .value.clusterDim = {tiling->cluster_size, 1, 1}}};
-    CUlaunchConfig config =
-        hopper_launch_config(tiling->clusters * tiling->cluster_size, tiling->shared_bytes);
-    config.hStream = gpu_stream_handle(call->stream);
-    config.attrs = attributes;
-    config.numAttrs = tiling->cluster_size > 1 ? 2 : 1;
+    const cuda_grid grid = {.blocks = {tiling->clusters * tiling->cluster_size, 1},
+                            .threads = HOPPER_THREADS,
+                            .shared_bytes = tiling->shared_bytes,
+                            .cluster = tiling->cluster_size};
     void *parameter = args;
-    return cuda_launch(call->context, &config, plan->product.handle, &parameter);
+    return cuda_launch_grid(call->context, call->stream, &plan->product, grid, &parameter);
 }
 
 dp_status hopper_run(const dp_call *call)

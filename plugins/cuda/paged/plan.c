@@ -24,30 +24,13 @@ static int64_t least(int64_t a, int64_t b)
     return a < b ? a : b;
 }
 
-CUlaunchConfig paged_launch_config(const paged_pass *pass, CUlaunchAttribute *attributes)
+cuda_grid paged_grid(const paged_pass *pass)
 {
-    uint32_t count = 0;
-    if (pass->function.flags & CUDA_STARTS_EARLY)
-        attributes[count++] =
-            (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
-                                .value.programmaticStreamSerializationAllowed = 1};
-    if (pass->args.cluster > 1)
-        attributes[count++] =
-            (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
-                                .value.clusterDim = {(uint32_t)pass->args.cluster, 1, 1}};
-    if (pass->spares_l1)
-        attributes[count++] =
-            (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
-                                .value.sharedMemCarveout = SPARING_PERCENT};
-    return (CUlaunchConfig){.gridDimX = pass->blocks,
-                            .gridDimY = 1,
-                            .gridDimZ = 1,
-                            .blockDimX = pass->threads,
-                            .blockDimY = 1,
-                            .blockDimZ = 1,
-                            .sharedMemBytes = pass->shared_bytes,
-                            .attrs = attributes,
-                            .numAttrs = count};
+    return (cuda_grid){.blocks = {pass->blocks, 1},
+                       .threads = pass->threads,
+                       .shared_bytes = pass->shared_bytes,
+                       .cluster = (uint32_t)pass->args.cluster,
+                       .shared_percent = pass->spares_l1 ? SPARING_PERCENT : 0};
 }
 
 static CUresult allow_shared_memory(const cuda_device *device, CUfunction function, int *out_bytes)
@@ -117,22 +100,17 @@ static void plan_line(paged_pass *pass, int32_t most_rows)
     pass->slots = 2 * pass->blocks;
 }
 
-/* Chips differ in how many SMs a GPC has, within which a cluster lies. */
-static CUresult shrink_to_fit(paged_pass *pass, uint32_t tiles)
+static dp_status shrink_to_fit(const cuda_device *device, paged_pass *pass, uint32_t tiles)
 {
-    CUfunction function = pass->function.handle;
-    CUresult result =
-        cuda.cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
-    for (; result == CUDA_SUCCESS && pass->args.cluster > 1; pass->args.cluster /= 2) {
-        CUlaunchAttribute attributes[PAGED_ATTRIBUTES];
+    for (; pass->args.cluster > 1; pass->args.cluster /= 2) {
         int room = 0;
         pass->blocks = tiles * (uint32_t)pass->args.cluster;
-        const CUlaunchConfig config = paged_launch_config(pass, attributes);
-        result = cuda.cuOccupancyMaxActiveClusters(&room, function, &config);
-        if ((uint32_t)room >= tiles)
-            break;
+        const dp_status status =
+            cuda_count_clusters(device, &pass->function, paged_grid(pass), &room);
+        if (status != DP_OK || (uint32_t)room >= tiles)
+            return status;
     }
-    return result;
+    return DP_OK;
 }
 
 /* The driver would turn an SM's L1 into room for several blocks, and the SM stays so while launches
@@ -155,24 +133,23 @@ static dp_status try_clusters(cuda_device *device, bool is_hopper, paged_pass *p
     const int64_t steps = gpu_divide_up(args->longest, PAGED_STEP_KEYS);
     args->schedule = PAGED_IN_CLUSTERS;
     args->cluster = 1;
-    CUresult result = CUDA_SUCCESS;
+    dp_status status = DP_OK;
     if (is_hopper) {
-        cuda_scope scope;
         tried.shared_bytes += (uint32_t)PAGED_INBOX_BYTES(1 << args->width_shift, args->slot_rows);
         const int64_t most = steps <= QUICK_CLUSTER_STEPS ? QUICK_CLUSTER : PAGED_MOST_CLUSTER;
         while (args->cluster < least(steps, most))
             args->cluster *= 2;
-        result = CUDA_WITHIN(device, scope, shrink_to_fit(&tried, tiles));
+        status = shrink_to_fit(device, &tried, tiles);
     }
     tried.blocks = tiles * (uint32_t)args->cluster;
     tried.slots = 0;
-    if (is_hopper && result == CUDA_SUCCESS)
-        result = spare_l1(device, &tried);
+    if (is_hopper && status == DP_OK)
+        status = cuda_check(spare_l1(device, &tried), "asking for the driver's version");
     const int64_t for_one = (int64_t)args->kv_heads * args->cluster;
     if (steps <= (int64_t)MOST_CLUSTER_STEPS * args->cluster ||
         8 * for_one >= 7 * (int64_t)device->gpu.compute_units)
         *pass = tried;
-    return cuda_check(result, "counting clusters");
+    return status;
 }
 
 /* The line can take any sequence. A batch without more tokens than sequences seldom has one for the

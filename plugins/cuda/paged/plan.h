@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "../device.h"
+#include "../launch.h"
 #include "problem.h"
 
 /* One kernel over the sequences that suit it, then the merging of the parts that it left. */
@@ -24,10 +24,7 @@ typedef struct paged_plan {
     uint64_t parts_offset, unfinished_offset;
 } paged_plan;
 
-enum { PAGED_ATTRIBUTES = 3 };
-
-/* `attributes` has room for so many, and must last as long as the result. */
-CUlaunchConfig paged_launch_config(const paged_pass *pass, CUlaunchAttribute *attributes);
+cuda_grid paged_grid(const paged_pass *pass);
 
 /* As dp_kernel describes it. */
 dp_status paged_prepare(const dp_call *call, void **out_plan, uint64_t *out_scratch_bytes);

@@ -5,11 +5,11 @@
 #include <stdint.h>
 
 enum {
-    ROWS_PACKS = 4,                          /* of each row, in one thread */
-    ROWS_SLICE_BYTES = ROWS_PACKS * 32 * 16, /* of each row, in one warp */
-    ROWS_MOST_WARPS = 8,                     /* in a block */
-    ROWS_MOST_CLUSTER = 16,
-    ROWS_STAGES = 2,
+    ROWS_FORWARD_PACKS = 8,  /* of a row, in one thread */
+    ROWS_FORWARD_WARPS = 16, /* the most in a block */
+    ROWS_BACKWARD_PACKS = 4,
+    ROWS_BACKWARD_WARPS = 8,
+    ROWS_MOST_SLICES = 128,
     ROWS_SUM_THREADS = 256
 };
 
@@ -25,10 +25,10 @@ typedef struct rows_args {
     uint64_t sums[2];   /* f32 [groups, columns], for dweight and dbias */
     uint64_t totals[2]; /* those two */
     int32_t rows, columns;
-    int32_t cluster,
-        groups; /* the blocks that share a row, two or more, and how many such sets there are */
+    int32_t cluster;   /* the blocks that share a row */
+    int32_t groups;    /* how many such sets there are */
     int32_t sum_lanes; /* threads that share four columns of `sums` */
-    float eps;
+    float eps, share;  /* 1 / columns */
 } rows_args;
 
 #endif

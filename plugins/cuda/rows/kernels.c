@@ -1,24 +1,22 @@
 #include "kernels.h"
 
+#include "../call.h"
 #include "plan.h"
 
 static const rows_operator softmax = {"softmax",
-                                      8192,
-                                      true,
+                                      2048,
                                       {[ROWS_X] = ROWS_AT(DP_SOFTMAX_X),
                                        [ROWS_OUT] = ROWS_AT(DP_SOFTMAX_OUT),
                                        [ROWS_AXIS] = ROWS_AT(DP_SOFTMAX_AXIS)}};
 
 static const rows_operator log_softmax = {"log_softmax",
-                                          8192,
-                                          true,
+                                          2048,
                                           {[ROWS_X] = ROWS_AT(DP_LOG_SOFTMAX_X),
                                            [ROWS_OUT] = ROWS_AT(DP_LOG_SOFTMAX_OUT),
                                            [ROWS_AXIS] = ROWS_AT(DP_LOG_SOFTMAX_AXIS)}};
 
 static const rows_operator layer_norm = {"layer_norm",
-                                         10240,
-                                         false,
+                                         5120,
                                          {[ROWS_X] = ROWS_AT(DP_LAYER_NORM_X),
                                           [ROWS_OUT] = ROWS_AT(DP_LAYER_NORM_OUT),
                                           [ROWS_WEIGHT] = ROWS_AT(DP_LAYER_NORM_WEIGHT),
@@ -29,16 +27,14 @@ static const rows_operator layer_norm = {"layer_norm",
                                           [ROWS_AXIS] = ROWS_AT(DP_LAYER_NORM_AXIS)}};
 
 static const rows_operator rms_norm = {"rms_norm",
-                                       16384,
-                                       true,
+                                       2048,
                                        {[ROWS_X] = ROWS_AT(DP_RMS_NORM_X),
                                         [ROWS_OUT] = ROWS_AT(DP_RMS_NORM_OUT),
                                         [ROWS_WEIGHT] = ROWS_AT(DP_RMS_NORM_WEIGHT),
                                         [ROWS_EPS] = ROWS_AT(DP_RMS_NORM_EPS)}};
 
 static const rows_operator layer_norm_bwd = {"layer_norm_bwd",
-                                             8192,
-                                             false,
+                                             1024,
                                              {[ROWS_X] = ROWS_AT(DP_LAYER_NORM_BWD_X),
                                               [ROWS_DOUT] = ROWS_AT(DP_LAYER_NORM_BWD_DOUT),
                                               [ROWS_OUT] = ROWS_AT(DP_LAYER_NORM_BWD_DX),
@@ -51,8 +47,7 @@ static const rows_operator layer_norm_bwd = {"layer_norm_bwd",
                                               [ROWS_AXIS] = ROWS_AT(DP_LAYER_NORM_BWD_AXIS)}};
 
 static const rows_operator rms_norm_bwd = {"rms_norm_bwd",
-                                           8192,
-                                           false,
+                                           1024,
                                            {[ROWS_X] = ROWS_AT(DP_RMS_NORM_BWD_X),
                                             [ROWS_DOUT] = ROWS_AT(DP_RMS_NORM_BWD_DOUT),
                                             [ROWS_OUT] = ROWS_AT(DP_RMS_NORM_BWD_DX),
@@ -64,7 +59,7 @@ static const dp_dtype floats[] = {DP_F32, DP_F16, DP_BF16, 0};
 
 #define IN_SLICES(operator)                                                                        \
     .name = "slices", .dtypes = floats, .data = &(operator), .accepts = rows_accepts,              \
-    .prepare = rows_prepare, .run = rows_run, .release = rows_release
+    .prepare = rows_prepare, .run = rows_run, .release = cuda_free_plan
 
 static const dp_kernel kernels[] = {
     DP_KERNEL(SOFTMAX, IN_SLICES(softmax)),

@@ -4,7 +4,8 @@
 
 #include <stdbool.h>
 
-#include <devplug/plugin.h>
+#include "../launch.h"
+#include "args.h"
 
 enum rows_role {
     ROWS_X,
@@ -26,16 +27,22 @@ enum rows_role {
 /* What dp_kernel.data points at. */
 typedef struct rows_operator {
     const char *kernel;
-    int64_t portable_columns; /* up to which the portable kernels are as fast */
-    /* Whether a group takes only ROWS_STAGES rows. The chip then balances its SMs, which gains more
-     * than reading the weights again costs, unless there is a bias too. */
-    bool is_brief;
+    int64_t portable_bytes;     /* of a row, up to which the portable kernels are as fast */
     uint8_t places[ROWS_ROLES]; /* ROWS_AT an argument, or 0 */
 } rows_operator;
+
+typedef struct rows_plan {
+    gpu_function kernel, add_groups;
+    cuda_grid grid;
+    rows_args args;      /* but for the addresses */
+    uint64_t sums_bytes; /* of each of the two */
+} rows_plan;
+
+/* NULL if the operator has no such argument, or the call left it out. */
+const dp_tensor *rows_tensor(const dp_call *call, enum rows_role role);
 
 const char *rows_accepts(const dp_call *call);
 dp_status rows_prepare(const dp_call *call, void **out_plan, uint64_t *out_scratch_bytes);
 dp_status rows_run(const dp_call *call);
-void rows_release(void *context, void *plan);
 
 #endif

@@ -1,4 +1,4 @@
-/* What the host and the kernels of weight_only_linear share, by the rules of kernels/args.h. */
+/* What the host and the kernels of weights/ share, by the rules of kernels/args.h. */
 #ifndef CUDA_WEIGHTS_ARGS_H
 #define CUDA_WEIGHTS_ARGS_H
 
@@ -11,6 +11,9 @@ enum {
     WEIGHTS_STEP_BYTES = 64,   /* of a row of q, which it multiplies by one scale */
     WEIGHTS_BAND_ROWS = 8,     /* of q, that it multiplies together */
     WEIGHTS_CHUNK_LINES = 4,   /* 128 bytes of each row of a band; a warp has so many in flight */
+
+    WEIGHTS_PLAIN_ROWS = 16,  /* of q, for a block of plain.cu */
+    WEIGHTS_PLAIN_WARPS = 16, /* the most in one */
 
     WEIGHTS_TILE_ROWS = 128,   /* of q, for a block of tiled.cu */
     WEIGHTS_STAGE_DEPTH = 128, /* elements of K */

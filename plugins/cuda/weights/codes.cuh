@@ -1,4 +1,4 @@
-/* What both kernels do with q: finding it, widening it, multiplying and finishing. */
+/* What the kernels do with q: finding it, widening it, multiplying and finishing. */
 #ifndef CUDA_WEIGHTS_CODES_CUH
 #define CUDA_WEIGHTS_CODES_CUH
 
@@ -20,6 +20,18 @@ DEVICE uint64_t scale_at(const weights_args &args, uint32_t row, uint32_t k)
 DEVICE float read_scale(const weights_args &args, uint32_t row, uint32_t k)
 {
     return *CUDA_AT(const float, scale_at(args, row, k));
+}
+
+/* Each weight is read once, so it should be the first to leave the caches. */
+DEVICE void read_once(uint64_t address, uint32_t (&words)[4])
+{
+    asm volatile("{\n"
+                 ".reg .b64 policy;\n"
+                 "createpolicy.fractional.L2::evict_first.b64 policy;\n"
+                 "ld.global.L1::no_allocate.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], policy;\n"
+                 "}"
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                 : "l"(address));
 }
 
 DEVICE uint32_t masked_xor(uint32_t word, uint32_t mask, uint32_t flips)

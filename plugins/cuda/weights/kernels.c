@@ -1,10 +1,10 @@
 #include "kernels.h"
 
-#include <stdlib.h>
-
 #include <host/stack.h>
 
+#include "../call.h"
 #include "../matrix.h"
+#include "plain.h"
 #include "plan.h"
 
 enum { LONGEST_AXIS = 1 << 29, SCRATCH_ALIGNMENT = 256 };
@@ -129,28 +129,21 @@ static dp_status prepare(const dp_call *call, void **out_plan, uint64_t *out_scr
     status = find_kernels(call, &made);
     if (status != DP_OK)
         return status;
-    weights_plan *plan = malloc(sizeof *plan);
-    if (!plan)
-        return dp_fail(DP_ERROR_OUT_OF_MEMORY, "no host memory for a plan");
-    *plan = made;
-    *out_plan = plan;
     const int32_t parts = made.tiling.args.parts;
     *out_scratch_bytes =
         made.partial_offset +
         (parts > 1 ? (uint64_t)(parts * dp_tensor_count(&out)) * sizeof(float) : 0);
-    return DP_OK;
+    return cuda_keep_plan(&made, sizeof made, out_plan);
 }
 
-static void release(void *context, void *plan)
-{
-    (void)context;
-    free(plan);
-}
+static const dp_dtype halves[] = {DP_F16, DP_BF16, 0};
 
 static const dp_kernel kernels[] = {
-    DP_KERNEL(WEIGHT_ONLY_LINEAR, .name = "tensor cores",
-              .dtypes = (const dp_dtype[]){DP_F16, DP_BF16, 0}, .accepts = accepts,
-              .prepare = prepare, .run = weights_run, .release = release),
+    DP_KERNEL(WEIGHT_ONLY_LINEAR, .name = "tensor cores", .dtypes = halves, .accepts = accepts,
+              .prepare = prepare, .run = weights_run, .release = cuda_free_plan),
+    DP_KERNEL(MATMUL, .name = "few tokens", .dtypes = halves, .accepts = weights_plain_accepts,
+              .prepare = weights_plain_prepare, .run = weights_plain_run,
+              .release = cuda_free_plan),
 };
 
 void weights_kernels(const dp_kernel **out_kernels, uint32_t *out_count)

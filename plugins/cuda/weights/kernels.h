@@ -1,4 +1,4 @@
-/* weight_only_linear on tensor cores, in f16 and bf16. */
+/* weight_only_linear, and matmul of few rows, on tensor cores, in f16 and bf16. */
 #ifndef CUDA_WEIGHTS_KERNELS_H
 #define CUDA_WEIGHTS_KERNELS_H
 

@@ -1,6 +1,7 @@
 /* Queues a planned product: a copy of x, the product, and the sum of its parts. */
 #include <host/plan.h>
 
+#include "../call.h"
 #include "../launch.h"
 #include "plan.h"
 
@@ -46,22 +47,16 @@ static dp_status copy_x(const dp_call *call)
     return dp_call_op(call, DP_OP_COPY, args, DP_COUNT_OF(args));
 }
 
-static uint64_t address_of(const dp_call *call, uint32_t index)
-{
-    const dp_tensor *tensor = dp_call_tensor(call, index);
-    return tensor ? (uintptr_t)tensor->data : 0;
-}
-
 dp_status weights_run(const dp_call *call)
 {
     const weights_plan *plan = call->plan;
     const weights_tiling *tiling = &plan->tiling;
     weights_args args = tiling->args;
-    args.x = plan->copies_x ? (uintptr_t)call->scratch : address_of(call, X);
-    args.q = address_of(call, Q);
-    args.scale = address_of(call, SCALE);
-    args.bias = address_of(call, BIAS);
-    args.out = address_of(call, OUT);
+    args.x = plan->copies_x ? (uintptr_t)call->scratch : cuda_address_of(call, X);
+    args.q = cuda_address_of(call, Q);
+    args.scale = cuda_address_of(call, SCALE);
+    args.bias = cuda_address_of(call, BIAS);
+    args.out = cuda_address_of(call, OUT);
     args.partial = (uintptr_t)call->scratch + plan->partial_offset;
     const cuda_grid product = {.blocks = {tiling->blocks, (uint32_t)args.parts},
                                .threads = tiling->threads,

@@ -10,30 +10,6 @@
 
 constexpr int BAND = WEIGHTS_BAND_ROWS;
 
-/* Each code is read once, so it should be the first to leave the caches. */
-DEVICE void read_once(uint64_t address, uint32_t (&words)[4])
-{
-    asm volatile("{\n"
-                 ".reg .b64 policy;\n"
-                 "createpolicy.fractional.L2::evict_first.b64 policy;\n"
-                 "ld.global.L1::no_allocate.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], policy;\n"
-                 "}"
-                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-                 : "l"(address));
-}
-
-/* The packs that lie wholly between the two addresses. */
-DEVICE void ask_into_l2(uint64_t start, uint64_t end)
-{
-#if __CUDA_ARCH__ == 900
-    start = (start + GPU_PACK_BYTES - 1) & -(uint64_t)GPU_PACK_BYTES;
-    end &= -(uint64_t)GPU_PACK_BYTES;
-    if (start < end)
-        asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start),
-                     "r"((uint32_t)(end - start)));
-#endif
-}
-
 /* The kernel ahead may still be writing q, so nothing may be read before the wait. L2 is coherent,
  * though, and filling it keeps memory busy during the small kernels between two products. */
 DEVICE void prefetch_row(const weights_args &args, int bits, int row)

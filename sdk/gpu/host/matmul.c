@@ -7,6 +7,7 @@ enum {
     LARGE_WEIGHTS = 1 << 21,
     LARGE_PRODUCT = 1 << 20, /* multiplications, from which the vendor's library is asked */
     THIN_PACKS = 8,          /* of one column of b, for each thread */
+    FEW_COLUMNS = 8192,      /* below which twice as many spare the chip a short last wave */
     SAFE_BYTE_DEPTH = INT32_MAX / (128 * 128), /* beyond it a library may saturate */
     SCRATCH_ALIGNMENT = 256
 };
@@ -101,7 +102,8 @@ static dp_status plan_thin(gpu_plan *plan, const operands *of)
         gpu_bind_rows_view(plan, &args->bias, DP_MATMUL_BIAS, &spread);
     }
     return gpu_end_teams(plan, of->m == 1 ? "matmul/matmul_one_row" : "matmul/matmul_few_rows",
-                         out.dtype, (uint64_t)args->a_stride, THIN_PACKS);
+                         out.dtype, (uint64_t)args->a_stride,
+                         of->n < FEW_COLUMNS ? 2 * THIN_PACKS : THIN_PACKS);
 }
 
 static void bind_matrices(gpu_plan *plan, gpu_matrices *matrices, uint32_t source,

@@ -62,20 +62,21 @@ static int64_t aligned_width(const dp_tensor *view)
     return view->strides[last] == 1 ? gpu_alignment(bits) / dp_dtype_bytes(view->dtype) : 1;
 }
 
-int64_t gpu_aligned_width(const gpu_pair *pair)
+/* As wide as the views allow, whatever the length of the last axis. */
+static int64_t pair_width(const gpu_pair *pair)
 {
     return gpu_alignment((uint64_t)(aligned_width(&pair->x) | aligned_width(&pair->out)));
 }
 
 int64_t gpu_item_width(const gpu_pair *pair)
 {
-    return gpu_alignment((uint64_t)(gpu_aligned_width(pair) | pair->out.shape[pair->out.rank - 1]));
+    return gpu_alignment((uint64_t)(pair_width(pair) | pair->out.shape[pair->out.rank - 1]));
 }
 
 int gpu_split_ragged(gpu_pair *pair, gpu_pair *out_rest)
 {
     const int64_t columns = pair->out.shape[pair->out.rank - 1];
-    const int64_t rest = columns % gpu_aligned_width(pair);
+    const int64_t rest = columns % pair_width(pair);
     if (rest == 0 || columns < SPLIT_COLUMNS || dp_tensor_count(&pair->out) < SPLIT_ELEMENTS)
         return 0;
     *out_rest = *pair;

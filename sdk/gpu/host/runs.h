@@ -21,11 +21,8 @@ gpu_pair gpu_pair_of(const gpu_plan *plan, uint32_t x, uint32_t out);
  * remains. */
 void gpu_simplify(gpu_pair *pair);
 
-/* The most elements, up to a pack of the wider dtype, that make items which lie without gaps along
- * the last axis and are aligned in both views. The axis's length is not considered. */
-int64_t gpu_aligned_width(const gpu_pair *pair);
-
-/* The same, of those that divide the last axis. */
+/* The most elements, up to a pack of the wider dtype, that divide the last axis into items which
+ * lie without gaps and are aligned in both views. */
 int64_t gpu_item_width(const gpu_pair *pair);
 
 /* If the last few columns keep long rows from having wider items, moves them to *out_rest and

@@ -254,12 +254,21 @@ GPU_FUNCTION void short_layer_norm(const gpu_norm_args *args, GPU_SHARED float *
     const gpu_row source = row_of(&args->space, &args->x, team.row);
     const uint32_t end = (uint32_t)team.end;
     uint32_t columns[GPU_HELD_PACKS];
+    gpu_words packs[GPU_HELD_PACKS];
     float x[GPU_HELD_PACKS][GPU_MAX_WIDTH];
     float sum = 0.0f;
     GPU_UNROLL
     for (int pack = 0; pack < GPU_HELD_PACKS; pack++) {
         columns[pack] = team.first + pack * team.step;
-        unpack(form, fetch_if(columns[pack] < end, form, source, columns[pack]), x[pack]);
+        packs[pack] = fetch_if(columns[pack] < end, form, source, columns[pack]);
+    }
+    /* Instructions nearly bound it, so a last pack that no thread has is skipped. */
+    const int last = GPU_HELD_PACKS - 1, lacks_last = (uint32_t)(last * team.step) >= end;
+    GPU_UNROLL
+    for (int pack = 0; pack < GPU_HELD_PACKS; pack++) {
+        if (pack == last && lacks_last)
+            break;
+        unpack(form, packs[pack], x[pack]);
         sum += pack_sum(form, x[pack]);
     }
     const float mean = team_reduce(TEAM_SUM, team.size, shared, sum) / args->count;
@@ -267,6 +276,8 @@ GPU_FUNCTION void short_layer_norm(const gpu_norm_args *args, GPU_SHARED float *
     float squares = 0.0f;
     GPU_UNROLL
     for (int pack = 0; pack < GPU_HELD_PACKS; pack++) {
+        if (pack == last && lacks_last)
+            break;
         GPU_UNROLL
         for (int i = 0; i < width_of(form); i++)
             x[pack][i] -= mean;
