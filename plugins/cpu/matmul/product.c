@@ -63,13 +63,13 @@ INLINE vfloat broadcast(const char *word)
 }
 
 INLINE void add_step(dp_dtype dtype, int rows, int vectors, const cpu_product *product,
-                     const char *a, const char *b, int half, tile_sums sums)
+                     const char *a, const char *b, int64_t b_panel, int half, tile_sums sums)
 {
     vfloat columns[MAX_VECTORS];
     UNROLLED
     for (int vector = 0; vector < vectors; vector++)
-        columns[vector] = load_step(dtype, b + vector / PANEL_VECTORS * product->b_panel,
-                                    vector % PANEL_VECTORS, half);
+        columns[vector] =
+            load_step(dtype, b + vector / PANEL_VECTORS * b_panel, vector % PANEL_VECTORS, half);
     UNROLLED
     for (int row = 0; row < rows; row++) {
         const vfloat factor = broadcast(a + row * product->a_row * 4);
@@ -79,8 +79,9 @@ INLINE void add_step(dp_dtype dtype, int rows, int vectors, const cpu_product *p
     }
 }
 
-INLINE void multiply_tile(dp_dtype dtype, int rows, int panels, const cpu_product *product,
-                          int64_t first_row, int64_t first_panel)
+/* The tile's panels are `apart` from each other. */
+INLINE void multiply_tile(dp_dtype dtype, int rows, int panels, int64_t apart,
+                          const cpu_product *product, int64_t first_row, int64_t first_panel)
 {
     const int vectors = panels * PANEL_VECTORS;
     const int halves = dtype == DP_BF16 && !PAIRS ? 2 : 1;
@@ -93,19 +94,21 @@ INLINE void multiply_tile(dp_dtype dtype, int rows, int panels, const cpu_produc
     }
     const char *a = (const char *)product->a + first_row * product->a_row * 4;
     const char *b = product->b + first_panel * product->b_panel;
+    const int64_t b_panel = apart * product->b_panel;
     const bool few = rows < TILE_ROWS, fetching = !few || streams_need_prefetch();
     for (int64_t left = product->steps; left > 0; left--, b += product->b_step) {
         /* Near the end of these panels, the next ones are fetched. */
-        const int64_t onward = panels * product->b_panel - product->steps * product->b_step;
+        const int64_t onward =
+            (apart > 1 ? 1 : panels) * product->b_panel - product->steps * product->b_step;
         const int64_t ahead =
             PREFETCH_STEPS * product->b_step + (few && left <= PREFETCH_STEPS ? onward : 0);
         UNROLLED
         for (int panel = 0; panel < panels; panel++)
             if (fetching)
-                __builtin_prefetch(b + ahead + panel * product->b_panel);
+                __builtin_prefetch(b + ahead + panel * b_panel);
         UNROLLED
         for (int half = 0; half < halves; half++, a += product->a_step * 4)
-            add_step(dtype, rows, vectors, product, a, b, half, sums);
+            add_step(dtype, rows, vectors, product, a, b, b_panel, half, sums);
     }
     float *c = product->c + first_row * product->c_row + first_panel * PANEL;
     const int64_t c_row = product->c_row;
@@ -114,7 +117,8 @@ INLINE void multiply_tile(dp_dtype dtype, int rows, int panels, const cpu_produc
     for (int row = 0; row < rows; row++) {
         UNROLLED
         for (int64_t vector = 0; vector < vectors; vector++) {
-            float *target = c + row * c_row + vector * LANES;
+            float *target = c + row * c_row + vector / PANEL_VECTORS * apart * PANEL +
+                            vector % PANEL_VECTORS * LANES;
             vstore(target, accumulate ? vload(target) + sums[row][vector] : sums[row][vector]);
         }
     }
@@ -125,11 +129,11 @@ INLINE void multiply_strip(dp_dtype dtype, int panels, const cpu_product *produc
 {
     int64_t row = 0;
     for (; row + TILE_ROWS <= product->rows; row += TILE_ROWS)
-        multiply_tile(dtype, TILE_ROWS, panels, product, row, panel);
+        multiply_tile(dtype, TILE_ROWS, panels, 1, product, row, panel);
     UNROLLED
     for (int rows = TILE_ROWS > 4 ? 4 : 2; rows > 0; rows /= 2) {
         if (row + rows <= product->rows) {
-            multiply_tile(dtype, rows, panels, product, row, panel);
+            multiply_tile(dtype, rows, panels, 1, product, row, panel);
             row += rows;
         }
     }
@@ -138,9 +142,13 @@ INLINE void multiply_strip(dp_dtype dtype, int panels, const cpu_product *produc
 INLINE void multiply(dp_dtype dtype, const cpu_product *product)
 {
     int64_t panel = 0;
-    if ((int)WIDE_PANELS > (int)TILE_PANELS && product->rows == 1)
-        for (; panel + WIDE_PANELS <= product->panels; panel += WIDE_PANELS)
-            multiply_tile(dtype, 1, WIDE_PANELS, product, 0, panel);
+    if (product->rows == 1) {
+        /* Each stream runs on into its next panel, so the processor keeps fetching ahead. */
+        const int64_t apart = product->panels / WIDE_PANELS;
+        for (; panel < apart; panel++)
+            multiply_tile(dtype, 1, WIDE_PANELS, apart, product, 0, panel);
+        panel *= WIDE_PANELS;
+    }
     UNROLLED
     for (int panels = TILE_PANELS; panels > 0; panels /= 2)
         for (; panel + panels <= product->panels; panel += panels)
