@@ -11,13 +11,13 @@ WEIGHTS = [(1025, 1032), (4096, 4096), (6150, 1096), (20001, 2048)]
 
 
 @pytest.fixture
-def multiply(cuda_device, cuda_stream):
+def multiply(cuda_device, hopper_stream):
     def run(tuned=True, **arguments):
         like = cuda_device.library.infer("matmul", **arguments)["out"]
         arguments.setdefault("out", torch.full_like(like, 77, device="cuda"))
         route = cuda_device.route("matmul", **arguments)[1]
         assert ("few tokens takes it" in route) == tuned, route
-        cuda_stream.call("matmul", **arguments)
+        hopper_stream.call("matmul", **arguments)
         return arguments["out"]
 
     return run

@@ -8,11 +8,11 @@
 #include <math.h>
 
 typedef struct {
+    row_sum sum;
+    vfloat largest[STRETCH_VECTORS];
     cpu_row x;
     int64_t length;
-    vfloat largest[STRETCH_VECTORS];
     float *kept;
-    row_sum sum;
 } weighing;
 
 INLINE void largest_step(stretch at, void *data)
@@ -62,7 +62,7 @@ INLINE void weight_step(stretch at, void *data)
  * next row is fetched. */
 INLINE double row_weight(dp_dtype dense, cpu_row x, int64_t length, float largest, float *kept)
 {
-    weighing state = {x, length, {vsplat(largest)}, .kept = kept};
+    weighing state = {.largest = {vsplat(largest)}, .x = x, .length = length, .kept = kept};
     walk_stretches(dense, length, weight_step, &state);
     return sum_total(&state.sum);
 }

@@ -41,7 +41,10 @@ static bool find_operands(const dp_call *call, operands *of)
 const char *weights_plain_accepts(const dp_call *call)
 {
     const dp_tensor *bias = dp_call_tensor(call, DP_MATMUL_BIAS);
+    const cuda_device *device = call->context;
     operands of;
+    if (device->major != 9)
+        return "it is tuned for Hopper alone";
     if (!find_operands(call, &of))
         return "b has several matrices, a is transposed, or rows are not evenly spaced";
     const int64_t m = of.x.shape[0], n = of.w.shape[0], k = of.w.shape[1];
@@ -49,7 +52,6 @@ const char *weights_plain_accepts(const dp_call *call)
         return "a does not have 2 to 16 rows";
     if (n < FEWEST_ROWS || k < LEAST_DEPTH || n > LONGEST_AXIS || k > LONGEST_AXIS)
         return "N or K is below 1024, or above 2^29";
-    const cuda_device *device = call->context;
     if (m > MOST_TOKENS / 2 && n > (int64_t)device->gpu.compute_units * 2 * WEIGHTS_PLAIN_ROWS)
         return "with more than 8 rows and more than 32 columns for each SM, cuBLASLt is as fast";
     const int64_t stride = gpu_byte_stride(&of.w, 0);
