@@ -40,9 +40,8 @@ INLINE void prefetch_rest(stretch at, const row_state *state)
     prefetch_stretch(at, state->rows.row[X], length + (length - at.index) / 4);
 }
 
-INLINE void measure_step(stretch at, void *data)
+INLINE void measure_step(stretch at, row_state *state)
 {
-    row_state *state = data;
     vfloat terms[STRETCH_VECTORS];
     EACH_VECTOR (v, at)
         terms[v] = load_at(at, state->rows.row[X], v) - state->estimate;
@@ -57,7 +56,7 @@ INLINE moments measure_from(dp_dtype dense, const cpu_rows *rows, float estimate
 {
     const int64_t length = rows->length;
     row_state state = {*rows, .estimate = estimate};
-    walk_stretches(dense, length, measure_step, &state);
+    WALK_STRETCHES(dense, length, measure_step, &state);
     const double shift = sum_total(&state.distances) / (double)length;
     const double variance = sum_total(&state.squares) / (double)length - shift * shift;
     return (moments){estimate, shift, variance < 0 ? 0 : variance};
@@ -86,9 +85,8 @@ INLINE void weigh(stretch at, cpu_row weight, vfloat *values)
             values[v] *= load_at(at, weight, v);
 }
 
-INLINE void layer_norm_step(stretch at, void *data)
+INLINE void layer_norm_step(stretch at, const row_state *state)
 {
-    const row_state *state = data;
     const cpu_row *row = state->rows.row;
     vfloat values[STRETCH_VECTORS];
     EACH_VECTOR (v, at)
@@ -106,7 +104,7 @@ INLINE void layer_norm(dp_dtype dense, const cpu_rows *rows)
     const moments row = measure(dense, rows);
     row_state state = {*rows, .estimate = row.estimate, .shift = (float)row.shift,
                        .factor = (float)(1 / sqrt(row.variance + epsilon_of(rows)))};
-    walk_stretches(dense, rows->length, layer_norm_step, &state);
+    WALK_STRETCHES(dense, rows->length, layer_norm_step, &state);
     store_scalar(rows->row[MEAN], (float)(row.estimate + row.shift));
     store_scalar(rows->row[VARIANCE], (float)row.variance);
 }
@@ -152,9 +150,8 @@ INLINE void load_sum(stretch at, const row_state *state, vfloat *values)
             values[v] += load_at(at, state->rows.row[RESIDUAL], v);
 }
 
-INLINE void squares_step(stretch at, void *data)
+INLINE void squares_step(stretch at, row_state *state)
 {
-    row_state *state = data;
     vfloat terms[STRETCH_VECTORS];
     load_sum(at, state, terms);
     prefetch_start(at, state);
@@ -163,9 +160,8 @@ INLINE void squares_step(stretch at, void *data)
     sum_add_stretch(&state->squares, at, terms);
 }
 
-INLINE void rms_norm_step(stretch at, void *data)
+INLINE void rms_norm_step(stretch at, const row_state *state)
 {
-    const row_state *state = data;
     const cpu_row *row = state->rows.row;
     vfloat values[STRETCH_VECTORS];
     load_sum(at, state, values);
@@ -183,10 +179,10 @@ INLINE void rms_norm_step(stretch at, void *data)
 INLINE void normalize(dp_dtype dense, bool added, const cpu_rows *rows)
 {
     row_state state = {*rows, .added = added};
-    walk_stretches(dense, rows->length, squares_step, &state);
+    WALK_STRETCHES(dense, rows->length, squares_step, &state);
     const double mean = sum_total(&state.squares) / (double)rows->length;
     state.factor = (float)(1 / sqrt(mean + epsilon_of(rows)));
-    walk_stretches(dense, rows->length, rms_norm_step, &state);
+    WALK_STRETCHES(dense, rows->length, rms_norm_step, &state);
 }
 
 INLINE void rms_norm(dp_dtype dense, const cpu_rows *rows)

@@ -46,9 +46,8 @@ typedef struct {
     row_sum firsts, projection;
 } row_passes;
 
-INLINE void measure_step(stretch at, void *data)
+INLINE void measure_step(stretch at, row_passes *state)
 {
-    row_passes *state = data;
     const cpu_row *row = state->rows.row;
     vfloat distance[STRETCH_VECTORS], weighted[STRETCH_VECTORS], terms[STRETCH_VECTORS];
     EACH_VECTOR (v, at) {
@@ -64,9 +63,8 @@ INLINE void measure_step(stretch at, void *data)
     sum_add_stretch(&state->firsts, at, weighted);
 }
 
-INLINE void gradient_step(stretch at, void *data)
+INLINE void gradient_step(stretch at, const row_passes *state)
 {
-    const row_passes *state = data;
     const cpu_row *row = state->rows.row;
     vfloat normal[STRETCH_VECTORS], given[STRETCH_VECTORS], dx[STRETCH_VECTORS];
     load_stretch(at, row[DOUT], given);
@@ -97,12 +95,12 @@ INLINE void differentiate(dp_dtype dense, const cpu_rows *rows)
                         .dbias = job->views[DBIAS].dtype ? given->sums + job->pitch : NULL,
                         .centred = job->views[MEAN].dtype,
                         .mean = given->mean};
-    walk_stretches(dense, rows->length, measure_step, &state);
+    WALK_STRETCHES(dense, rows->length, measure_step, &state);
     const double average = sum_total(&state.firsts) / length;
     state.scale = (float)(1 / sqrt((state.centred ? given->variance : average) + job->eps));
     state.shift = state.centred ? (float)average : 0;
     state.slope = (float)(sum_total(&state.projection) / length * state.scale);
-    walk_stretches(dense, rows->length, gradient_step, &state);
+    WALK_STRETCHES(dense, rows->length, gradient_step, &state);
 }
 
 /* The run of the last axis that starts at element `index`. */

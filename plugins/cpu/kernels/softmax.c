@@ -26,9 +26,8 @@ typedef struct {
     float largest, last; /* the logarithm of the sum, or its inverse */
 } forward_state;
 
-INLINE void forward_step(stretch at, void *data)
+INLINE void forward_step(stretch at, const forward_state *state)
 {
-    const forward_state *state = data;
     vfloat values[STRETCH_VECTORS];
     if (state->kept) {
         EACH_VECTOR (v, at)
@@ -55,7 +54,7 @@ INLINE void forward_row(dp_dtype dense, const cpu_rows *rows)
     const float sum = (float)row_weight(dense, x, length, largest, kept);
     forward_state state = {x,    rows->row[OUT], logarithm,
                            kept, largest,        .last = logarithm ? logf(sum) : 1 / sum};
-    walk_stretches(dense, length, forward_step, &state);
+    WALK_STRETCHES(dense, length, forward_step, &state);
 }
 
 INLINE vfloat gradient_of(bool logarithm, vfloat dout, vfloat out, vfloat sum)

@@ -40,9 +40,8 @@ INLINE void inverse_sigmoids(stretch at, const vfloat *gate, vfloat *inverse)
         inverse[v] += 1.0F;
 }
 
-INLINE void forward_step(stretch at, void *data)
+INLINE void forward_step(stretch at, const row_state *state)
 {
-    const row_state *state = data;
     const cpu_row *row = state->rows.row;
     vfloat gate[STRETCH_VECTORS], inverse[STRETCH_VECTORS], value[STRETCH_VECTORS];
     load_biased(at, row[GATE], row[GATE_BIAS], gate);
@@ -56,7 +55,7 @@ INLINE void forward_step(stretch at, void *data)
 INLINE void forward(dp_dtype dense, const cpu_rows *rows)
 {
     row_state state = start_row(rows);
-    walk_stretches(dense, rows->length, forward_step, &state);
+    WALK_STRETCHES(dense, rows->length, forward_step, &state);
 }
 
 static void forward_rows(const cpu_rows *rows)
@@ -64,9 +63,8 @@ static void forward_rows(const cpu_rows *rows)
     specialize(forward, rows);
 }
 
-INLINE void backward_step(stretch at, void *data)
+INLINE void backward_step(stretch at, row_state *state)
 {
-    row_state *state = data;
     const cpu_row *row = state->rows.row;
     vfloat gate[STRETCH_VECTORS], inverse[STRETCH_VECTORS];
     vfloat dgate[STRETCH_VECTORS], dvalue[STRETCH_VECTORS], dscale[STRETCH_VECTORS];
@@ -91,7 +89,7 @@ INLINE void backward_step(stretch at, void *data)
 INLINE void backward(dp_dtype dense, const cpu_rows *rows)
 {
     row_state state = start_row(rows);
-    walk_stretches(dense, rows->length, backward_step, &state);
+    WALK_STRETCHES(dense, rows->length, backward_step, &state);
     store_scalar(rows->row[DSCALE], (float)sum_total(&state.dscale));
 }
 

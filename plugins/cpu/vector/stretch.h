@@ -17,16 +17,17 @@ typedef struct {
 
 #define EACH_VECTOR(v, at) UNROLLED for (int64_t v = 0; (v) < (at).vectors; (v)++)
 
-/* `step` is INLINE. */
-INLINE void walk_stretches(dp_dtype dense, int64_t length, void (*step)(stretch at, void *state),
-                           void *state)
-{
-    int64_t index = 0;
-    for (; dense && index + STRETCH <= length; index += STRETCH)
-        step((stretch){dense, STRETCH_VECTORS, index, index + STRETCH}, state);
-    for (; index < length; index += LANES)
-        step((stretch){dense, 1, index, length}, state);
-}
+/* Calls step(stretch, state), which is INLINE. At -Og, gcc would not inline it through a pointer
+ * inside `specialize`. */
+#define WALK_STRETCHES(dense, length, step, state)                                                 \
+    do {                                                                                           \
+        const int64_t end_ = (length);                                                             \
+        int64_t index_ = 0;                                                                        \
+        for (; (dense) && index_ + STRETCH <= end_; index_ += STRETCH)                             \
+            step((stretch){dense, STRETCH_VECTORS, index_, index_ + STRETCH}, state);              \
+        for (; index_ < end_; index_ += LANES)                                                     \
+            step((stretch){dense, 1, index_, end_}, state);                                        \
+    } while (0)
 
 INLINE vfloat load_at(stretch at, cpu_row row, int64_t vector)
 {

@@ -15,9 +15,8 @@ typedef struct {
     float *kept;
 } weighing;
 
-INLINE void largest_step(stretch at, void *data)
+INLINE void largest_step(stretch at, weighing *state)
 {
-    weighing *state = data;
     EACH_VECTOR (v, at) {
         const vfloat value = vfirst(load_at(at, state->x, v), at.end - at.index, -INFINITY);
         state->largest[v] = vmax(value, state->largest[v]);
@@ -31,7 +30,7 @@ INLINE float row_largest(dp_dtype dense, cpu_row x, int64_t length)
     UNROLLED
     for (int v = 0; v < STRETCH_VECTORS; v++)
         state.largest[v] = vsplat(-INFINITY);
-    walk_stretches(dense, length, largest_step, &state);
+    WALK_STRETCHES(dense, length, largest_step, &state);
     UNROLLED
     for (int v = 1; v < STRETCH_VECTORS; v++)
         state.largest[0] = vmax(state.largest[v], state.largest[0]);
@@ -46,9 +45,8 @@ INLINE void load_weights(stretch at, cpu_row x, vfloat largest, vfloat *weights)
     vexp_each(weights, at.vectors);
 }
 
-INLINE void weight_step(stretch at, void *data)
+INLINE void weight_step(stretch at, weighing *state)
 {
-    weighing *state = data;
     vfloat weights[STRETCH_VECTORS];
     load_weights(at, state->x, state->largest[0], weights);
     prefetch_stretch(at, state->x, state->length);
@@ -63,7 +61,7 @@ INLINE void weight_step(stretch at, void *data)
 INLINE double row_weight(dp_dtype dense, cpu_row x, int64_t length, float largest, float *kept)
 {
     weighing state = {.largest = {vsplat(largest)}, .x = x, .length = length, .kept = kept};
-    walk_stretches(dense, length, weight_step, &state);
+    WALK_STRETCHES(dense, length, weight_step, &state);
     return sum_total(&state.sum);
 }
 
