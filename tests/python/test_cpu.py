@@ -190,8 +190,14 @@ def kernels(device, stream):
 
 
 def workers():
-    tasks = Path("/proc/self/task").iterdir()
-    return [task for task in tasks if (task / "comm").read_text().strip() == "devplug-cpu"]
+    """The status of each, once there are two. A worker takes its name when it first gets a core."""
+    deadline = time.monotonic() + 60
+    while True:
+        statuses = [(task / "status").read_text() for task in Path("/proc/self/task").iterdir()]
+        named = [status for status in statuses if status.startswith("Name:\tdevplug-cpu\n")]
+        if len(named) >= 2 or time.monotonic() > deadline:
+            return [dict(line.split(":", 1) for line in each.splitlines()) for each in named]
+        time.sleep(0.01)
 
 
 def threads(device, stream):
@@ -205,8 +211,7 @@ def threads(device, stream):
     with ThreadPoolExecutor(4) as callers:
         list(callers.map(multiply, range(4)))
     assert len(workers()) == 2
-    for worker in workers():
-        status = dict(line.split(":", 1) for line in (worker / "status").read_text().splitlines())
+    for status in workers():
         assert int(status["SigBlk"], 16) >> (signal.SIGINT - 1) & 1
 
     check_product(stream, 512, 512, 512, torch.float32)
@@ -224,8 +229,9 @@ def idle_workers(device, stream):
     """A thread that spins or yields is never in the state S."""
     check_product(stream, 100, 512, 256, torch.float32)
     assert len(workers()) == 2
-    signal.alarm(60)
-    while any("State:\tS" not in (worker / "status").read_text() for worker in workers()):
+    deadline = time.monotonic() + 60
+    while any(status["State"].split()[0] != "S" for status in workers()):
+        assert time.monotonic() < deadline
         time.sleep(0.01)
     check_product(stream, 100, 512, 256, torch.float32)
 
